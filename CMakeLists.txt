@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.25)
+project(Shoal VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SHOAL_BUILD_COMPILER "Build the compiler, which needs LLVM and MLIR 22" ON)
+option(SHOAL_BUILD_TESTS "Build the tests" ON)
+option(SHOAL_BUILD_BENCHMARKS "Build the benchmarks and their peers" OFF)
+set(SHOAL_SANITIZER "" CACHE STRING "Sanitizers for a build of the runtime alone")
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/lib/cmake)
+include(GNUInstallDirs)
+include(ShoalFlags)
+if(SHOAL_BUILD_COMPILER)
+  include(ShoalMLIR)
+  add_subdirectory(include/shoal)
+endif()
+
+add_subdirectory(lib)
+add_subdirectory(tools)
+if(SHOAL_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

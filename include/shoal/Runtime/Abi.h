@@ -1,0 +1,137 @@
+/// \file
+/// What generated code and the runtime know of each other. Compiled files hold
+/// code written against this header, so it only grows: enumerators keep their
+/// values, structures keep their fields, and a new function goes at the end of
+/// `ShoalFunctions` with a new `SHOAL_ABI_VERSION`.
+///
+/// Every field is 8 bytes wide, so no layout depends on padding.
+
+#ifndef SHOAL_RUNTIME_ABI_H
+#define SHOAL_RUNTIME_ABI_H
+
+#include <stdint.h>
+
+#define SHOAL_ABI_VERSION 1
+#define SHOAL_ENTRY_SYMBOL "shoal_step"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// What a call moves or a matmul reads. Booleans, complex numbers and fp8
+/// arrive as their bytes or their parts.
+enum ShoalScalar {
+  ShoalI8,
+  ShoalI16,
+  ShoalI32,
+  ShoalI64,
+  ShoalF16,
+  ShoalBF16,
+  ShoalF32,
+  ShoalF64,
+};
+
+enum ShoalOp {
+  ShoalAllReduce,
+  ShoalReduce,
+  ShoalBroadcast,
+  ShoalReduceScatter,
+  ShoalAllGather,
+  ShoalAllToAll,
+  ShoalSend,
+  ShoalRecv,
+};
+
+enum ShoalKind {
+  ShoalSum,
+  ShoalProd,
+  ShoalMax, ///< Signed. On floats a NaN loses to any number, as in NCCL.
+  ShoalMin,
+  ShoalAvg,
+  ShoalUMax,
+  ShoalUMin,
+  ShoalAnd,
+  ShoalOr,
+  ShoalSquareSum,
+  ShoalMaximum, ///< Floats only. A NaN wins, and +0 is above -0.
+  ShoalMinimum,
+};
+
+/// Where the blocks lie in a buffer that holds one block for each rank.
+///
+/// With `run` 0 they lie as in NCCL: block i is elements [i * count,
+/// (i + 1) * count). Otherwise the buffer is rows of `width` elements, of
+/// which block i has columns [i * run, (i + 1) * run), row after row. Columns
+/// from `width` on do not exist: they read as zero and are not written. The
+/// call then covers elements [offset, offset + count) of each block.
+struct ShoalBlocks {
+  int64_t run;
+  int64_t width;
+};
+
+/// The part of a call that is known at compile time.
+struct ShoalCall {
+  int64_t op;           ///< A `ShoalOp`.
+  int64_t scalar;       ///< A `ShoalScalar`.
+  int64_t kind;         ///< A `ShoalKind`, if the op reduces.
+  int64_t communicator; ///< An index into the manifest's communicators.
+  int64_t count;        ///< NCCL's count: the elements of one block.
+  struct ShoalBlocks sendBlocks; ///< For reduce-scatter and all-to-all.
+  struct ShoalBlocks recvBlocks; ///< For all-gather and all-to-all.
+  const char *location;          ///< "file:line:column".
+};
+
+/// The distances, in elements, between neighbours in a batch of matrices. Any
+/// of an input's may be zero.
+struct ShoalStrides {
+  int64_t batch;
+  int64_t row;
+  int64_t column;
+};
+
+/// `batch` times C (m x n) = A (m x k) * B (k x n), added to C if `accumulate`.
+/// C holds f64 if the inputs do, and f32 for f16, bf16 and f32 inputs.
+struct ShoalMatmul {
+  int64_t scalar; ///< The `ShoalScalar` of A and B.
+  int64_t accumulate;
+  int64_t batch, m, n, k;
+  struct ShoalStrides a, b, c;
+};
+
+/// The runtime's state for one replica.
+struct ShoalReplica;
+
+/// The runtime's services. Each returns a negative number once the run has
+/// failed or was cancelled, and generated code then returns at once.
+struct ShoalFunctions {
+  /// Starts a call and returns a request. `peer` is the root, or the other end
+  /// of a send or receive; the runtime checks its range. A buffer that the op
+  /// does not have is null.
+  int64_t (*start)(struct ShoalReplica *replica, const struct ShoalCall *call,
+                   const void *send, void *recv, int64_t peer, int64_t offset);
+  /// Calls between these two are launched together by `groupEnd`, whose request
+  /// stands for them all. Groups do not nest.
+  int64_t (*groupStart)(struct ShoalReplica *replica);
+  int64_t (*groupEnd)(struct ShoalReplica *replica);
+  /// Hands a request's buffers back to the caller. Each request is waited for
+  /// once, in the step that started it, in any order.
+  int64_t (*wait)(struct ShoalReplica *replica, int64_t request);
+  int64_t (*matmul)(struct ShoalReplica *replica,
+                    const struct ShoalMatmul *matmul, const void *a,
+                    const void *b, void *c);
+  /// Does nothing else. Loops call it so that they can be stopped.
+  int64_t (*poll)(struct ShoalReplica *replica);
+};
+
+/// Runs one step on replica number `id` and returns 0, or a negative number if
+/// a service did. `buffers` follows the signature's; they and the pool are
+/// aligned to 256 bytes.
+typedef int64_t (*ShoalEntry)(const struct ShoalFunctions *functions,
+                              struct ShoalReplica *replica, int64_t id,
+                              void *const *buffers, void *pool);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // SHOAL_RUNTIME_ABI_H

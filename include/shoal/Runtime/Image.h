@@ -1,0 +1,45 @@
+/// \file
+/// A compiled program, in memory and as a file.
+
+#ifndef SHOAL_RUNTIME_IMAGE_H
+#define SHOAL_RUNTIME_IMAGE_H
+
+#include "shoal/Runtime/Report.h"
+#include "shoal/Runtime/Signature.h"
+
+namespace shoal::runtime {
+
+constexpr int64_t maxReplicas = 65536;
+/// Every buffer, the pool and each temporary in it start at a multiple of this.
+constexpr int64_t bufferAlignment = 256;
+
+/// All that the runtime must know about the code.
+struct Manifest {
+  int64_t replicas = 1;
+  std::string backend = "threads";
+  /// The processor that the code was compiled for, and the features that it
+  /// may use, as LLVM names them: "x86-64-v3" and {"avx2", "fma", ...}.
+  std::string cpu;
+  std::vector<std::string> cpuFeatures;
+  int64_t poolBytes = 0;
+  Signature signature;
+  std::vector<Groups> communicators;
+  Report report;
+};
+
+struct Image {
+  Manifest manifest;
+  /// An ELF shared object that exports a `ShoalEntry`.
+  std::string code;
+};
+
+/// Returns the bytes of a compiled file.
+std::string serialize(const Image &image);
+
+/// Reads a compiled file. Fails, naming `path`, if it is something else, is
+/// damaged or has a newer format.
+Image readImage(const std::string &path);
+
+} // namespace shoal::runtime
+
+#endif // SHOAL_RUNTIME_IMAGE_H

@@ -1,0 +1,31 @@
+/// \file
+/// Runs an image on files, as `shoal-run` and `shoal-exec` do.
+
+#ifndef SHOAL_RUNTIME_RUNNER_H
+#define SHOAL_RUNTIME_RUNNER_H
+
+#include "shoal/Runtime/CommandLine.h"
+#include "shoal/Runtime/Session.h"
+
+namespace shoal::runtime {
+
+struct RunOptions {
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  int64_t steps = 1;
+  bool benchmark = false;
+  /// Where to write the report; empty for nowhere.
+  std::string report;
+  SessionOptions session;
+};
+
+/// Returns the flags that set `options`, which must outlive them.
+std::vector<Option> describeOptions(RunOptions &options);
+
+/// Reads the inputs, takes the steps, and writes or prints the results. If it
+/// fails, no output file has been made or changed.
+void run(const Image &image, const RunOptions &options);
+
+} // namespace shoal::runtime
+
+#endif // SHOAL_RUNTIME_RUNNER_H
