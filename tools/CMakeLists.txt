@@ -1,0 +1,3 @@
+if(SHOAL_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
