@@ -1,4 +1,5 @@
 find_package(Threads REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(ShoalRuntime STATIC ${sources})
@@ -7,3 +8,6 @@ target_include_directories(ShoalRuntime
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ShoalRuntime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(ShoalRuntime PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+set_source_files_properties(Tool/RunTool.cpp PROPERTIES
+  COMPILE_DEFINITIONS SHOAL_VERSION="${PROJECT_VERSION}")

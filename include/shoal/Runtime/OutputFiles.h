@@ -1,0 +1,69 @@
+/// \file
+/// Writes a set of files so that all of them appear, whole, or none does.
+
+#ifndef SHOAL_RUNTIME_OUTPUTFILES_H
+#define SHOAL_RUNTIME_OUTPUTFILES_H
+
+#include <cstdint>
+#include <list>
+#include <string>
+#include <string_view>
+
+namespace shoal::runtime {
+
+/// One file of an `OutputFiles`. Until the commit its bytes are in a draft,
+/// and it holds no file descriptor.
+class OutputFile {
+public:
+  /// Fails if `path` could not be written.
+  explicit OutputFile(std::string path);
+  OutputFile(const OutputFile &) = delete;
+  OutputFile &operator=(const OutputFile &) = delete;
+  ~OutputFile();
+
+  void write(std::string_view bytes, int64_t offset = 0) const;
+  /// Makes the draft this long, and fails now if the disk has no room for it.
+  void reserve(int64_t bytes) const;
+
+  const std::string &path() const { return given; }
+  const std::string &draftPath() const { return draft; }
+  /// Whether this is the null device, so that writing is pointless.
+  bool isDiscarded() const { return kind == Kind::Null; }
+
+private:
+  friend class OutputFiles;
+  /// A regular file is replaced by its draft. The others are sent a copy.
+  enum class Kind { Regular, Null, StandardOutput, Device };
+
+  void send() const;
+
+  std::string given, target, draft;
+  Kind kind = Kind::Regular;
+};
+
+/// Without a commit, no file is made or changed:
+///
+///     OutputFiles files;
+///     files.add(path).write(bytes);
+///     files.commit();
+class OutputFiles {
+public:
+  /// Fails if `path` could not be written or is in the set already, so call it
+  /// before the work that produces the bytes.
+  const OutputFile &add(const std::string &path);
+  void commit();
+
+  bool includesStandardOutput() const;
+
+  /// Removes every draft of this process, which must exit next: from here on,
+  /// other threads block rather than make or commit one. A signal handler may
+  /// call this.
+  static void abandonAll();
+
+private:
+  std::list<OutputFile> files;
+};
+
+} // namespace shoal::runtime
+
+#endif // SHOAL_RUNTIME_OUTPUTFILES_H

@@ -1,0 +1,82 @@
+#include "Image/VerifyManifest.h"
+
+#include "Data/Shape.h"
+#include "shoal/Runtime/Error.h"
+
+#include <algorithm>
+
+namespace shoal::runtime {
+
+void failInvalidManifest(const std::string &problem) {
+  fail("invalid manifest: ", problem);
+}
+
+static void expect(bool holds, std::string_view what, std::string_view where) {
+  if (!holds)
+    failInvalidManifest(concat("expected ", what, " in ", where));
+}
+
+static void verify(const Groups &groups, int64_t replicas,
+                   std::string_view where) {
+  constexpr std::string_view once = "groups that list each replica once";
+  std::vector<bool> seen(replicas);
+  for (const std::vector<int32_t> &group : groups) {
+    expect(!group.empty(), "no empty group", where);
+    for (int32_t member : group) {
+      expect(member < replicas && !seen[member], once, where);
+      seen[member] = true;
+    }
+  }
+  expect(std::count(seen.begin(), seen.end(), true) == replicas, once, where);
+}
+
+static void verifyCuts(const Tensor &tensor, int64_t replicas,
+                       std::string_view where) {
+  Shape shape = tensor.shape;
+  for (auto cut = tensor.cuts.rbegin(); cut != tensor.cuts.rend(); ++cut) {
+    verify(cut->over, replicas, where);
+    expect(cut->dim < std::ssize(shape), "cuts of its dimensions", where);
+    for (const std::vector<int32_t> &group : cut->over) {
+      int64_t pieces = std::ssize(group);
+      expect(shape[cut->dim] == cut->size / pieces + (cut->size % pieces != 0),
+             "cuts that lead to its shape", where);
+    }
+    shape[cut->dim] = cut->size;
+  }
+}
+
+static void verify(const Tensor &tensor, const Manifest &manifest) {
+  const Signature &signature = manifest.signature;
+  std::string where = concat("tensor '", tensor.name, "'");
+  if (!tensor.shared.empty())
+    verify(tensor.shared, manifest.replicas, where);
+  verifyCuts(tensor, manifest.replicas, where);
+
+  expect(tensor.buffer < std::ssize(signature.bufferBytes),
+         "a buffer of the signature", where);
+  std::optional<int64_t> bytes = byteCount(tensor.shape, tensor.type->bytes);
+  expect(bytes &&
+             *bytes <= signature.bufferBytes[tensor.buffer] - tensor.offset,
+         "a shape and an offset that fit its buffer", where);
+
+  if (!tensor.next)
+    return;
+  expect(*tensor.next < std::ssize(signature.results), "a result as 'next'",
+         where);
+  const Tensor &next = signature.results[*tensor.next];
+  expect(next.type == tensor.type && next.shape == tensor.shape &&
+             next.buffer == tensor.buffer && next.offset == tensor.offset,
+         "the type and storage of its next value", where);
+}
+
+void verify(const Manifest &manifest) {
+  expect(manifest.replicas >= 1, "at least one", "'replicas'");
+  for (const Groups &groups : manifest.communicators)
+    verify(groups, manifest.replicas, "'communicators'");
+  for (const Tensor &tensor : manifest.signature.arguments)
+    verify(tensor, manifest);
+  for (const Tensor &tensor : manifest.signature.results)
+    verify(tensor, manifest);
+}
+
+} // namespace shoal::runtime

@@ -1,0 +1,18 @@
+/// \file
+/// Keeps a tool from ending by a signal.
+
+#ifndef SHOAL_RUNTIME_TOOL_SIGNALS_H
+#define SHOAL_RUNTIME_TOOL_SIGNALS_H
+
+#include <string>
+
+namespace shoal::runtime {
+
+/// From now on, a closed pipe or a file size limit makes a write fail. Another
+/// signal that would end the process removes unfinished outputs, prints an
+/// error in the name of `tool`, and exits with status 1.
+void exitOnSignals(const std::string &tool);
+
+} // namespace shoal::runtime
+
+#endif // SHOAL_RUNTIME_TOOL_SIGNALS_H
