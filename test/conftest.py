@@ -104,12 +104,12 @@ class Tools:
         words = [self.source(program)]
         for position, value in enumerate(inputs):
             is_array = isinstance(value, np.ndarray | np.generic)
-            words += ["--input", self._save(f"input{position}.npy", value) if is_array else value]
+            words += ["--input", self.save(f"input{position}.npy", value) if is_array else value]
         for path in outputs:
             words += ["--output", path]
         return words
 
-    def _save(self, name, array):
+    def save(self, name, array):
         if array.dtype.type.__module__ == "ml_dtypes":
             array = np.asarray(array).view(f"V{array.itemsize}")
         np.save(self.folder / name, array)

@@ -1,0 +1,1 @@
+"""Makes random programs, and says with NumPy alone what each must give."""

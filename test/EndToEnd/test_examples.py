@@ -1,0 +1,10 @@
+"""The examples in docs/examples work as written."""
+
+import subprocess
+import sys
+
+
+def test_digits_are_learned_alike_on_four_replicas_and_on_one(pytestconfig, build_dir):
+    script = pytestconfig.rootpath / "docs/examples/digits/train.py"
+    command = [sys.executable, script, build_dir / "bin/shoal-run"]
+    assert subprocess.run(command, timeout=300, check=False).returncode == 0
