@@ -1,10 +1,11 @@
 """Runs clang-tidy on the C++ sources that have changed since it last passed them.
 
 A pass is recorded with a digest of all that decided it: clang-tidy's version and configuration,
-the compile command, and the contents of the source and of each project header that it included.
+the compile command, and the contents of the source and of each header that it included.
 """
 
 import argparse
+import functools
 import hashlib
 import json
 import os
@@ -36,7 +37,7 @@ class Checker:
 
     def settings(self, source: Path) -> str:
         # For a file that has no command, clang-tidy adapts that of any other.
-        commands = self.commands.get(source.resolve()) or list(self.commands.values())
+        commands = self.commands.get(source.resolve(), [*self.commands.values()])
         return json.dumps([self.version, ask_tidy("--dump-config", source, "--"), commands])
 
     def is_unchanged(self, source: Path) -> bool:
@@ -51,7 +52,7 @@ class Checker:
         started, settings = time.time(), self.settings(source)
         with tempfile.NamedTemporaryFile("r") as rule:
             done = subprocess.run(
-                [TIDY, "--quiet", "-p", self.build, f"--extra-arg=-Wp,-MMD,{rule.name}", source],
+                [TIDY, "--quiet", "-p", self.build, f"--extra-arg=-Wp,-MD,{rule.name}", source],
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 text=True,
@@ -71,11 +72,13 @@ class Checker:
         return True
 
 
+@functools.cache
+def digest_of_file(file: str) -> bytes:
+    return hashlib.sha256(Path(file).read_bytes()).digest()
+
+
 def digest(settings: str, files: list[str]) -> str:
-    whole = hashlib.sha256(settings.encode())
-    for file in files:
-        whole.update(hashlib.sha256(Path(file).read_bytes()).digest())
-    return whole.hexdigest()
+    return hashlib.sha256(settings.encode() + b"".join(map(digest_of_file, files))).hexdigest()
 
 
 def main() -> int:
