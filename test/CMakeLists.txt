@@ -1,1 +1,8 @@
 add_subdirectory(Runtime)
+
+if(SHOAL_BUILD_COMPILER)
+  # Debian's lit needs Debian's Python, which its first line names.
+  add_test(NAME lit
+    COMMAND ${LLVM_TOOLS_BINARY_DIR}/lit -sv ${CMAKE_CURRENT_SOURCE_DIR}
+            -Dbuild=${PROJECT_BINARY_DIR} -Dllvm_tools=${LLVM_TOOLS_BINARY_DIR})
+endif()

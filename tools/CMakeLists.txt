@@ -1,3 +1,10 @@
+if(SHOAL_BUILD_COMPILER)
+  foreach(tool shoal-opt shoal-lsp-server)
+    add_executable(${tool} ${tool}.cpp)
+    target_link_libraries(${tool} PRIVATE ShoalCompiler)
+  endforeach()
+endif()
+
 if(SHOAL_BUILD_BENCHMARKS)
   add_subdirectory(bench)
 endif()

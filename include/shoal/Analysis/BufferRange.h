@@ -1,0 +1,52 @@
+/// \file
+/// Which bytes a buffer covers, and which an op touches.
+
+#ifndef SHOAL_ANALYSIS_BUFFERRANGE_H
+#define SHOAL_ANALYSIS_BUFFERRANGE_H
+
+#include "mlir/IR/Operation.h"
+
+namespace mlir::shoal {
+
+/// A buffer lies within bytes [begin, end) of `root`, which is an argument, an
+/// allocation or a global. Different roots share no memory that is written.
+struct BufferRange {
+  /// Follows `shoal.view` and `memref.view` to the root.
+  static BufferRange of(Value buffer);
+
+  bool mayOverlap(const BufferRange &other) const {
+    return root == other.root &&
+           std::max(begin, other.begin) < std::min(end, other.end);
+  }
+  /// Whether both are known to start and to end at the same byte.
+  bool isSame(const BufferRange &other) const {
+    return exact && other.exact && root == other.root && begin == other.begin &&
+           end == other.end;
+  }
+
+  Value root;
+  int64_t begin = 0;
+  int64_t end = 0;
+  /// False if an offset is known only at run time, so that the range is that of
+  /// an enclosing buffer.
+  bool exact = true;
+};
+
+/// A read or write of a buffer.
+struct Access {
+  /// Whether the order of the two can matter.
+  bool conflictsWith(const Access &other) const {
+    return (writes || other.writes) && range.mayOverlap(other.range);
+  }
+
+  Operation *op;
+  BufferRange range;
+  bool writes;
+};
+
+/// The accesses of `op` and the ops inside it.
+SmallVector<Access> getAccesses(Operation *op);
+
+} // namespace mlir::shoal
+
+#endif // SHOAL_ANALYSIS_BUFFERRANGE_H

@@ -1,0 +1,6 @@
+#ifndef SHOAL_CONVERSION_PASSES_TD
+#define SHOAL_CONVERSION_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+#endif // SHOAL_CONVERSION_PASSES_TD

@@ -1,0 +1,1 @@
+// The passes that turn a program's computing into fused kernels.

@@ -1,0 +1,40 @@
+#include "shoal/Analysis/BufferRange.h"
+#include "shoal/Dialect/Shoal/Shoal.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+namespace mlir::shoal {
+
+BufferRange BufferRange::of(Value buffer) {
+  int64_t size = getExtentBytes(cast<MemRefType>(buffer.getType()));
+  Operation *view = buffer.getDefiningOp();
+  if (!isa_and_present<ViewOp, memref::ViewOp>(view))
+    return {buffer, 0, size};
+
+  // Both kinds of view have a source and then an offset in bytes.
+  BufferRange range = of(view->getOperand(0));
+  std::optional<int64_t> offset = getConstantIntValue(view->getOperand(1));
+  if (range.exact && offset)
+    return {range.root, range.begin + *offset, range.begin + *offset + size};
+  range.exact = false;
+  return range;
+}
+
+SmallVector<Access> getAccesses(Operation *op) {
+  SmallVector<Access> accesses;
+  op->walk([&](MemoryEffectOpInterface user) {
+    SmallVector<MemoryEffects::EffectInstance> effects;
+    user.getEffects(effects);
+    for (const MemoryEffects::EffectInstance &effect : effects) {
+      Value buffer = effect.getValue();
+      if (buffer && isa<MemRefType>(buffer.getType()) &&
+          isa<MemoryEffects::Read, MemoryEffects::Write>(effect.getEffect()))
+        accesses.push_back({user, BufferRange::of(buffer),
+                            isa<MemoryEffects::Write>(effect.getEffect())});
+    }
+  });
+  return accesses;
+}
+
+} // namespace mlir::shoal

@@ -1,0 +1,24 @@
+#include "shoal/Compiler/Registration.h"
+#include "shoal/Conversion/Passes.h"
+#include "shoal/Dialect/Nccl/Nccl.h"
+#include "shoal/Target/Passes.h"
+#include "shoal/Transforms/Passes.h"
+
+#include "mlir/InitAllDialects.h"
+#include "mlir/InitAllExtensions.h"
+
+namespace mlir::shoal {
+
+void registerDialects(DialectRegistry &registry) {
+  registerAllDialects(registry);
+  registerAllExtensions(registry);
+  registry.insert<ShoalDialect, nccl::NcclDialect>();
+}
+
+void registerPasses() {
+  registerShoalTransformsPasses();
+  registerShoalConversionPasses();
+  registerShoalTargetPasses();
+}
+
+} // namespace mlir::shoal

@@ -1,0 +1,158 @@
+/// \file
+/// Verifies the `shoal.*` attributes of modules, functions, arguments and
+/// results.
+
+#include "shoal/Dialect/Shoal/Shoal.h"
+#include "shoal/Runtime/Image.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+namespace mlir::shoal {
+
+using EmitError = function_ref<InFlightDiagnostic()>;
+
+static FailureOr<int64_t> getInteger(NamedAttribute attr, int64_t low,
+                                     int64_t high, EmitError emitError) {
+  auto integer = dyn_cast<IntegerAttr>(attr.getValue());
+  std::optional<int64_t> value =
+      integer ? integer.getValue().trySExtValue() : std::nullopt;
+  if (value && *value >= low && *value <= high)
+    return *value;
+  return emitError() << "expected " << attr.getName().strref()
+                     << " to be an integer from " << low << " to " << high
+                     << ", but got " << attr.getValue();
+}
+
+template <typename Expected>
+static LogicalResult expect(NamedAttribute attr, StringRef what,
+                            EmitError emitError) {
+  if (isa<Expected>(attr.getValue()))
+    return success();
+  return emitError() << "expected " << attr.getName().strref() << " to be "
+                     << what << ", but got " << attr.getValue();
+}
+
+/// Walks the cuts from the last, which gives `type`, back to the whole tensor.
+static LogicalResult verifySplit(Attribute value, Type type,
+                                 std::optional<int64_t> replicas,
+                                 EmitError emitError) {
+  auto cuts = dyn_cast<ArrayAttr>(value);
+  if (!cuts || !llvm::all_of(cuts, llvm::IsaPred<CutAttr>))
+    return emitError() << "expected shoal.split to be an array of #shoal.cut, "
+                          "but got "
+                       << value;
+  auto piece = dyn_cast<ShapedType>(type);
+  if (!piece)
+    return emitError() << "expected a tensor to split, but got " << type;
+  if (failed(verifyShapedType(piece, emitError)))
+    return failure();
+
+  auto shape = llvm::to_vector(piece.getShape());
+  for (Attribute entry : llvm::reverse(cuts)) {
+    auto cut = cast<CutAttr>(entry);
+    if (cut.getDim() < 0 || cut.getDim() >= piece.getRank())
+      return emitError() << "expected a cut of a dimension below "
+                         << piece.getRank() << ", but got " << cut.getDim();
+    if (cut.getSize() < 0 || cut.getSize() > maxElements)
+      return emitError() << "expected a cut of a size from 0 to " << maxElements
+                         << ", but got " << cut.getSize();
+    if (replicas && failed(cut.getGroup().verifyFor(*replicas, emitError)))
+      return failure();
+    if (cut.getGroup().isRagged())
+      return emitError() << "expected a cut over groups of one size, but got "
+                         << cut.getGroup();
+    int64_t &size = shape[cut.getDim()];
+    std::optional<int64_t> k = cut.getGroup().getSmallestSize(replicas);
+    if (k && size != llvm::divideCeilSigned(cut.getSize(), *k))
+      return emitError() << "expected dimension " << cut.getDim() << " to be "
+                         << llvm::divideCeilSigned(cut.getSize(), *k)
+                         << " long, a piece of " << cut.getSize() << " over "
+                         << *k << " members, but got " << size;
+    size = cut.getSize();
+  }
+  return verifyShapedType(piece.clone(shape), emitError);
+}
+
+/// Verifies one of the attributes that arguments and results both may have.
+static LogicalResult verifyLayout(Operation *function, Type type,
+                                  NamedAttribute attr, EmitError emitError) {
+  std::optional<int64_t> replicas = getReplicas(function);
+  if (attr.getName() == splitAttrName)
+    return verifySplit(attr.getValue(), type, replicas, emitError);
+  if (attr.getName() == streamAttrName)
+    return expect<UnitAttr>(attr, "without a value", emitError);
+  if (attr.getName() == nameAttrName)
+    return expect<StringAttr>(attr, "a string", emitError);
+  if (attr.getName() != sharedAttrName)
+    return emitError() << "expected shoal.shared, shoal.split, shoal.stream, "
+                          "shoal.name or, on an argument, shoal.next, but got "
+                       << attr.getName().strref();
+  if (failed(expect<GroupAttr>(attr, "a #shoal.group", emitError)))
+    return failure();
+  return replicas
+             ? cast<GroupAttr>(attr.getValue()).verifyFor(*replicas, emitError)
+             : success();
+}
+
+static LogicalResult verifyState(FunctionOpInterface function, unsigned index,
+                                 NamedAttribute attr, EmitError emitError) {
+  int64_t results = function.getNumResults();
+  if (results == 0)
+    return emitError() << "expected shoal.next to name a result, but the "
+                          "function has none";
+  int64_t next = getInteger(attr, 0, results - 1, emitError).value_or(-1);
+  if (next < 0)
+    return failure();
+  Type type = function.getArgumentTypes()[index];
+  if (function.getResultTypes()[next] != type)
+    return emitError() << "expected its next value, result " << next
+                       << ", to be " << type << ", but got "
+                       << function.getResultTypes()[next];
+  if (function.getArgAttr(index, streamAttrName))
+    return emitError() << "expected state or a stream, but got both";
+  return success();
+}
+
+LogicalResult ShoalDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                     unsigned index,
+                                                     NamedAttribute attr) {
+  auto function = cast<FunctionOpInterface>(op);
+  auto emitError = [&] {
+    bool hasArgument =
+        !function.isExternal() && index < function.front().getNumArguments();
+    return mlir::emitError(hasArgument ? function.getArgument(index).getLoc()
+                                       : op->getLoc())
+           << "argument " << index << ": ";
+  };
+  if (attr.getName() == nextAttrName)
+    return verifyState(function, index, attr, emitError);
+  if (attr.getName() == outputAttrName || attr.getName() == poolAttrName)
+    return expect<UnitAttr>(attr, "without a value", emitError);
+  return verifyLayout(op, function.getArgumentTypes()[index], attr, emitError);
+}
+
+LogicalResult ShoalDialect::verifyRegionResultAttribute(Operation *op, unsigned,
+                                                        unsigned index,
+                                                        NamedAttribute attr) {
+  Type type = cast<FunctionOpInterface>(op).getResultTypes()[index];
+  return verifyLayout(op, type, attr, [&] {
+    return mlir::emitError(op->getLoc()) << "result " << index << ": ";
+  });
+}
+
+LogicalResult ShoalDialect::verifyOperationAttribute(Operation *op,
+                                                     NamedAttribute attr) {
+  auto emitError = [&] { return mlir::emitError(op->getLoc()); };
+  if (isa<ModuleOp>(op) && attr.getName() == replicasAttrName)
+    return getInteger(attr, 1, runtime::maxReplicas, emitError);
+  if (isa<FunctionOpInterface>(op) &&
+      (attr.getName() == poolBytesAttrName ||
+       attr.getName() == poolLowerBoundAttrName))
+    return getInteger(attr, 0, INT64_MAX, emitError);
+  return emitError() << "expected no attribute " << attr.getName().strref()
+                     << " on '" << op->getName()
+                     << "'; a module may have shoal.replicas";
+}
+
+} // namespace mlir::shoal
