@@ -16,6 +16,7 @@ endif()
 
 add_subdirectory(lib)
 add_subdirectory(tools)
+include(ShoalInstall)
 if(SHOAL_BUILD_TESTS)
   enable_testing()
   add_subdirectory(test)

@@ -1,0 +1,78 @@
+"""An installed Shoal works on its own, and other CMake projects can use it."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+CONSUMER = Path(__file__).with_name("consumer")
+WITHOUT_MLIR = "-DCMAKE_DISABLE_FIND_PACKAGE_MLIR=ON"
+PROGRAM = """
+func.func @main(%x: tensor<2xi32>) -> tensor<2xi32> {
+  %sum = shoal.all_reduce add %x : tensor<2xi32>
+  return %sum : tensor<2xi32>
+}
+"""
+
+
+def output_of(*command, status=0):
+    done = subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
+    )
+    assert done.returncode == status, done.stdout
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def prefix(build_dir, tmp_path_factory):
+    """Installs, then moves the prefix, so that nothing may rely on where it was."""
+    folder = tmp_path_factory.mktemp("package")
+    output_of("cmake", "--install", build_dir, "--prefix", folder / "installed")
+    return (folder / "installed").rename(folder / "moved")
+
+
+@pytest.fixture
+def configure(prefix, build_dir, tmp_path):
+    """Configures the consumer in `tmp_path`, with the compiler that built Shoal."""
+    cache = (build_dir / "CMakeCache.txt").read_text()
+    compilers = [f"-D{line}" for line in re.findall(r"^CMAKE_(?:C|CXX)_COMPILER:.*", cache, re.M)]
+    command = ["cmake", "-S", CONSUMER, "-B", tmp_path, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}"]
+    return lambda *options, status=0: output_of(*command, *compilers, *options, status=status)
+
+
+@pytest.mark.parametrize(
+    "tool", ["shoal-opt", "shoal-run", "shoal-compile", "shoal-exec", "shoal-lsp-server"]
+)
+def test_tool_starts_without_the_build(prefix, build_dir, tool):
+    assert str(build_dir) not in output_of("ldd", prefix / "bin" / tool)
+    assert "--help" in output_of(prefix / "bin" / tool, "--help")
+
+
+def test_tablegen_files_are_installed(prefix, pytestconfig):
+    def listing(root):
+        return sorted(path.relative_to(root) for path in root.glob("include/**/*.td"))
+
+    assert listing(prefix) == listing(pytestconfig.rootpath) != []
+
+
+def test_runtime_is_usable_without_mlir(prefix, configure, tools, tmp_path):
+    configure(WITHOUT_MLIR)
+    output_of("cmake", "--build", tmp_path)
+    assert not re.search("LLVM|MLIR", output_of("ldd", tmp_path / "run-image"))
+
+    image, result = tmp_path / "sum.shoal", tmp_path / "sum.npy"
+    output_of(prefix / "bin/shoal-compile", tools.source(PROGRAM), "--replicas=2", "-o", image)
+    output_of(tmp_path / "run-image", image, "[[1,2],[30,40]]", result)
+    assert np.load(result).tolist() == [[31, 42], [31, 42]]
+
+
+def test_compiler_is_usable(configure, tools, tmp_path):
+    configure()
+    output_of("cmake", "--build", tmp_path, "--target", "count-all-reduces")
+    assert output_of(tmp_path / "count-all-reduces", tools.source(PROGRAM)) == "1\n"
+
+
+def test_asking_for_the_compiler_without_mlir_says_what_is_missing(configure):
+    assert "needs MLIR 22" in configure(WITHOUT_MLIR, "-Dcomponents=Compiler", status=1)
