@@ -9,6 +9,7 @@ set(SHOAL_SANITIZER "" CACHE STRING "Sanitizers for a build of the runtime alone
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/lib/cmake)
 include(GNUInstallDirs)
 include(ShoalFlags)
+include(ShoalCuda)
 if(SHOAL_BUILD_COMPILER)
   include(ShoalMLIR)
   add_subdirectory(include/shoal)
