@@ -11,3 +11,12 @@ target_link_libraries(ShoalRuntime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(ShoalRuntime PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_source_files_properties(Tool/RunTool.cpp PROPERTIES
   COMPILE_DEFINITIONS SHOAL_VERSION="${PROJECT_VERSION}")
+
+# One source gives the fold kernels for three instruction sets. They round each
+# product, so that a reduction has the same bits on every processor.
+set_source_files_properties(Threads/Fold.cpp PROPERTIES
+  COMPILE_OPTIONS "-ffp-contract=off")
+set_source_files_properties(Threads/FoldAvx2.cpp PROPERTIES
+  COMPILE_OPTIONS "-ffp-contract=off;-march=x86-64-v3")
+set_source_files_properties(Threads/FoldAvx512.cpp PROPERTIES
+  COMPILE_OPTIONS "-ffp-contract=off;-march=x86-64-v4")

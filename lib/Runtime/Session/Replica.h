@@ -1,0 +1,60 @@
+/// \file
+/// Takes one replica's steps, and serves the generated code's requests.
+
+#ifndef SHOAL_RUNTIME_SESSION_REPLICA_H
+#define SHOAL_RUNTIME_SESSION_REPLICA_H
+
+#include "Device.h"
+#include "Transport.h"
+
+#include "shoal/Runtime/Session.h"
+
+/// What generated code holds: always a `Replica`.
+struct ShoalReplica {};
+
+namespace shoal::runtime {
+
+class alignas(cacheSpacing) Replica : ShoalReplica {
+public:
+  Replica(int64_t id, const Manifest &manifest, ShoalEntry entry,
+          std::unique_ptr<Device> device, Monitor &monitor);
+
+  /// Takes the job's steps. A failure goes to the monitor.
+  void run(const Job &job, Endpoint &endpoint) noexcept;
+
+private:
+  void takeStep(const Job &job, int64_t step);
+  /// Stops the run because of the exception being handled.
+  void giveUp() noexcept;
+
+  /// Makes a method into a function that generated code can call.
+  template <auto Method, typename... Arguments>
+  static int64_t serve(ShoalReplica *replica, Arguments... arguments) noexcept;
+  static const ShoalFunctions functions;
+
+  int64_t start(const ShoalCall *fixed, const void *send, void *recv,
+                int64_t peer, int64_t offset);
+  int64_t groupStart();
+  int64_t groupEnd();
+  int64_t wait(int64_t request);
+  int64_t matmul(const ShoalMatmul *matmul, const void *a, const void *b,
+                 void *c);
+  int64_t poll() { return 0; }
+  int64_t launch(std::span<const Call> calls);
+
+  int64_t id;
+  int64_t communicators;
+  ShoalEntry entry;
+  std::unique_ptr<Device> device;
+  Monitor &monitor;
+
+  Endpoint *endpoint = nullptr;
+  bool inGroup = false;
+  std::vector<Call> group;
+  /// The requests that have not been waited for.
+  int64_t outstanding = 0;
+};
+
+} // namespace shoal::runtime
+
+#endif // SHOAL_RUNTIME_SESSION_REPLICA_H

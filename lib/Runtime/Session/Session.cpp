@@ -1,0 +1,93 @@
+#include "shoal/Runtime/Session.h"
+
+#include "Image/VerifyManifest.h"
+#include "Session/Crew.h"
+#include "Session/Failure.h"
+#include "Session/Replica.h"
+
+#include "shoal/Runtime/Error.h"
+
+namespace shoal::runtime {
+namespace {
+
+void checkManifest(const Manifest &manifest) {
+  if (manifest.backend != "threads")
+    fail("expected a program for the 'threads' back end, the only one in this "
+         "build, but found one for '",
+         manifest.backend, "'");
+  if (manifest.replicas < 1 || manifest.replicas > maxReplicas)
+    fail("expected 1 to ", maxReplicas, " replicas, but found ",
+         manifest.replicas);
+  verify(manifest);
+}
+
+void checkJob(const Job &job, const Manifest &manifest) {
+  if (std::ssize(job.buffers) != manifest.replicas)
+    fail("expected buffers for ", manifest.replicas,
+         " replicas, but found them for ", job.buffers.size());
+  for (const std::vector<void *> &buffers : job.buffers)
+    if (buffers.size() != manifest.signature.bufferBytes.size())
+      fail("expected ", manifest.signature.bufferBytes.size(),
+           " buffers for each replica, but found ", buffers.size());
+}
+
+} // namespace
+
+class Session::Impl {
+public:
+  Impl(const Manifest &manifest, ShoalEntry entry, Seconds timeout)
+      : monitor(manifest.replicas, timeout),
+        crew(manifest.replicas,
+             [this](int64_t id) {
+               replicas[id].run(*job, transport->endpoint(id));
+             }),
+        manifest(manifest),
+        transport(createThreadsTransport(manifest, monitor)) {
+    replicas.reserve(manifest.replicas);
+    for (auto &device : createCpuDevices(manifest.replicas, manifest.poolBytes))
+      replicas.emplace_back(std::ssize(replicas), manifest, entry,
+                            std::move(device), monitor);
+  }
+
+  void run(const Job &next) {
+    checkJob(next, manifest);
+    if (running.exchange(true))
+      fail("expected an idle session, but found it running another job");
+    struct Release {
+      std::atomic<bool> &flag;
+      ~Release() { flag = false; }
+    } release{running};
+
+    // A stopped run leaves its calls half made.
+    if (monitor.isStopped())
+      transport = createThreadsTransport(manifest, monitor);
+    job = &next;
+    monitor.begin(next.interrupted);
+    crew.start();
+    while (!crew.join(Monitor::tick))
+      monitor.checkInterruption();
+    if (monitor.isStopped())
+      throwFailure(monitor.cause(), *transport, manifest.replicas);
+  }
+
+private:
+  Monitor monitor;
+  Crew crew;
+  Manifest manifest;
+  std::unique_ptr<Transport> transport;
+  std::vector<Replica> replicas;
+  const Job *job = nullptr;
+  std::atomic<bool> running = false;
+};
+
+Session::Session(const Manifest &manifest, ShoalEntry entry,
+                 const SessionOptions &options) {
+  checkManifest(manifest);
+  impl = std::make_unique<Impl>(manifest, entry, options.timeout);
+}
+
+Session::~Session() = default;
+
+void Session::run(const Job &job) { impl->run(job); }
+
+} // namespace shoal::runtime

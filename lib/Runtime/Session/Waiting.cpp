@@ -1,0 +1,32 @@
+#include "Session/Waiting.h"
+
+#include <algorithm>
+#include <climits>
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+namespace shoal::runtime {
+
+static int64_t usableCores() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) != 0)
+    return std::thread::hardware_concurrency();
+  return CPU_COUNT(&cores);
+}
+
+Spinner::Spinner(int64_t threads) : enabled(threads <= usableCores()) {}
+
+void Futex::sleepIf(uint32_t value, Seconds limit) {
+  double seconds = std::clamp(limit.count(), 0.0, 1e6);
+  auto whole = static_cast<time_t>(seconds);
+  timespec time{whole, static_cast<long>((seconds - whole) * 1e9)};
+  syscall(SYS_futex, this, FUTEX_WAIT_PRIVATE, value, &time, nullptr, 0);
+}
+
+void Futex::wakeAll() {
+  syscall(SYS_futex, this, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
+}
+
+} // namespace shoal::runtime

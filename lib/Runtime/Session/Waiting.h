@@ -1,0 +1,69 @@
+/// \file
+/// The two ways in which a thread waits: spinning and sleeping.
+
+#ifndef SHOAL_RUNTIME_SESSION_WAITING_H
+#define SHOAL_RUNTIME_SESSION_WAITING_H
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <emmintrin.h>
+#include <thread>
+
+namespace shoal::runtime {
+
+using Seconds = std::chrono::duration<double>;
+
+/// Data that different threads write lies this far apart. It is two cache
+/// lines, because processors fetch them in pairs.
+constexpr size_t cacheSpacing = 128;
+
+/// Waits briefly without sleeping, since a wake-up takes far longer than a
+/// small collective.
+class Spinner {
+public:
+  /// Spins only if there is a core for each of `threads`.
+  explicit Spinner(int64_t threads);
+
+  /// Returns whether `ready` came true in time.
+  template <typename Ready>
+  bool spinUntil(const Ready &ready) const {
+    if (!enabled)
+      return ready();
+    if (burst(ready))
+      return true;
+    auto end = std::chrono::steady_clock::now() + limit;
+    do {
+      // The awaited thread may be queued on this very core.
+      std::this_thread::yield();
+      if (burst(ready))
+        return true;
+    } while (std::chrono::steady_clock::now() < end);
+    return false;
+  }
+
+private:
+  template <typename Ready>
+  static bool burst(const Ready &ready) {
+    for (int i = 0; i < 256; ++i, _mm_pause())
+      if (ready())
+        return true;
+    return false;
+  }
+
+  static constexpr std::chrono::microseconds limit{200};
+  bool enabled;
+};
+
+/// A word that threads can sleep on. Unlike `std::atomic::wait`, a sleep has a
+/// time limit and does not spin first.
+class Futex : public std::atomic<uint32_t> {
+public:
+  /// Sleeps if the word holds `value`. May return early.
+  void sleepIf(uint32_t value, Seconds limit = Seconds::max());
+  void wakeAll();
+};
+
+} // namespace shoal::runtime
+
+#endif // SHOAL_RUNTIME_SESSION_WAITING_H
