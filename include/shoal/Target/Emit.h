@@ -1,0 +1,35 @@
+/// \file
+/// Makes native code of a lowered module; see `docs/codegen.md`.
+
+#ifndef SHOAL_TARGET_EMIT_H
+#define SHOAL_TARGET_EMIT_H
+
+#include "mlir/IR/BuiltinOps.h"
+
+#include <string>
+#include <vector>
+
+namespace mlir::shoal {
+
+/// A processor to compile for.
+struct Cpu {
+  /// LLVM's name for it, never "native".
+  std::string name;
+  /// The extensions that code may use: those of `runtime::knownCpuFeatures()`
+  /// that it has.
+  std::vector<std::string> features;
+};
+
+/// Looks up one of LLVM's names for a 64-bit x86 processor, such as
+/// "x86-64-v3", or "native" for this one. Reports nothing if it fails.
+FailureOr<Cpu> findCpu(StringRef name);
+
+/// Returns an ELF shared object that exports `SHOAL_ENTRY_SYMBOL`, or reports
+/// an error at the op that it cannot compile. Either way `lowered`, which must
+/// pass the verifier, is left in no useful state. Calls name a communicator by
+/// its position among the module's `nccl.communicator`s.
+FailureOr<std::string> emitCode(ModuleOp lowered, const Cpu &cpu);
+
+} // namespace mlir::shoal
+
+#endif // SHOAL_TARGET_EMIT_H
