@@ -6,15 +6,38 @@
 
 #include "shoal/Runtime/Abi.h"
 
+#include <memory>
+
 namespace shoal::runtime {
 
-/// Multiplies matrices on the calling thread.
+namespace matmul {
+struct Scratch;
+} // namespace matmul
+
+enum class InstructionSet { Baseline, Avx2, Avx512 };
+
+/// The best set that this machine runs. It runs those before it too.
+InstructionSet hostInstructionSet();
+
+/// Multiplies matrices on the calling thread, without allocating. Objects share
+/// nothing, so each thread needs its own.
+///
+/// The order in which an element of C is summed depends on k alone. Its bits
+/// therefore stay the same whatever the operands' layout, and however a product
+/// is split by rows, columns or batches. They are also the same with AVX2 and
+/// AVX-512, but not with the baseline, which has no fused multiply-add.
 class Matmul {
 public:
-  Matmul();
+  explicit Matmul(InstructionSet set = hostInstructionSet());
+  ~Matmul();
 
+  /// C overlaps neither A, B nor itself. It is only read to `accumulate`.
   void operator()(const ShoalMatmul &product, const void *a, const void *b,
                   void *c);
+
+private:
+  InstructionSet set;
+  std::unique_ptr<matmul::Scratch> scratch;
 };
 
 } // namespace shoal::runtime
