@@ -32,7 +32,8 @@ LoopNest LoopNest::of(linalg::LinalgOp op) {
   LoopNest nest;
   for (auto [size, type] :
        llvm::zip_equal(op.getStaticLoopRanges(), op.getIteratorTypesArray()))
-    nest.loops.push_back({size, linalg::isReductionIterator(type), {}, {}});
+    nest.loops.push_back(
+        {size, type == utils::IteratorType::reduction, {}, {}});
   op->walk([&](linalg::IndexOp index) {
     if (index->getParentOfType<linalg::LinalgOp>() == op)
       nest.loops[index.getDim()].pinned = index.getDim();
@@ -68,8 +69,10 @@ bool LoopNest::isEmpty() const {
 void LoopNest::orderBy(function_ref<int64_t(const Loop &)> key) {
   SmallVector<Loop> reducing =
       llvm::filter_to_vector(loops, [](const Loop &l) { return l.reduces; });
-  llvm::stable_sort(
-      loops, [&](const Loop &a, const Loop &b) { return key(a) > key(b); });
+  auto before = [&](const Loop &a, const Loop &b) { return key(a) > key(b); };
+  for (Loop &loop : loops)
+    std::rotate(std::upper_bound(loops.begin(), &loop, loop, before), &loop,
+                &loop + 1);
   Loop *next = reducing.begin();
   for (Loop &loop : loops)
     if (loop.reduces)
