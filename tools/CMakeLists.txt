@@ -1,3 +1,6 @@
+add_executable(shoal-exec shoal-exec.cpp)
+target_link_libraries(shoal-exec PRIVATE ShoalRuntime)
+
 if(SHOAL_BUILD_COMPILER)
   foreach(tool shoal-opt shoal-lsp-server)
     add_executable(${tool} ${tool}.cpp)

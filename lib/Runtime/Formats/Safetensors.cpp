@@ -1,0 +1,176 @@
+#include "Formats/Safetensors.h"
+
+#include "shoal/Runtime/Error.h"
+
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+namespace shoal::runtime {
+namespace {
+
+struct Dtype {
+  std::string_view name, typeName;
+  int64_t bytes;
+};
+
+} // namespace
+
+using Json = nlohmann::json;
+
+static constexpr std::string_view metadataKey = "__metadata__";
+
+static constexpr Dtype dtypes[] = {
+    {"BOOL", "i1", 1},
+    {"I8", "i8", 1},
+    {"I16", "i16", 2},
+    {"I32", "i32", 4},
+    {"I64", "i64", 8},
+    {"U8", "ui8", 1},
+    {"U16", "ui16", 2},
+    {"U32", "ui32", 4},
+    {"U64", "ui64", 8},
+    {"F8_E4M3", "f8E4M3FN", 1},
+    {"F8_E4M3FNUZ", "f8E4M3FNUZ", 1},
+    {"F8_E5M2", "f8E5M2", 1},
+    {"F8_E5M2FNUZ", "f8E5M2FNUZ", 1},
+    {"F16", "f16", 2},
+    {"BF16", "bf16", 2},
+    {"F32", "f32", 4},
+    {"F64", "f64", 8},
+    {"C64", "complex<f32>", 8},
+};
+
+std::optional<SafetensorsPath> SafetensorsPath::parse(const std::string &text) {
+  constexpr std::string_view marker = ".safetensors:";
+  if (size_t at = text.find(marker); at != std::string::npos)
+    return SafetensorsPath{text.substr(0, at + marker.size() - 1),
+                           text.substr(at + marker.size())};
+  if (text.ends_with(".safetensors"))
+    return SafetensorsPath{text, std::nullopt};
+  return std::nullopt;
+}
+
+/// Returns the list of sizes that `entry` has under `key`, if it has one.
+static std::optional<Shape> findSizes(const Json &entry, const char *key) {
+  auto list = entry.find(key);
+  if (list == entry.end() || !list->is_array())
+    return std::nullopt;
+  Shape sizes;
+  for (const Json &size : *list) {
+    if (!size.is_number_unsigned() || size.get<uint64_t>() > INT64_MAX)
+      return std::nullopt;
+    sizes.push_back(size.get<int64_t>());
+  }
+  return sizes;
+}
+
+/// Returns the array that `entry` describes within `dataBytes` of elements.
+static HostArray parseEntry(const std::string &key, const Json &entry,
+                            int64_t dataBytes) {
+  auto name = entry.find("dtype");
+  std::optional<Shape> shape = findSizes(entry, "shape");
+  std::optional<Shape> range = findSizes(entry, "data_offsets");
+  if (name == entry.end() || !name->is_string() || !shape || !range ||
+      range->size() != 2)
+    fail("the header is damaged: expected a dtype, a shape and two offsets "
+         "for '",
+         key, "'");
+  int64_t begin = range->front(), end = range->back();
+  if (end > dataBytes)
+    fail("the file is truncated: expected ", end, " bytes of elements up to '",
+         key, "', but found ", dataBytes);
+
+  HostArray array;
+  array.typeName = name->get<std::string>();
+  array.shape = *shape;
+  const Dtype *dtype = std::ranges::find(dtypes, array.typeName, &Dtype::name);
+  if (dtype == std::end(dtypes)) {
+    // It serves no tensor, but the file's other arrays may.
+    array.typeName = "'" + array.typeName + "'";
+    return array;
+  }
+  if (byteCount(*shape, dtype->bytes) != end - begin)
+    fail("the header is damaged: expected the bytes of ",
+         spellType(*shape, dtype->typeName), " for '", key, "', but found ",
+         end - begin);
+  array.typeName = dtype->typeName;
+  array.strides = rowMajor(*shape, dtype->bytes);
+  array.offset = begin;
+  return array;
+}
+
+static std::map<std::string, HostArray>
+parse(const std::shared_ptr<const Mapping> &file) {
+  std::string_view bytes = file->text();
+  uint64_t length = 0;
+  if (bytes.size() <= sizeof length || bytes[sizeof length] != '{')
+    fail("expected a .safetensors file, but found ",
+         bytes.empty() ? "an empty file" : "something else");
+  std::memcpy(&length, bytes.data(), sizeof length);
+  bytes.remove_prefix(sizeof length);
+  if (length > bytes.size())
+    fail("the file is truncated: expected a header of ", length,
+         " bytes, but found ", bytes.size());
+  const Json header =
+      Json::parse(bytes.substr(0, length), nullptr, /*allow_exceptions=*/false);
+  if (!header.is_object())
+    fail("the header is damaged: expected a JSON object");
+  bytes.remove_prefix(length);
+
+  std::map<std::string, HostArray> arrays;
+  for (auto entry = header.begin(); entry != header.end(); ++entry) {
+    if (entry.key() == metadataKey)
+      continue;
+    HostArray &array = arrays[entry.key()] =
+        parseEntry(entry.key(), *entry, std::ssize(bytes));
+    array.file = file;
+    array.offset += file->size() - std::ssize(bytes);
+  }
+  file->release();
+  return arrays;
+}
+
+std::map<std::string, HostArray> readSafetensors(const std::string &path) {
+  std::shared_ptr<const Mapping> file = mapInput(path);
+  try {
+    return parse(file);
+  } catch (const Error &error) {
+    fail("cannot read '", path, "': ", error.what());
+  }
+}
+
+std::string safetensorsHeader(std::vector<SafetensorsEntry> &entries) {
+  // The format allows no gaps, so only going from wide elements to narrow ones
+  // keeps them all aligned.
+  std::multimap<int64_t, SafetensorsEntry *, std::greater<>> byWidth;
+  for (SafetensorsEntry &entry : entries)
+    byWidth.emplace(entry.type->bytes, &entry);
+
+  Json header = Json::object();
+  int64_t end = 0;
+  for (const auto &[width, entry] : byWidth) {
+    const ElementType &type = *entry->type;
+    const Dtype *dtype = std::ranges::find_if(dtypes, [&](const Dtype &each) {
+      return HostArray::serves(each.typeName, type);
+    });
+    if (dtype == std::end(dtypes))
+      fail("the format has no dtype for ", type.name, ", so write '",
+           entry->key, "' to a .npy file");
+    if (entry->key == metadataKey || header.contains(entry->key))
+      fail("expected a key of its own for each result, but '", entry->key,
+           "' is taken");
+    entry->offset = end;
+    end += byteCount(entry->shape, width).value_or(0);
+    header[entry->key] = {{"dtype", dtype->name},
+                          {"shape", entry->shape},
+                          {"data_offsets", {entry->offset, end}}};
+  }
+
+  std::string text =
+      header.dump(-1, ' ', false, Json::error_handler_t::replace);
+  text.append(-text.size() % 8, ' ');
+  uint64_t length = text.size();
+  return std::string(reinterpret_cast<char *>(&length), sizeof length) + text;
+}
+
+} // namespace shoal::runtime

@@ -1,0 +1,50 @@
+#include "Runner/Benchmark.h"
+
+#include <algorithm>
+
+namespace shoal::runtime {
+
+using Clock = std::chrono::steady_clock;
+using Microseconds = std::chrono::duration<double, std::micro>;
+using namespace std::chrono_literals;
+
+/// Returns the time from the first replica's start to the last one's end. The
+/// replicas read the clock, so handing them the job is not counted. Each batch
+/// is a job of its own because replicas that exchange nothing drift apart, and
+/// only the end of a job gathers them.
+static Microseconds timeBatch(Session &session, const Storage &storage,
+                              int64_t steps) {
+  std::vector<Clock::time_point> starts(storage.buffers().size());
+  std::vector<Clock::time_point> ends(starts.size());
+  Job job;
+  job.steps = steps;
+  job.buffers = storage.buffers();
+  job.beforeStep = [&](int64_t replica, int64_t step) {
+    if (step == 0)
+      starts[replica] = Clock::now();
+  };
+  job.afterStep = [&, last = steps - 1](int64_t replica, int64_t step) {
+    if (step == last)
+      ends[replica] = Clock::now();
+  };
+  session.run(job);
+  return std::ranges::max(ends) - std::ranges::min(starts);
+}
+
+double measureStep(Session &session, const Storage &storage) {
+  // The warm-up finds a batch that dwarfs the time that threads take to wake.
+  // It asks twice, as one stall could make a short batch seem long enough.
+  int64_t batch = 1;
+  while (timeBatch(session, storage, batch) < 3ms ||
+         timeBatch(session, storage, batch) < 3ms)
+    batch *= 2;
+
+  std::vector<double> samples;
+  for (Clock::time_point end = Clock::now() + 300ms;
+       samples.size() < 5 || Clock::now() < end;)
+    samples.push_back((timeBatch(session, storage, batch) / batch).count());
+  std::ranges::sort(samples);
+  return (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;
+}
+
+} // namespace shoal::runtime

@@ -1,0 +1,18 @@
+/// \file
+/// Times a step.
+
+#ifndef SHOAL_RUNTIME_RUNNER_BENCHMARK_H
+#define SHOAL_RUNTIME_RUNNER_BENCHMARK_H
+
+#include "Runner/Storage.h"
+
+namespace shoal::runtime {
+
+/// Takes more steps on what is in `storage`, for about 0.3 s but at least 5
+/// after a warm-up, and returns the median step's microseconds. Short steps are
+/// timed in batches of a few milliseconds.
+double measureStep(Session &session, const Storage &storage);
+
+} // namespace shoal::runtime
+
+#endif // SHOAL_RUNTIME_RUNNER_BENCHMARK_H

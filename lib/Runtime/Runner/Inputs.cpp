@@ -1,0 +1,183 @@
+#include "Runner/Inputs.h"
+
+#include "Formats/Literal.h"
+#include "Formats/Npy.h"
+#include "Formats/Safetensors.h"
+#include "Runner/Naming.h"
+#include "shoal/Runtime/Error.h"
+
+#include <cstring>
+
+namespace shoal::runtime {
+namespace {
+
+/// The `.safetensors` files in use, so that each is read once.
+class Archives {
+public:
+  const std::map<std::string, HostArray> &open(const std::string &path) {
+    if (!files.contains(path))
+      files.emplace(path, readSafetensors(path));
+    return files.at(path);
+  }
+
+  std::string listKeys(const std::string &path) {
+    std::vector<std::string> keys;
+    for (const auto &entry : open(path))
+      keys.push_back(entry.first);
+    return listNames(keys);
+  }
+
+  HostArray find(const std::string &path, const std::string &key) {
+    auto found = open(path).find(key);
+    if (found == open(path).end())
+      fail("expected the key '", key, "' in '", path, "', but found ",
+           listKeys(path));
+    return found->second;
+  }
+
+private:
+  std::map<std::string, std::map<std::string, HostArray>> files;
+};
+
+} // namespace
+
+/// Returns the input for each argument. Bare `.safetensors` files serve by
+/// name, and the other inputs serve the other arguments in order.
+static std::vector<std::string> assign(std::span<const Tensor> arguments,
+                                       std::span<const std::string> inputs,
+                                       Archives &archives) {
+  std::vector<std::string> assigned(arguments.size()), inOrder;
+  for (const std::string &input : inputs) {
+    std::optional<SafetensorsPath> path = SafetensorsPath::parse(input);
+    if (!path || path->key) {
+      inOrder.push_back(input);
+      continue;
+    }
+    bool serves = false;
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (!archives.open(input).contains(arguments[i].name))
+        continue;
+      std::string keyed = input + ":" + arguments[i].name;
+      if (!assigned[i].empty())
+        fail(describe("argument", arguments[i]), ": expected one input, but ",
+             "got '", assigned[i], "' and '", keyed, "'");
+      assigned[i] = std::move(keyed);
+      serves = true;
+    }
+    if (!serves)
+      fail("expected '", input, "' to hold some of the arguments (",
+           listNames(arguments), "), but found ", archives.listKeys(input),
+           "; FILE:KEY chooses one by another name");
+  }
+
+  std::vector<size_t> open;
+  std::vector<std::string> names;
+  for (size_t i = 0; i < arguments.size(); ++i)
+    if (assigned[i].empty()) {
+      open.push_back(i);
+      names.push_back(arguments[i].name);
+    }
+  if (open.size() != inOrder.size())
+    fail(open.size() > inOrder.size()
+             ? describe("argument", arguments[open[inOrder.size()]]) +
+                   " has no input: "
+             : "",
+         "expected ", open.size(), " --input, one for each argument",
+         open.size() < arguments.size() ? " that no file holds by name" : "",
+         " (", listNames(names), "), but got ", inOrder.size());
+  for (size_t i = 0; i < open.size(); ++i)
+    assigned[open[i]] = inOrder[i];
+  return assigned;
+}
+
+static void checkArray(const HostArray &array, std::string_view origin,
+                       const Tensor &tensor, const HostLayout &layout,
+                       int64_t steps) {
+  Shape expected = layout.shape();
+  if (tensor.stream) {
+    bool hasSteps = array.shape.size() == expected.size() + 1;
+    expected.insert(expected.begin(),
+                    std::max(steps, hasSteps ? array.shape.front() : 0));
+  }
+  if (array.shape == expected &&
+      HostArray::serves(array.typeName, *tensor.type))
+    return;
+
+  std::string why;
+  if (array.shape != expected)
+    why = "; " + layout.explanation();
+  if (array.shape != expected && tensor.stream)
+    why += concat("; as a stream it has one more axis in front, of at least ",
+                  steps, " for --steps ", steps);
+  fail("expected ", spellType(expected, tensor.type->name), ", but ", origin,
+       " holds ", spellType(array.shape, array.typeName), why);
+}
+
+static HostArray readLiteral(const std::string &text, const Tensor &tensor,
+                             const HostLayout &layout) {
+  HostArray array = parseLiteral(text, *tensor.type);
+  // An empty list cannot show the axes within it.
+  if (!array.shape.empty() && array.shape.back() == 0) {
+    for (size_t axis = array.shape.size() - tensor.stream;
+         axis < layout.shape().size(); ++axis)
+      array.shape.push_back(layout.shape()[axis]);
+    array.strides = rowMajor(array.shape, tensor.type->bytes);
+  }
+  return array;
+}
+
+Inputs::Inputs(const Manifest &manifest, std::span<const std::string> inputs,
+               int64_t steps)
+    : replicas(manifest.replicas) {
+  const std::vector<Tensor> &tensors = manifest.signature.arguments;
+  Archives archives;
+  std::vector<std::string> assigned = assign(tensors, inputs, archives);
+
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Tensor &tensor = tensors[i];
+    const std::string &input = assigned[i];
+    std::list<Argument> &list = tensor.stream ? streams : fixed;
+    list.push_back({tensor, HostLayout(tensor, replicas), nullptr});
+    const HostLayout &layout = list.back().layout;
+    if (input == "random") {
+      list.back().source = makeRandomSource(i, *tensor.type, layout);
+      continue;
+    }
+    try {
+      std::optional<SafetensorsPath> path = SafetensorsPath::parse(input);
+      bool literal = !path && isLiteral(input);
+      HostArray array = path ? archives.find(path->file, path->key.value_or(""))
+                        : literal ? readLiteral(input, tensor, layout)
+                                  : readNpy(input);
+      checkArray(array, literal ? "the literal" : "'" + input + "'", tensor,
+                 layout, steps);
+      list.back().source =
+          makeArraySource(std::move(array), tensor, layout, replicas);
+    } catch (const Error &error) {
+      fail(describe("argument", tensor), ": ", error.what());
+    }
+  }
+}
+
+void Inputs::Argument::load(const Storage &storage, int64_t replica,
+                            int64_t step) const {
+  std::byte *local = storage.find(tensor, replica);
+  if (layout.localBytes() > 0 &&
+      layout.pieces()[layout.pieceOf(replica)].extent != layout.localShape())
+    std::memset(local, 0, layout.localBytes());
+  source->load(replica, step, local);
+}
+
+void Inputs::loadOnce(const Storage &storage) {
+  for (; !fixed.empty(); fixed.pop_front())
+    for (int64_t replica = 0; replica < replicas; ++replica)
+      fixed.front().load(storage, replica, 0);
+}
+
+void Inputs::loadStep(const Storage &storage, int64_t replica,
+                      int64_t step) const {
+  for (const Argument &stream : streams)
+    stream.load(storage, replica, step);
+}
+
+} // namespace shoal::runtime

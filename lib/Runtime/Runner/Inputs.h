@@ -1,0 +1,41 @@
+/// \file
+/// Gives each argument the `--input` that is meant for it.
+
+#ifndef SHOAL_RUNTIME_RUNNER_INPUTS_H
+#define SHOAL_RUNTIME_RUNNER_INPUTS_H
+
+#include "Data/Source.h"
+#include "Runner/Storage.h"
+
+#include <list>
+
+namespace shoal::runtime {
+
+class Inputs {
+public:
+  /// Opens and checks every input, but reads no elements of a file.
+  Inputs(const Manifest &manifest, std::span<const std::string> inputs,
+         int64_t steps);
+
+  /// Loads the arguments that are not streams, and closes their files.
+  void loadOnce(const Storage &storage);
+  /// Loads one replica's streams.
+  void loadStep(const Storage &storage, int64_t replica, int64_t step) const;
+  bool hasStreams() const { return !streams.empty(); }
+
+private:
+  struct Argument {
+    const Tensor &tensor;
+    HostLayout layout;
+    std::unique_ptr<Source> source;
+
+    void load(const Storage &storage, int64_t replica, int64_t step) const;
+  };
+
+  int64_t replicas;
+  std::list<Argument> fixed, streams;
+};
+
+} // namespace shoal::runtime
+
+#endif // SHOAL_RUNTIME_RUNNER_INPUTS_H

@@ -1,0 +1,34 @@
+/// \file
+/// Gives each result the `--output` that is meant for it.
+
+#ifndef SHOAL_RUNTIME_RUNNER_OUTPUTS_H
+#define SHOAL_RUNTIME_RUNNER_OUTPUTS_H
+
+#include "Runner/Result.h"
+
+#include <deque>
+
+namespace shoal::runtime {
+
+class Outputs {
+public:
+  /// Adds the outputs to `files`, writes their headers and claims their disk
+  /// space. With none, the results are printed.
+  Outputs(const Manifest &manifest, std::span<const std::string> outputs,
+          int64_t steps, OutputFiles &files);
+
+  /// Takes one replica's streams.
+  void takeStep(const Storage &storage, int64_t replica, int64_t step);
+  bool hasStreams() const { return !streams.empty(); }
+  /// Takes the other results, and prints all if they have no files.
+  void finish(const Storage &storage);
+
+private:
+  std::deque<Result> results;
+  std::vector<Result *> streams;
+  bool prints;
+};
+
+} // namespace shoal::runtime
+
+#endif // SHOAL_RUNTIME_RUNNER_OUTPUTS_H

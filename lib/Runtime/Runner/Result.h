@@ -1,0 +1,66 @@
+/// \file
+/// Gathers one result from the replicas, into a file or onto the screen.
+
+#ifndef SHOAL_RUNTIME_RUNNER_RESULT_H
+#define SHOAL_RUNTIME_RUNNER_RESULT_H
+
+#include "Data/Rows.h"
+#include "Files/Mapping.h"
+#include "Runner/Storage.h"
+#include "shoal/Runtime/OutputFiles.h"
+
+#include <mutex>
+
+namespace shoal::runtime {
+
+class Result {
+public:
+  /// Fails if all its steps have 2^63 bytes or more.
+  Result(const Tensor &tensor, int64_t replicas, int64_t steps);
+
+  const Tensor &tensor;
+  /// Of the whole host array, with a stream's steps.
+  const Shape &shape() const { return allSteps; }
+  int64_t bytes() const { return allBytes; }
+
+  /// Has the elements written to `file` from `offset` on. It must have room.
+  void sendTo(const OutputFile &file, int64_t offset);
+  /// Has them kept for `print`.
+  void keep();
+
+  /// Takes one replica's part of a stream. Replicas may call this at the same
+  /// time, and need not be at the same step.
+  void takeStep(const Storage &storage, int64_t replica, int64_t step);
+  /// Takes the value that a result other than a stream has at the end.
+  void takeLast(const Storage &storage);
+
+  void print(std::ostream &out, const Storage &storage) const;
+
+private:
+  /// How far a piece of a stream has been written.
+  struct Progress {
+    std::mutex mutex;
+    int64_t steps = 0;
+  };
+
+  void map(const Descriptor &descriptor);
+  void write(const Storage &storage, int64_t replica, int64_t step);
+  [[noreturn]] void failDisagreement(const std::string &who) const;
+
+  HostLayout layout;
+  Shape allSteps;
+  int64_t allBytes = 0;
+  std::vector<Rows> rows;
+
+  const OutputFile *file = nullptr;
+  /// Where the elements start in `file` or in `mapping`.
+  int64_t offset = 0;
+  /// There is one for a stream, and for a result that comes in scattered parts.
+  std::unique_ptr<Mapping> mapping;
+  std::vector<Trail> trails;
+  std::vector<Progress> progress;
+};
+
+} // namespace shoal::runtime
+
+#endif // SHOAL_RUNTIME_RUNNER_RESULT_H

@@ -1,0 +1,16 @@
+/// \file
+/// What `run` does once the code is loaded.
+
+#ifndef SHOAL_RUNTIME_RUNNER_RUNENTRY_H
+#define SHOAL_RUNTIME_RUNNER_RUNENTRY_H
+
+#include "shoal/Runtime/Runner.h"
+
+namespace shoal::runtime {
+
+void runEntry(const Manifest &manifest, ShoalEntry entry,
+              const RunOptions &options);
+
+} // namespace shoal::runtime
+
+#endif // SHOAL_RUNTIME_RUNNER_RUNENTRY_H

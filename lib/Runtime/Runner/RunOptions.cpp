@@ -1,0 +1,56 @@
+#include "shoal/Runtime/Error.h"
+#include "shoal/Runtime/Runner.h"
+
+#include <charconv>
+
+namespace shoal::runtime {
+
+static std::chrono::duration<double> parseSeconds(std::string_view text) {
+  double seconds = 0;
+  const char *end = std::from_chars(text.begin(), text.end(), seconds).ptr;
+  if (end != text.end() || !(seconds > 0 && seconds <= 1e9))
+    fail("expected a number of seconds above 0 and up to 1e9, but got '", text,
+         "'");
+  return std::chrono::duration<double>(seconds);
+}
+
+static std::string nonEmpty(const std::string &text) {
+  if (text.empty())
+    fail("expected a value, but got an empty one");
+  return text;
+}
+
+std::vector<Option> describeOptions(RunOptions &options) {
+  using Value = const std::string &;
+  return {
+      {"--input", "X",
+       "The next argument: FILE.npy, FILE.safetensors:KEY, a literal such as "
+       "[[1,2],[3,4]], or 'random'. A bare FILE.safetensors gives every "
+       "argument whose name it holds. An argument that is not shared or split "
+       "has a leading axis with one entry for each replica.",
+       [&](Value value) { options.inputs.push_back(nonEmpty(value)); },
+       /*repeats=*/true},
+      {"--output", "FILE",
+       "Where the next result goes: FILE.npy or FILE.safetensors:KEY. One bare "
+       "FILE.safetensors takes all results by name. Without any, the results "
+       "are printed.",
+       [&](Value value) { options.outputs.push_back(nonEmpty(value)); },
+       /*repeats=*/true},
+      {"--steps", "S", "Take S steps (default: 1).",
+       [&](Value value) { options.steps = parseInteger(value, 1, INT64_MAX); }},
+      {"--timeout", "SECONDS",
+       concat("Fail once a replica has gone this long without finishing a call "
+              "or a step (default: ",
+              SessionOptions().timeout.count(), ")."),
+       [&](Value value) { options.session.timeout = parseSeconds(value); }},
+      {"--benchmark", "",
+       "After the run, time more steps and print the median. The results are "
+       "not affected.",
+       [&](Value) { options.benchmark = true; }},
+      {"--report", "FILE",
+       "Write the memory and the calls of one step to FILE, as JSON.",
+       [&](Value value) { options.report = nonEmpty(value); }},
+  };
+}
+
+} // namespace shoal::runtime
