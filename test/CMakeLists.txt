@@ -1,6 +1,7 @@
 add_subdirectory(Runtime)
 
 if(SHOAL_BUILD_COMPILER)
+  add_subdirectory(Install)
   # Debian's lit needs Debian's Python, which its first line names.
   add_test(NAME lit
     COMMAND ${LLVM_TOOLS_BINARY_DIR}/lit -sv ${CMAKE_CURRENT_SOURCE_DIR}
