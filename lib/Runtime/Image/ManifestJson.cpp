@@ -110,17 +110,20 @@ std::string printManifest(const Manifest &manifest) {
 // Reading
 //===----------------------------------------------------------------------===//
 
+/// An ordered object copies its members as it grows, which deep nesting turns
+/// into a stack overflow.
+using Parsed = nlohmann::json;
+
 namespace {
 
-/// A value that knows its name, for errors. It never copies the JSON, which
-/// would take a stack frame for each level of nesting.
+/// A value that knows its name, for errors.
 class Field {
 public:
-  Field(const Json &json, const char *name) : json(json), name(name) {}
+  Field(const Parsed &json, const char *name) : json(json), name(name) {}
 
   /// A missing member is null.
   Field operator[](const char *key) const {
-    static const Json null;
+    static const Parsed null;
     auto member = json.find(key);
     return {member == json.end() ? null : *member, key};
   }
@@ -151,7 +154,7 @@ public:
     if (*this && !isList())
       reject("a list");
     std::vector<Field> fields;
-    for (const Json &item : json)
+    for (const Parsed &item : json)
       fields.emplace_back(item, name);
     return fields;
   }
@@ -165,11 +168,11 @@ public:
   [[noreturn]] void reject(const std::string &expected) const {
     failInvalidManifest(
         concat("expected ", expected, " in '", name, "', but found ",
-               json.is_primitive() ? dump(json, -1) : json.type_name()));
+               json.is_primitive() ? json.dump() : json.type_name()));
   }
 
 private:
-  const Json &json;
+  const Parsed &json;
   const char *name;
 };
 
@@ -229,7 +232,7 @@ static Report decodeReport(const Field &field) {
 }
 
 Manifest parseManifest(std::string_view text) {
-  Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  Parsed json = Parsed::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!json.is_object())
     failInvalidManifest("expected a JSON object");
   Field root(json, "manifest");
