@@ -123,7 +123,7 @@ template <typename T, int lanes, int rows, int vectors>
 template <typename Set, typename T>
 constexpr TileKernels<T> makeTileKernels() {
   constexpr int lanes = Set::vectorBytes / sizeof(T);
-  TileKernels<T> kernels{lanes, Set::rows.size(), {}, {}};
+  TileKernels<T> kernels{{sizeof(T), lanes, Set::rows.size(), {}}, {}};
   auto addWidth = [&]<int j, int... i>(std::integer_sequence<int, i...>) {
     kernels.rows[j] = sizeof...(i);
     kernels.multiply[j] = {

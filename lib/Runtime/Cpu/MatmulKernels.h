@@ -53,8 +53,10 @@ public:
     stride = view.row * sizeof(T);
   }
 
+  bool isDone() const { return rowsLeft == 0; }
+
   void fetchLine() {
-    if (rowsLeft == 0)
+    if (isDone())
       return;
     __builtin_prefetch(row + offset, /*write=*/0, /*locality=*/2);
     offset += lineBytes;
@@ -83,14 +85,18 @@ struct Tile {
   bool accumulate;
 };
 
-template <typename T>
-struct TileKernels {
-  using Kernel = void (*)(const Tile<T> &, Lookahead &);
-
+struct TileShapes {
+  int64_t elementBytes;
   int64_t lanes;   ///< The elements of a vector.
   int64_t vectors; ///< The widest tile.
   /// The tallest tile of each width, at [vectors - 1].
   std::array<int64_t, maxTileVectors> rows;
+};
+
+template <typename T>
+struct TileKernels : TileShapes {
+  using Kernel = void (*)(const Tile<T> &, Lookahead &);
+
   /// At [vectors - 1][rows - 1].
   std::array<std::array<Kernel, maxTileRows>, maxTileVectors> multiply;
 

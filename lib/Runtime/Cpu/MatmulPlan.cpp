@@ -1,0 +1,99 @@
+/// \file
+/// A training step multiplies few rows by weights that are far from the core,
+/// so copying them into a tidy layout first would cost as much as the product.
+/// Operands are therefore read where they lie, unless a copy pays.
+
+#include "Cpu/MatmulPlan.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace shoal::runtime::matmul {
+
+/// Up to this many rows, reading B takes about as long as multiplying by it.
+static constexpr int64_t fewRows = 64;
+
+static int64_t ceilDiv(int64_t x, int64_t y) { return (x + y - 1) / y; }
+
+/// Makes one tall product of a batch that shares B, if the strides allow.
+static ShoalMatmul stack(ShoalMatmul p) {
+  if (p.m == 1) {
+    p.a.row = p.a.batch;
+    p.c.row = p.c.batch;
+  }
+  if (p.b.batch == 0 && p.a.batch == p.m * p.a.row &&
+      p.c.batch == p.m * p.c.row) {
+    p.m *= p.batch;
+    p.batch = 1;
+  }
+  return p;
+}
+
+static ShoalMatmul mirror(ShoalMatmul p) {
+  std::swap(p.m, p.n);
+  std::swap(p.a, p.b);
+  for (ShoalStrides *strides : {&p.a, &p.b, &p.c})
+    std::swap(strides->row, strides->column);
+  return p;
+}
+
+static Plan cut(const ShoalMatmul &p, bool mirrored, const TileShapes &tiles) {
+  Plan plan{};
+  plan.product = p;
+  plan.mirrored = mirrored;
+
+  int64_t vectors = std::min(tiles.vectors, ceilDiv(p.n, tiles.lanes));
+  plan.strips = ceilDiv(p.m, tiles.rows[vectors - 1]);
+  plan.stripRows = p.m / plan.strips;
+  plan.tallStrips = p.m % plan.strips;
+  plan.panelWidth = vectors * tiles.lanes;
+  int64_t panelBytes = plan.panelWidth * tiles.elementBytes;
+  int64_t panels = ceilDiv(p.n, plan.panelWidth);
+
+  // With few rows B streams through, which is fastest in long rows. Otherwise
+  // a deep block saves passes over C.
+  bool streamsB = p.m <= fewRows;
+  int64_t blockBytes = streamsB ? maxBlockBytes / 2 : maxBlockBytes;
+  int64_t runs = blockBytes / (panels * panelBytes * runDepth);
+  runs = std::max<int64_t>(runs, streamsB ? 1 : 2);
+  plan.blockDepth = std::min({runs * runDepth, maxBlockDepth, p.k});
+  plan.blockWidth =
+      blockBytes / (plan.blockDepth * panelBytes) * plan.panelWidth;
+
+  // Rows that are a multiple of 2 KiB apart evict each other from the L1 cache.
+  // Only a kernel with wide panels has the time to wait for L2.
+  auto collides = [&](int64_t stride) {
+    return panelBytes <= lineBytes && stride != 0 &&
+           stride * tiles.elementBytes % 2048 == 0;
+  };
+  bool widens = p.scalar == ShoalF16 || p.scalar == ShoalBF16;
+  plan.packsA = widens || (collides(p.a.column) && panels >= 16);
+  plan.packsB = widens || p.b.column != 1 ||
+                (collides(p.b.row) && plan.strips > 1) ||
+                (!streamsB && std::abs(p.b.row) > 2 * plan.panelWidth);
+  return plan;
+}
+
+/// A rough count, good enough to choose between a product and its mirror image.
+static double estimateCycles(const Plan &plan, int64_t lanes) {
+  auto perElement = [](const ShoalStrides &strides) {
+    return strides.column == 1 ? 0 : strides.row == 1 ? 0.5 : 1;
+  };
+  const ShoalMatmul &p = plan.product;
+  double m = p.m, n = p.n, k = p.k;
+  double copiesOfC = 2 * ceilDiv(p.k, plan.blockDepth) - 1;
+  return m * k * ceilDiv(p.n, lanes) / 2 + m * k * perElement(p.a) / 4 +
+         k * n * perElement(p.b) + m * n * perElement(p.c) * copiesOfC;
+}
+
+Plan makePlan(const ShoalMatmul &product, const TileShapes &tiles) {
+  ShoalMatmul p = stack(product);
+  Plan direct = cut(p, /*mirrored=*/false, tiles);
+  Plan mirrored = cut(mirror(p), /*mirrored=*/true, tiles);
+  return estimateCycles(mirrored, tiles.lanes) <
+                 estimateCycles(direct, tiles.lanes)
+             ? mirrored
+             : direct;
+}
+
+} // namespace shoal::runtime::matmul

@@ -1,0 +1,39 @@
+/// \file
+/// How a product is cut up. B is cut into blocks that stay in the L2 cache, and
+/// a block into panels a few vectors wide. A is cut into strips of a few rows.
+/// A kernel multiplies a strip by a panel, with its tile of C in registers.
+
+#ifndef SHOAL_RUNTIME_CPU_MATMULPLAN_H
+#define SHOAL_RUNTIME_CPU_MATMULPLAN_H
+
+#include "Cpu/MatmulKernels.h"
+
+namespace shoal::runtime::matmul {
+
+/// The terms of a sum are added in runs of this many, and then the runs' sums.
+/// That loses less than one long run would. No block splits a run.
+inline constexpr int64_t runDepth = 128;
+inline constexpr int64_t maxBlockDepth = 8 * runDepth;
+inline constexpr int64_t maxBlockBytes = 256 << 10;
+
+struct Plan {
+  /// What to compute instead of the product that was asked for. If `mirrored`,
+  /// each matrix is transposed, and so A and B have changed places.
+  ShoalMatmul product;
+  bool mirrored;
+
+  /// The first `tallStrips` have one more row. A very short strip would be
+  /// slow.
+  int64_t strips, stripRows, tallStrips;
+  int64_t panelWidth, blockWidth, blockDepth;
+
+  /// Whether an operand is copied before kernels read it.
+  bool packsA, packsB;
+};
+
+/// No size of `product` may be zero.
+Plan makePlan(const ShoalMatmul &product, const TileShapes &tiles);
+
+} // namespace shoal::runtime::matmul
+
+#endif // SHOAL_RUNTIME_CPU_MATMULPLAN_H
