@@ -55,7 +55,7 @@ private:
     for (int64_t k = 0; k < p.k; k += plan.blockDepth) {
       for (int64_t j = 0; j < p.n; j += plan.blockWidth) {
         Block block = blockAt(b, k, j);
-        nextBlock = lookPast(b, k, j);
+        nextBlock = lookPastBlock(b, k, j);
         packPanels(block);
         multiplyBlock(a.from(0, k), block, c.from(0, j));
       }
@@ -68,7 +68,7 @@ private:
   }
 
   /// Covers the next block, or the later panels if there is only one.
-  Lookahead lookPast(View<const In> b, int64_t k, int64_t j) const {
+  Lookahead lookPastBlock(View<const In> b, int64_t k, int64_t j) const {
     Block next{};
     if (j + plan.blockWidth < p.n)
       next = blockAt(b, k, j + plan.blockWidth);
@@ -77,6 +77,20 @@ private:
     else if (k == 0 && j == 0 && plan.panelWidth < p.n && !plan.packsB)
       next = blockAt(b, 0, plan.panelWidth);
     return {next.b, next.depth, next.width};
+  }
+
+  /// Covers the strip at row `i` of A or of C, whichever is larger.
+  Lookahead lookAtStrip(View<const In> a, const Block &block, View<T> c,
+                        int64_t i) const {
+    bool coversA = block.depth >= block.width;
+    // Neighbouring strips of a column-major A share their cache lines.
+    if (coversA && a.column != 1)
+      i += lineBytes / sizeof(In);
+    int64_t rows = std::min(plan.stripRows + (plan.tallStrips > 0), p.m - i);
+    if (rows <= 0)
+      return {};
+    return coversA ? Lookahead(a.from(i, 0), rows, block.depth)
+                   : Lookahead(c.from(i, 0), rows, block.width);
   }
 
   bool isRagged(int64_t width) const { return width & (kernels.lanes - 1); }
@@ -120,41 +134,36 @@ private:
   void multiplyBlock(View<const In> a, const Block &block, View<T> c) {
     for (int64_t s = 0, i = 0; s < plan.strips; ++s) {
       int64_t rows = plan.stripRows + (s < plan.tallStrips);
-      int64_t next = i + rows;
-      // Of the next strip's parts of A and C, the larger is worth fetching.
-      if (next < p.m) {
-        int64_t nextRows = std::min(rows, p.m - next);
-        nextStrip = block.depth >= block.width
-                        ? Lookahead(a.from(next, 0), nextRows, block.depth)
-                        : Lookahead(c.from(next, 0), nextRows, block.width);
-      }
+      nextStrip = lookAtStrip(a, block, c, i + rows);
       View<const T> left = strip(a.from(i, 0), rows, block.depth);
       for (int64_t j = 0; j < block.width; j += plan.panelWidth) {
         int64_t width = std::min(plan.panelWidth, block.width - j);
-        multiplyTile({left, panel(block, j, width), c.from(i, j), block.depth,
-                      block.accumulate},
-                     rows, width);
+        multiplyTile(left, panel(block, j, width), c.from(i, j), block, rows,
+                     width);
       }
-      i = next;
+      i += rows;
     }
   }
 
-  /// Takes a tile of any depth, whose C has any layout.
-  void multiplyTile(Tile<T> tile, int64_t rows, int64_t width) {
-    View<T> c = tile.c;
+  /// Multiplies a strip by a panel, by way of the scratch tile if C's rows are
+  /// not whole vectors.
+  void multiplyTile(const View<const T> &a, const View<const T> &b,
+                    const View<T> &c, const Block &block, int64_t rows,
+                    int64_t width) {
     bool staged = c.column != 1 || isRagged(width);
-    if (staged) {
-      tile.c = {reinterpret_cast<T *>(scratch.c), plan.panelWidth, 1};
-      if (tile.accumulate)
-        copy(c, tile.c, rows, width);
-    }
+    T *sums = staged ? reinterpret_cast<T *>(scratch.c) : c.data;
+    int64_t sumsRow = staged ? plan.panelWidth : c.row;
+    if (staged && block.accumulate)
+      copy(c, {sums, sumsRow, 1}, rows, width);
     auto kernel = kernels.find(rows, width);
-    for (int64_t k = 0; k < tile.depth; k += runDepth)
-      kernel({tile.a.from(0, k), tile.b.from(k, 0), tile.c,
-              std::min(runDepth, tile.depth - k), tile.accumulate || k > 0},
+    // Each `Tile` is built afresh. Copying one would wait for C's stores to
+    // drain.
+    for (int64_t k = 0; k < block.depth; k += runDepth)
+      kernel({a.from(0, k), b.from(k, 0).data, b.row, sums, sumsRow,
+              std::min(runDepth, block.depth - k), block.accumulate || k > 0},
              nextStrip.isDone() ? nextBlock : nextStrip);
     if (staged)
-      copy(tile.c, c, rows, width);
+      copy({sums, sumsRow, 1}, c, rows, width);
   }
 
   const TileKernels<T> &kernels;

@@ -94,7 +94,7 @@ template <typename T, int lanes, int rows, int vectors>
     Vector<T, lanes> b[vectors];
 #pragma GCC unroll 8
     for (int64_t j = 0; j < vectors; ++j)
-      load<lanes>(b[j], tile.b.data + k * tile.b.row + j * lanes);
+      load<lanes>(b[j], tile.b + k * tile.bRow + j * lanes);
 #pragma GCC unroll 8
     for (int64_t i = 0; i < rows; ++i) {
       T a = tile.a.data[i * tile.a.row + k * tile.a.column];
@@ -109,7 +109,7 @@ template <typename T, int lanes, int rows, int vectors>
   for (int64_t i = 0; i < rows; ++i) {
 #pragma GCC unroll 8
     for (int64_t j = 0; j < vectors; ++j) {
-      T *c = tile.c.data + i * tile.c.row + j * lanes;
+      T *c = tile.c + i * tile.cRow + j * lanes;
       if (tile.accumulate) {
         Vector<T, lanes> old;
         load<lanes>(old, c);

@@ -79,8 +79,10 @@ private:
 template <typename T>
 struct Tile {
   View<const T> a;
-  View<const T> b;
-  View<T> c;
+  const T *b;
+  int64_t bRow;
+  T *c;
+  int64_t cRow;
   int64_t depth;
   bool accumulate;
 };
