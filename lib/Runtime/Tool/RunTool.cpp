@@ -6,7 +6,9 @@
 #include "shoal/Runtime/Error.h"
 
 #include <algorithm>
+#include <fcntl.h>
 #include <iostream>
+#include <unistd.h>
 
 namespace shoal::runtime {
 
@@ -72,7 +74,16 @@ static void dispatch(const Tool &tool, std::vector<std::string> words) {
     fail("cannot write to standard output");
 }
 
+/// If a standard stream is closed, the next file would get its number and with
+/// it what is printed. This takes the number, and still lets writes fail.
+static void holdStandardStreams() {
+  for (int number = STDIN_FILENO; number <= STDERR_FILENO; ++number)
+    if (fcntl(number, F_GETFD) < 0)
+      open("/dev/null", O_RDONLY);
+}
+
 int runTool(const Tool &tool, int argc, char **argv) {
+  holdStandardStreams();
   exitOnSignals(tool.name);
   try {
     dispatch(tool, {argv + std::min(argc, 1), argv + argc});
