@@ -20,3 +20,8 @@ set_source_files_properties(Threads/FoldAvx2.cpp PROPERTIES
   COMPILE_OPTIONS "-ffp-contract=off;-march=x86-64-v3")
 set_source_files_properties(Threads/FoldAvx512.cpp PROPERTIES
   COMPILE_OPTIONS "-ffp-contract=off;-march=x86-64-v4")
+
+# Instrumented and unrolled, the matmul kernels take eight times as long to compile.
+if(SHOAL_SANITIZER)
+  set_source_files_properties(Cpu/MatmulKernels.cpp PROPERTIES COMPILE_OPTIONS -O0)
+endif()
