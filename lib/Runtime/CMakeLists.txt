@@ -17,11 +17,12 @@ set_source_files_properties(Tool/RunTool.cpp PROPERTIES
 set_source_files_properties(Threads/Fold.cpp PROPERTIES
   COMPILE_OPTIONS "-ffp-contract=off")
 set_source_files_properties(Threads/FoldAvx2.cpp PROPERTIES
-  COMPILE_OPTIONS "-ffp-contract=off;-march=x86-64-v3")
+  COMPILE_OPTIONS "-ffp-contract=off;-mavx2;-mf16c")
 set_source_files_properties(Threads/FoldAvx512.cpp PROPERTIES
-  COMPILE_OPTIONS "-ffp-contract=off;-march=x86-64-v4")
+  COMPILE_OPTIONS "-ffp-contract=off;-mavx512f;-mavx512vl;-mavx512bw;-mavx512dq;-mf16c")
 
-# Instrumented and unrolled, the matmul kernels take eight times as long to compile.
+# Instrumented and unrolled, the kernels take many times as long to compile.
 if(SHOAL_SANITIZER)
-  set_source_files_properties(Cpu/MatmulKernels.cpp PROPERTIES COMPILE_OPTIONS -O0)
+  set_property(SOURCE Cpu/MatmulKernels.cpp Threads/Fold.cpp Threads/FoldAvx2.cpp Threads/FoldAvx512.cpp
+    APPEND PROPERTY COMPILE_OPTIONS -O0)
 endif()

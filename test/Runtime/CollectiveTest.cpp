@@ -135,6 +135,21 @@ TEST(Collective, WorksOn64Replicas) {
   checkCalls(oneGroup(64), everyOp({1, 37}));
 }
 
+TEST(Collective, WorksOnBuffersThatOutgrowTheCache) {
+  constexpr int64_t count = (6 << 20) / 8 + 3;
+  Rig(2).run([&](const Step &step) {
+    Buffer send(8 * count), recv(16 * count);
+    auto *sent = reinterpret_cast<int64_t *>(send.data());
+    auto *received = reinterpret_cast<int64_t *>(recv.data());
+    std::iota(sent, sent + count, step.id * count);
+    step.call(callOf(ShoalAllGather, count), sent, received);
+    int64_t right = 0;
+    while (right < 2 * count && received[right] == right)
+      ++right;
+    EXPECT_EQ(right, 2 * count);
+  });
+}
+
 TEST(Collective, FollowsBlockLayouts) {
   constexpr int64_t k = 3, rows = 4;
   std::vector<Case> tests;

@@ -2,6 +2,7 @@
 /// The arithmetic of reductions, on every instruction set.
 
 #include "Threads/Fold.h"
+#include "Cpu/Matmul.h"
 #include "Rig.h"
 
 #include <bit>
@@ -141,20 +142,23 @@ Words draw(Type type, int64_t k, std::mt19937_64 &random) {
   return words;
 }
 
-/// The feature level's name, and its kernels if this processor can run them.
-using Level = std::pair<const char *, FoldKernel (*)(int64_t, int64_t)>;
+struct Level {
+  const char *name;
+  InstructionSet set;
+  FoldKernel (*findKernel)(int64_t scalar, int64_t kind);
+};
 
 class FoldTest : public testing::TestWithParam<Level> {
 protected:
   void SetUp() override {
-    if (!GetParam().second)
-      GTEST_SKIP() << "this processor lacks " << GetParam().first;
+    if (GetParam().set > hostInstructionSet())
+      GTEST_SKIP() << "this processor lacks " << GetParam().name;
   }
 
   /// Folds `k` sources into two targets, one of them misaligned.
   void check(Type type, ShoalKind kind, int64_t k, bool streaming) {
     // Enough for whole tiles, single vectors and a tail.
-    int64_t count = 256 / type.bytes + 64 / type.bytes + 3;
+    int64_t count = 256 / type.bytes + 48 / type.bytes + 1;
     int64_t bytes = count * type.bytes;
     std::vector<Words> elements;
     std::vector<std::byte> sent(k * bytes);
@@ -171,7 +175,7 @@ protected:
     targets[0].recv = received.data();
     targets[1].recv = received.data() + 2048 + type.bytes;
 
-    GetParam().second(type.scalar, kind)(
+    GetParam().findKernel(type.scalar, kind)(
         {sources.data(), k, targets.data(), 2, streaming}, 0, 0, bytes);
     for (const Post &target : targets)
       for (int64_t i = 0; i < count; ++i) {
@@ -212,14 +216,11 @@ TEST_P(FoldTest, AveragesOverMoreMembersThanTheTypeCanCount) {
 
 INSTANTIATE_TEST_SUITE_P(
     , FoldTest,
-    testing::Values(Level{"baseline", findBaselineFoldKernel},
-                    Level{"avx2", __builtin_cpu_supports("x86-64-v3")
-                                      ? findAvx2FoldKernel
-                                      : nullptr},
-                    Level{"avx512", __builtin_cpu_supports("x86-64-v4")
-                                        ? findAvx512FoldKernel
-                                        : nullptr}),
-    [](const auto &info) { return info.param.first; });
+    testing::Values(
+        Level{"baseline", InstructionSet::Baseline, findBaselineFoldKernel},
+        Level{"avx2", InstructionSet::Avx2, findAvx2FoldKernel},
+        Level{"avx512", InstructionSet::Avx512, findAvx512FoldKernel}),
+    [](const auto &info) { return info.param.name; });
 
 TEST(Reduction, FollowsRanksRatherThanReplicaIds) {
   Manifest manifest = Rig::manifestOf(3);

@@ -7,7 +7,9 @@ namespace shoal::runtime {
 Replica::Replica(int64_t id, const Manifest &manifest, ShoalEntry entry,
                  std::unique_ptr<Device> device, Monitor &monitor)
     : id(id), communicators(std::ssize(manifest.communicators)), entry(entry),
-      device(std::move(device)), monitor(monitor) {}
+      device(std::move(device)), monitor(monitor) {
+  group.reserve(manifest.report.calls.size());
+}
 
 void Replica::run(const Job &job, Endpoint &endpoint) noexcept {
   this->endpoint = &endpoint;

@@ -45,7 +45,7 @@ public:
 private:
   template <typename Ready>
   static bool burst(const Ready &ready) {
-    for (int i = 0; i < 256; ++i, _mm_pause())
+    for (int i = 0; i < 64; ++i, _mm_pause())
       if (ready())
         return true;
     return false;

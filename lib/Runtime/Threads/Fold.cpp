@@ -1,3 +1,4 @@
+#include "Cpu/Matmul.h"
 #include "Threads/FoldKernels.h"
 
 namespace shoal::runtime {
@@ -7,9 +8,10 @@ FoldKernel findBaselineFoldKernel(int64_t scalar, int64_t kind) {
 }
 
 FoldKernel findFoldKernel(int64_t scalar, int64_t kind) {
-  if (__builtin_cpu_supports("x86-64-v4"))
+  static const InstructionSet set = hostInstructionSet();
+  if (set == InstructionSet::Avx512)
     return findAvx512FoldKernel(scalar, kind);
-  if (__builtin_cpu_supports("x86-64-v3"))
+  if (set == InstructionSet::Avx2)
     return findAvx2FoldKernel(scalar, kind);
   return findBaselineFoldKernel(scalar, kind);
 }

@@ -9,6 +9,7 @@
 #include "Threads/Fold.h"
 
 #include <cstring>
+#include <immintrin.h>
 #include <type_traits>
 
 namespace shoal::runtime {
@@ -88,6 +89,12 @@ struct Arithmetic : Format<T, Lanes> {
       return choose(a, b);
   }
 
+  static Stored finish(Wide total, int64_t k) {
+    if constexpr (Kind == ShoalAvg)
+      total = divide(total, k);
+    return Arithmetic::narrow(total);
+  }
+
   static Wide choose(Wide a, Wide b) {
     constexpr bool greater = Kind == ShoalMax || Kind == ShoalMaximum;
     auto better = greater ? b > a : b < a;
@@ -117,66 +124,64 @@ struct Arithmetic : Format<T, Lanes> {
   }
 };
 
+/// Writes a vector to an address that is aligned to its size, past the caches.
 template <typename Stored>
-void store(std::byte *address, Stored value, bool streaming) {
-  if constexpr (sizeof value >= sizeof(__m128i)) {
-    if (streaming) {
-      __m128i parts[sizeof value / sizeof(__m128i)];
-      std::memcpy(parts, &value, sizeof value);
-      auto *target = reinterpret_cast<__m128i *>(address);
-      for (__m128i part : parts)
-        _mm_stream_si128(target++, part);
-      return;
-    }
-  }
-  std::memcpy(address, &value, sizeof value);
+void stream(std::byte *address, Stored value) {
+  if constexpr (sizeof value == 64)
+    _mm512_stream_si512(reinterpret_cast<__m512i *>(address), __m512i(value));
+  else if constexpr (sizeof value == 32)
+    _mm256_stream_si256(reinterpret_cast<__m256i *>(address), __m256i(value));
+  else if constexpr (sizeof value == 16)
+    _mm_stream_si128(reinterpret_cast<__m128i *>(address), __m128i(value));
+  else
+    std::memcpy(address, &value, sizeof value);
 }
 
-/// Folds whole tiles of `Depth` vectors, which stay in registers from the first
-/// source to the last target. Returns `done` plus the bytes that they covered.
-template <typename T, ShoalKind Kind, int Lanes, int Depth>
-[[gnu::always_inline]] inline int64_t
-foldTiles(Fold fold, int64_t from, int64_t to, int64_t done, int64_t bytes) {
+/// Writes adjacent vectors `at` bytes into every target.
+template <typename Stored, typename... Rest>
+void store(Fold fold, int64_t at, Stored first, Rest... rest) {
+  constexpr int64_t step = sizeof first;
+  for (int64_t rank = 0; rank < fold.targetCount; ++rank) {
+    std::byte *target = fold.targets[rank].recv + at;
+    if (sizeof...(rest) > 0 && fold.streaming &&
+        reinterpret_cast<uintptr_t>(target) % step == 0) {
+      stream(target, first);
+      (stream(target += step, rest), ...);
+    } else {
+      std::memcpy(target, &first, step);
+      (std::memcpy(target += step, &rest, step), ...);
+    }
+  }
+}
+
+/// Folds whole tiles, which have a vector for each of `I` and stay in registers
+/// from the first source to the last target. Returns `done` plus the bytes that
+/// they covered.
+template <typename T, ShoalKind Kind, int Lanes, int... I>
+int64_t foldTiles(Fold fold, int64_t from, int64_t to, int64_t done,
+                  int64_t bytes) {
   using Math = Arithmetic<T, Kind, Lanes>;
   constexpr int64_t step = sizeof(typename Math::Stored);
-  for (; done + Depth * step <= bytes; done += Depth * step) {
-    typename Math::Wide tile[Depth];
+  constexpr int64_t tileBytes = step * sizeof...(I);
+  for (; done + tileBytes <= bytes; done += tileBytes) {
     const std::byte *source = fold.sources[0].send + from + done;
-#pragma GCC unroll 4
-    for (int i = 0; i < Depth; ++i)
-      tile[i] = Math::load(source + i * step);
+    typename Math::Wide tile[] = {Math::load(source + I * step)...};
     for (int64_t rank = 1; rank < fold.sourceCount; ++rank) {
       source = fold.sources[rank].send + from + done;
-#pragma GCC unroll 4
-      for (int i = 0; i < Depth; ++i)
-        tile[i] = Math::combine(tile[i], Math::load(source + i * step));
+      ((tile[I] = Math::combine(tile[I], Math::load(source + I * step))), ...);
     }
-
-    typename Math::Stored results[Depth];
-#pragma GCC unroll 4
-    for (int i = 0; i < Depth; ++i) {
-      if constexpr (Kind == ShoalAvg)
-        tile[i] = Math::divide(tile[i], fold.sourceCount);
-      results[i] = Math::narrow(tile[i]);
-    }
-    for (int64_t rank = 0; rank < fold.targetCount; ++rank) {
-      std::byte *target = fold.targets[rank].recv + to + done;
-      bool streaming = Depth > 1 && fold.streaming &&
-                       reinterpret_cast<uintptr_t>(target) % step == 0;
-#pragma GCC unroll 4
-      for (int i = 0; i < Depth; ++i)
-        store(target + i * step, results[i], streaming);
-    }
+    store(fold, to + done, Math::finish(tile[I], fold.sourceCount)...);
   }
   return done;
 }
 
 template <typename T, ShoalKind Kind>
 void foldKernel(const Fold &fold, int64_t from, int64_t to, int64_t bytes) {
-  constexpr int lanes = registerBytes / sizeof(typename Format<T, 1>::Scalar);
-  int64_t done = foldTiles<T, Kind, lanes, 4>(fold, from, to, 0, bytes);
-  done = foldTiles<T, Kind, lanes, 1>(fold, from, to, done, bytes);
-  foldTiles<T, Kind, 1, 1>(fold, from, to, done, bytes);
+  constexpr int laneBytes = sizeof(typename Format<T, 1>::Scalar);
+  int64_t done = foldTiles<T, Kind, registerBytes / laneBytes, 0, 1, 2, 3>(
+      fold, from, to, 0, bytes);
+  done = foldTiles<T, Kind, 16 / laneBytes, 0>(fold, from, to, done, bytes);
+  foldTiles<T, Kind, 1, 0>(fold, from, to, done, bytes);
 }
 
 /// Returns the kernel for `kind`, if that is one of `Kinds`.

@@ -1,8 +1,9 @@
 #include "Threads/Share.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstring>
-#include <unistd.h>
 
 namespace shoal::runtime {
 namespace {
@@ -47,36 +48,45 @@ private:
   int64_t column = 0;
 };
 
-/// Whether a collective that touches so many bytes would push its own results
-/// out of the cache. Writing past it then saves reading the old contents.
-bool outgrowsCache(int64_t bytes) {
-  static const int64_t cacheBytes = sysconf(_SC_LEVEL3_CACHE_SIZE);
-  return cacheBytes > 0 && bytes > cacheBytes;
+/// A collective that touches more than this pushes its own results out of the
+/// cache, so it writes past it and saves reading the old contents. It is a
+/// constant because processors report a whole socket's cache, not a core's.
+constexpr int64_t cacheBytes = 32 << 20;
+
+using Posts = std::span<const Post>;
+
+/// A copy is a fold of one source, as integers of the elements' size.
+FoldKernel kernelFor(const Call &call) {
+  if (call.reduces())
+    return findFoldKernel(call.scalar, call.kind);
+  int64_t doublings = std::countr_zero<uint64_t>(call.elementBytes());
+  return findFoldKernel(ShoalI8 + doublings, ShoalOr);
 }
 
 class Share {
 public:
-  Share(std::span<const Post> posts, int64_t rank)
+  Share(Posts posts, int64_t rank)
       : posts(posts), call(posts[rank]), rank(rank), k(std::ssize(posts)),
-        bytes(call.count * call.elementBytes()),
-        // A copy is a fold of one source.
-        kernel(call.reduces() ? findFoldKernel(call.scalar, call.kind)
-                              : findFoldKernel(ShoalI8, ShoalOr)) {}
+        bytes(call.count * call.elementBytes()), kernel(kernelFor(call)) {}
 
   void run() {
-    std::span<const Post> own = posts.subspan(rank, 1);
-    std::span<const Post> root = posts.subspan(call.peer, 1);
+    Posts own = posts.subspan(rank, 1);
+    Posts root = posts.subspan(call.peer, 1);
     switch (call.op) {
     case ShoalAllReduce:
       return foldSlice(posts, posts);
     case ShoalReduce:
       return foldSlice(posts, root);
     case ShoalBroadcast:
-      return foldSlice(root, posts);
+      for (Posts targets : inNeedOfCopy(call.peer, 0))
+        foldSlice(root, targets);
+      return;
     case ShoalReduceScatter:
       return foldBlock(posts, rank, own, 0);
     case ShoalAllGather:
-      return foldBlock(own, 0, posts, rank);
+      for (Posts targets : inNeedOfCopy(rank, rank))
+        foldBlock(own, 0, targets, rank);
+      return;
     default:
       for (int64_t peer = 0; peer < k; ++peer)
         foldBlock(posts.subspan(peer, 1), rank, own, peer);
@@ -84,27 +94,49 @@ public:
   }
 
 private:
-  Fold makeFold(std::span<const Post> sources, std::span<const Post> targets,
-                int64_t totalBytes) const {
-    bool inPlace = call.send == call.recv;
+  /// Whether a member sends from the very address that it receives at.
+  static bool isInPlace(const Call &call, int64_t sendBlock,
+                        int64_t recvBlock) {
+    return reinterpret_cast<uintptr_t>(call.send) +
+               BlockCursor(call, call.sendBlocks, sendBlock).position() ==
+           reinterpret_cast<uintptr_t>(call.recv) +
+               BlockCursor(call, call.recvBlocks, recvBlock).position();
+  }
+
+  /// Returns every member, less `source` if its data is in `block` already.
+  std::array<Posts, 2> inNeedOfCopy(int64_t source, int64_t block) const {
+    if (isInPlace(posts[source], 0, block))
+      return {posts.first(source), posts.subspan(source + 1)};
+    return {posts, {}};
+  }
+
+  /// What is reduced in place has been read anyway, so it is not streamed.
+  Fold makeFold(Posts sources, Posts targets, int64_t sourceBlock,
+                int64_t touchedBytes) const {
+    bool streaming = touchedBytes > cacheBytes &&
+                     !(call.reduces() && isInPlace(call, sourceBlock, 0));
     return {sources.data(), std::ssize(sources), targets.data(),
-            std::ssize(targets), !inPlace && outgrowsCache(totalBytes)};
+            std::ssize(targets), streaming};
   }
 
   /// Folds this member's k-th of the elements, cut between cache lines.
-  void foldSlice(std::span<const Post> sources, std::span<const Post> targets) {
-    int64_t lines = (bytes + cacheSpacing - 1) / cacheSpacing;
-    int64_t slice = (lines + k - 1) / k * cacheSpacing;
+  void foldSlice(Posts sources, Posts targets) {
+    if (targets.empty())
+      return;
+    constexpr int64_t line = cacheSpacing;
+    int64_t slice = (bytes + k * line - 1) / (k * line) * line;
     int64_t begin = std::min(rank * slice, bytes);
-    Fold fold =
-        makeFold(sources, targets, bytes * (sources.size() + targets.size()));
+    Fold fold = makeFold(sources, targets, 0,
+                         bytes * (sources.size() + targets.size()));
     kernel(fold, begin, begin, std::min(slice, bytes - begin));
   }
 
   /// Folds one block of the sources into one block of the targets.
-  void foldBlock(std::span<const Post> sources, int64_t sourceBlock,
-                 std::span<const Post> targets, int64_t targetBlock) {
-    Fold fold = makeFold(sources, targets, bytes * k * (k + 1));
+  void foldBlock(Posts sources, int64_t sourceBlock, Posts targets,
+                 int64_t targetBlock) {
+    if (targets.empty())
+      return;
+    Fold fold = makeFold(sources, targets, sourceBlock, bytes * k * (k + 1));
     BlockCursor from(call, call.sendBlocks, sourceBlock);
     BlockCursor to(call, call.recvBlocks, targetBlock);
     for (int64_t left = bytes; left > 0;) {
@@ -120,7 +152,7 @@ private:
     }
   }
 
-  std::span<const Post> posts;
+  Posts posts;
   const Call &call;
   int64_t rank;
   int64_t k;

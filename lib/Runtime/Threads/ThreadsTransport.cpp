@@ -45,8 +45,11 @@ struct alignas(cacheSpacing) Seat {
 
 class Member final : public Endpoint {
 public:
-  Member(int64_t id, std::deque<Member> &everyone, Monitor &monitor)
-      : id(id), everyone(everyone), monitor(monitor) {}
+  Member(int64_t id, std::deque<Member> &everyone, Monitor &monitor,
+         size_t programCalls)
+      : id(id), everyone(everyone), monitor(monitor) {
+    offers.reserve(programCalls);
+  }
 
   void join(Team &team, int64_t rank) { seats.push_back({&team, rank}); }
   std::optional<Stall> findStall() const;
@@ -225,7 +228,7 @@ class ThreadsTransport final : public Transport {
 public:
   ThreadsTransport(const Manifest &manifest, Monitor &monitor) {
     for (int64_t id = 0; id < manifest.replicas; ++id)
-      members.emplace_back(id, members, monitor);
+      members.emplace_back(id, members, monitor, manifest.report.calls.size());
     for (const Groups &communicator : manifest.communicators)
       for (const std::vector<int32_t> &group : communicator) {
         Team &team = teams.emplace_back(group);
