@@ -27,3 +27,4 @@ target_precompile_headers(ShoalCompiler PRIVATE
 if(NOT CMAKE_BUILD_TYPE)
   target_compile_options(ShoalCompiler PRIVATE -O1)
 endif()
+include(Target/Link.cmake)

@@ -1,6 +1,9 @@
 add_subdirectory(Runtime)
 
 if(SHOAL_BUILD_COMPILER)
+  add_executable(shoal-emit Target/shoal-emit.cpp)
+  target_link_libraries(shoal-emit PRIVATE ShoalCompiler)
+
   add_subdirectory(Install)
   # Debian's lit needs Debian's Python, which its first line names.
   add_test(NAME lit

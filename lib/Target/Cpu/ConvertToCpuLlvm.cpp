@@ -1,0 +1,84 @@
+#include "../Scalar/Branches.h"
+#include "shoal/Target/Passes.h"
+
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ComplexToLLVM/ComplexToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Transforms/DialectConversion.h"
+
+namespace mlir::shoal {
+#define GEN_PASS_DEF_CONVERTTOCPULLVMPASS
+#include "shoal/Target/Passes.h.inc"
+
+/// Replaces the math ops that LLVM has no intrinsic for by calls of libm, where
+/// they have the same names.
+static void callLibm(ModuleOp module, SymbolTableCollection &symbols) {
+  module.walk([&](Operation *op) {
+    if (!isa<math::AcoshOp, math::AsinhOp, math::AtanhOp, math::CbrtOp,
+             math::ErfOp, math::ErfcOp, math::ExpM1Op, math::Log1pOp>(op))
+      return;
+    ImplicitLocOpBuilder b(op->getLoc(), op->getContext());
+    Type type = op->getResult(0).getType();
+    std::string name = op->getName().stripDialect().str();
+    name += type.isF32() ? "f" : "";
+    SymbolTable &table =
+        symbols.getSymbolTable(op->getParentOfType<ModuleOp>());
+    auto callee = table.lookup<LLVM::LLVMFuncOp>(name);
+    if (!callee) {
+      callee = LLVM::LLVMFuncOp::create(
+          b, name, LLVM::LLVMFunctionType::get(type, type));
+      table.insert(callee);
+    }
+    b.setInsertionPoint(op);
+    op->replaceAllUsesWith(LLVM::CallOp::create(b, callee, op->getOperands()));
+    op->erase();
+  });
+}
+
+static LogicalResult convertToLlvm(ModuleOp module) {
+  SymbolTableCollection symbols;
+  callLibm(module, symbols);
+  if (failed(lowerToBranches(module)))
+    return failure();
+
+  MLIRContext *context = module.getContext();
+  LLVMTypeConverter converter(context);
+  // Only bits are left of bf16, and LLVM would round them again when it moves
+  // them. The fp8 types are integers already.
+  converter.addConversion(
+      [&](BFloat16Type) { return IntegerType::get(context, 16); });
+  RewritePatternSet patterns(context);
+  populateAffineToStdConversionPatterns(patterns);
+  arith::populateArithToLLVMConversionPatterns(converter, patterns);
+  cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
+  populateComplexToLLVMConversionPatterns(converter, patterns);
+  populateFuncToLLVMConversionPatterns(converter, patterns, &symbols);
+  populateMathToLLVMConversionPatterns(converter, patterns);
+  ub::populateUBToLLVMConversionPatterns(converter, patterns);
+
+  LLVMConversionTarget target(*context);
+  target.addLegalOp<ModuleOp>();
+  ConversionConfig config;
+  config.foldingMode = DialectConversionFoldingMode::Never;
+  return applyFullConversion(module, target, std::move(patterns), config);
+}
+
+namespace {
+struct ConvertToCpuLlvmPass final
+    : impl::ConvertToCpuLlvmPassBase<ConvertToCpuLlvmPass> {
+  void runOnOperation() override {
+    if (failed(convertToLlvm(getOperation())))
+      signalPassFailure();
+  }
+};
+} // namespace
+} // namespace mlir::shoal

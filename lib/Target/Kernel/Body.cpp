@@ -1,0 +1,107 @@
+#include "Body.h"
+#include "../Pointers.h"
+#include "shoal/Dialect/Shoal/Types.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+namespace mlir::shoal {
+
+static MemRefType flatten(MemRefType buffer) {
+  Type element = buffer.getElementType();
+  return MemRefType::get(getExtentBytes(buffer) / getElementBytes(element),
+                         element);
+}
+
+KernelBody::KernelBody(ImplicitLocOpBuilder &b, const Kernel &kernel,
+                       ValueRange arguments)
+    : b(b), kernel(kernel), op(kernel.op) {
+  auto import = [&](Value value, bool flat) -> Value {
+    auto parameter = kernel.parameterOf.find(value);
+    if (parameter == kernel.parameterOf.end())
+      return b.clone(*value.getDefiningOp())->getResult(0);
+    Value argument = arguments[parameter->second];
+    auto type = dyn_cast<MemRefType>(value.getType());
+    return type ? toBuffer(b, argument, flat ? flatten(type) : type) : argument;
+  };
+  for (auto [operand, offset] :
+       llvm::zip_equal(op->getOperands(), kernel.nest.offsets))
+    operands.push_back(import(operand, offset.has_value()));
+  for (Value capture : kernel.captures)
+    captures.map(capture, import(capture, /*flat=*/false));
+}
+
+Value KernelBody::getIndex(unsigned dim, ArrayRef<Value> indices) {
+  for (auto [loop, index] : llvm::zip_equal(kernel.nest.loops, indices))
+    if (loop.pinned == dim)
+      return index;
+  return arith::ConstantIndexOp::create(b, 0);
+}
+
+SmallVector<Value> KernelBody::getSubscripts(unsigned operand,
+                                             ArrayRef<Value> indices) {
+  SmallVector<Value> dims;
+  AffineMap map;
+  if (std::optional<int64_t> offset = kernel.nest.offsets[operand]) {
+    AffineExpr sum = b.getAffineConstantExpr(*offset);
+    for (auto [loop, index] : llvm::zip_equal(kernel.nest.loops, indices)) {
+      if (loop.strides[operand] == 0)
+        continue;
+      sum = sum + b.getAffineDimExpr(dims.size()) * loop.strides[operand];
+      dims.push_back(index);
+    }
+    map = AffineMap::get(dims.size(), 0, sum);
+  } else {
+    map = op.getMatchingIndexingMap(&op->getOpOperand(operand));
+    for (unsigned dim = 0; dim < map.getNumDims(); ++dim)
+      dims.push_back(getIndex(dim, indices));
+  }
+  SmallVector<Value> subscripts;
+  for (unsigned result = 0; result < map.getNumResults(); ++result)
+    subscripts.push_back(
+        affine::AffineApplyOp::create(b, map.getSubMap(result), dims));
+  return subscripts;
+}
+
+Value KernelBody::load(unsigned operand, ArrayRef<Value> indices) {
+  if (!isa<MemRefType>(operands[operand].getType()))
+    return operands[operand];
+  return memref::LoadOp::create(b, operands[operand],
+                                getSubscripts(operand, indices));
+}
+
+void KernelBody::store(Value value, unsigned operand, ArrayRef<Value> indices) {
+  memref::StoreOp::create(b, value, operands[operand],
+                          getSubscripts(operand, indices));
+}
+
+SmallVector<Value> KernelBody::compute(ArrayRef<Value> indices,
+                                       ArrayRef<Value> outputs) {
+  IRMapping mapping = captures;
+  Block *block = op.getBlock();
+  int64_t inputs = op.getNumDpsInputs();
+  for (BlockArgument argument : block->getArguments()) {
+    if (argument.use_empty())
+      continue;
+    unsigned operand = op.getMatchingOpOperand(argument)->getOperandNumber();
+    Value held = operand >= inputs ? outputs[operand - inputs] : Value();
+    mapping.map(argument, held ? held : load(operand, indices));
+  }
+  for (Operation &inner : block->without_terminator())
+    b.clone(inner, mapping);
+
+  block->walk([&](linalg::IndexOp original) {
+    Operation *copy = mapping.lookup(original.getOperation());
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPoint(copy);
+    Value index = getIndex(original.getDim(), indices);
+    copy->getResult(0).replaceAllUsesWith(index);
+    mapping.map(original.getResult(), index);
+    copy->erase();
+  });
+  return llvm::map_to_vector(block->getTerminator()->getOperands(),
+                             [&](Value v) { return mapping.lookup(v); });
+}
+
+} // namespace mlir::shoal

@@ -1,0 +1,44 @@
+/// \file
+/// What a kernel does for one index of its loops.
+
+#ifndef SHOAL_TARGET_KERNEL_BODY_H
+#define SHOAL_TARGET_KERNEL_BODY_H
+
+#include "Kernel.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace mlir::shoal {
+
+/// Builds the pieces of a kernel's function, for a target to put loops around.
+/// `indices` has an entry for each loop of the nest, which may be null where
+/// nothing that is built depends on that loop.
+class KernelBody {
+public:
+  /// Builds what goes before the loops. The function's `arguments` follow the
+  /// kernel's parameters.
+  KernelBody(ImplicitLocOpBuilder &b, const Kernel &kernel,
+             ValueRange arguments);
+
+  Value load(unsigned operand, ArrayRef<Value> indices);
+  void store(Value value, unsigned operand, ArrayRef<Value> indices);
+  /// Returns the outputs' new values. `outputs` holds their present ones, or
+  /// null for those that are to be loaded.
+  SmallVector<Value> compute(ArrayRef<Value> indices, ArrayRef<Value> outputs);
+
+private:
+  /// The index of one of the op's own loops, which must be pinned or of size 1.
+  Value getIndex(unsigned dim, ArrayRef<Value> indices);
+  SmallVector<Value> getSubscripts(unsigned operand, ArrayRef<Value> indices);
+
+  ImplicitLocOpBuilder &b;
+  const Kernel &kernel;
+  linalg::LinalgOp op;
+  /// As the function sees them. A linear operand is a flat buffer.
+  SmallVector<Value> operands;
+  IRMapping captures;
+};
+
+} // namespace mlir::shoal
+
+#endif // SHOAL_TARGET_KERNEL_BODY_H

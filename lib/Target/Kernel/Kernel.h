@@ -1,0 +1,44 @@
+/// \file
+/// A linalg op as a function, whatever processor will run it.
+
+#ifndef SHOAL_TARGET_KERNEL_KERNEL_H
+#define SHOAL_TARGET_KERNEL_KERNEL_H
+
+#include "shoal/Analysis/LoopNest.h"
+
+#include "llvm/ADT/SetVector.h"
+
+namespace mlir::shoal {
+
+struct Kernel {
+  /// A scalar, or a pointer that serves all buffers with the same bytes.
+  struct Parameter {
+    /// What the host passes.
+    Value argument;
+    /// How many operands and captured values it serves.
+    unsigned uses = 0;
+    bool written = false;
+    /// Whether no byte that is written is reached through another one too.
+    bool noAlias = false;
+  };
+
+  explicit Kernel(linalg::LinalgOp op);
+
+  /// Kernels have equal keys only if one function can serve both.
+  std::string getKey() const;
+  /// The distance in bytes that `loop` moves an operand, in either direction.
+  int64_t getStrideBytes(const LoopNest::Loop &loop, unsigned operand) const;
+
+  linalg::LinalgOp op;
+  /// Merged, with the loops that move the operands furthest outermost.
+  LoopNest nest;
+  /// The values from outside that the body uses.
+  SetVector<Value> captures;
+  SmallVector<Parameter> parameters;
+  /// For every operand and capture except constants, which are compiled in.
+  DenseMap<Value, unsigned> parameterOf;
+};
+
+} // namespace mlir::shoal
+
+#endif // SHOAL_TARGET_KERNEL_KERNEL_H

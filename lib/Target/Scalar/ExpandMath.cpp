@@ -1,0 +1,167 @@
+#include "Expansions.h"
+#include "ScalarBuilder.h"
+#include "shoal/Target/Passes.h"
+
+#include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/DialectConversion.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+namespace mlir::shoal {
+#define GEN_PASS_DEF_EXPANDMATHPASS
+#include "shoal/Target/Passes.h.inc"
+
+using namespace arith;
+using I = ScalarBuilder::I;
+
+/// Returns the exponent if it is a constant for which multiplying out is both
+/// faster than `pow` and nearly as exact, and else 0.
+static int getSmallExponent(Value exponent) {
+  APInt integer;
+  APFloat real(0.0);
+  double value = 0;
+  if (matchPattern(exponent, m_ConstantInt(&integer)))
+    value = integer.signedRoundToDouble();
+  else if (matchPattern(exponent, m_ConstantFloat(&real)))
+    value = real.convertToDouble();
+  return llvm::is_contained({1.0, 2.0, 3.0, 4.0}, value) ? int(value) : 0;
+}
+
+template <typename Multiply, typename Op>
+static Value multiplyOut(ScalarBuilder &b, Op op) {
+  Value product;
+  for (int i = getSmallExponent(op.getRhs()); i > 0; --i)
+    product = product ? b.make<Multiply>(product, op.getLhs()) : op.getLhs();
+  return product;
+}
+
+static Value isOdd(ScalarBuilder &b, Value n) {
+  Value one = b.integer(n.getType(), 1);
+  return b.compare(I::eq, b.make<AndIOp>(n, one), one);
+}
+
+/// A negative power is a fraction, rounded toward zero. Zero has none, and
+/// gives -1 as any division by zero does.
+static Value expandIntegerPower(ScalarBuilder &b, math::IPowIOp op) {
+  if (Value product = multiplyOut<MulIOp>(b, op))
+    return product;
+  Type type = op.getType();
+  Value x = op.getLhs(), n = op.getRhs();
+  Value zero = b.integer(type, 0), one = b.integer(type, 1);
+  Value minusOne = b.integer(type, -1);
+  auto loop = scf::WhileOp::create(
+      b, TypeRange{type, type, type}, ValueRange{one, x, n},
+      [&](OpBuilder &, Location, ValueRange state) {
+        scf::ConditionOp::create(b, b.compare(I::ne, state[2], zero), state);
+      },
+      [&](OpBuilder &, Location, ValueRange state) {
+        Value factor = b.select(isOdd(b, state[2]), state[1], one);
+        scf::YieldOp::create(b, ValueRange{b.make<MulIOp>(state[0], factor),
+                                           b.make<MulIOp>(state[1], state[1]),
+                                           b.make<ShRUIOp>(state[2], one)});
+      });
+  Value power = loop.getResult(0);
+  Value isUnit = b.compare(I::eq, b.make<math::AbsIOp>(x), one);
+  Value inverse = b.select(b.compare(I::eq, x, zero), minusOne, zero);
+  inverse = b.select(isUnit, power, inverse);
+  return b.select(b.compare(I::slt, n, zero), inverse, power);
+}
+
+/// The sign comes from the integer, whose last bit a float may lose.
+static Value expandFloatPower(ScalarBuilder &b, math::FPowIOp op) {
+  if (Value product = multiplyOut<MulFOp>(b, op))
+    return product;
+  Type f64 = b.getF64Type();
+  bool isF64 = op.getType() == f64;
+  Value base = b.make<math::AbsFOp>(op.getLhs());
+  base = isF64 ? base : b.make<ExtFOp>(f64, base);
+  Value power = b.make<math::PowFOp>(base, b.make<SIToFPOp>(f64, op.getRhs()));
+  power = isF64 ? power : b.make<TruncFOp>(op.getType(), power);
+  Value negated = b.make<math::CopySignOp>(power, op.getLhs());
+  return b.select(isOdd(b, op.getRhs()), negated, power);
+}
+
+static Value expandClamp(ScalarBuilder &b, math::ClampFOp op) {
+  return b.make<MaximumFOp>(b.make<MinimumFOp>(op.getValue(), op.getMax()),
+                            op.getMin());
+}
+
+/// Of the complex types only complex<f32> is as wide as another scalar, but
+/// complex<f64> is as wide as i128. The real part has the low bits.
+static Value expandComplexBitcast(ScalarBuilder &b, complex::BitcastOp op) {
+  Value x = op.getOperand();
+  Type from = x.getType(), to = op.getType();
+  if (from == to)
+    return x;
+  auto complex = cast<ComplexType>(isa<ComplexType>(to) ? to : from);
+  Type part = complex.getElementType();
+  unsigned width = part.getIntOrFloatBitWidth();
+  Type half = b.getIntegerType(width), whole = b.getIntegerType(2 * width);
+  Value shift = b.integer(whole, width);
+  if (to == complex) {
+    Value bits = b.toBits(x);
+    auto read = [&](Value low) {
+      return b.make<BitcastOp>(part, b.make<TruncIOp>(half, low));
+    };
+    Value re = read(bits), im = read(b.make<ShRUIOp>(bits, shift));
+    return b.make<complex::CreateOp>(to, re, im);
+  }
+  Value re = b.make<ExtUIOp>(whole, b.toBits(b.make<complex::ReOp>(x)));
+  Value im = b.make<ExtUIOp>(whole, b.toBits(b.make<complex::ImOp>(x)));
+  return b.make<BitcastOp>(to, b.make<OrIOp>(re, b.make<ShLIOp>(im, shift)));
+}
+
+template <typename... Dialects>
+static SmallVector<Operation *> collectOps(ModuleOp module) {
+  SmallVector<Operation *> ops;
+  module.walk([&](Operation *op) {
+    if (isa_and_present<Dialects...>(op->getDialect()) &&
+        !op->hasTrait<OpTrait::ConstantLike>())
+      ops.push_back(op);
+  });
+  return ops;
+}
+
+static LogicalResult expandComplex(ModuleOp module) {
+  RewritePatternSet patterns(module.getContext());
+  populateComplexToStandardConversionPatterns(patterns);
+  patterns.add(expandWith<complex::BitcastOp, expandComplexBitcast>);
+  ConversionTarget target(*module.getContext());
+  target.addLegalDialect<ArithDialect, math::MathDialect>();
+  target.addIllegalDialect<complex::ComplexDialect>();
+  target.addLegalOp<complex::ConstantOp, complex::CreateOp, complex::ReOp,
+                    complex::ImOp>();
+  return applyPartialConversion(collectOps<complex::ComplexDialect>(module),
+                                target, std::move(patterns));
+}
+
+static LogicalResult expandReal(ModuleOp module, bool approximate) {
+  RewritePatternSet patterns(module.getContext());
+  populateNarrowFloatPatterns(patterns);
+  if (approximate)
+    populateApproximationPatterns(patterns);
+  populateCeilFloorDivExpandOpsPatterns(patterns);
+  patterns.add(expandWith<math::PowFOp, multiplyOut<MulFOp, math::PowFOp>>);
+  patterns.add(expandWith<math::IPowIOp, expandIntegerPower>);
+  patterns.add(expandWith<math::FPowIOp, expandFloatPower>);
+  patterns.add(expandWith<math::ClampFOp, expandClamp>);
+  return applyOpPatternsGreedily(
+      collectOps<ArithDialect, math::MathDialect>(module), std::move(patterns),
+      GreedyRewriteConfig().enableFolding(false).setStrictness(
+          GreedyRewriteStrictness::ExistingAndNewOps));
+}
+
+namespace {
+struct ExpandMathPass final : impl::ExpandMathPassBase<ExpandMathPass> {
+  using Base::Base;
+  void runOnOperation() override {
+    if (failed(expandComplex(getOperation())) ||
+        failed(expandReal(getOperation(), approximate)))
+      signalPassFailure();
+  }
+};
+} // namespace
+} // namespace mlir::shoal

@@ -1,0 +1,191 @@
+/// \file
+/// LLVM has no fp8 types, and converts to bf16 either by a call for each
+/// element or by an instruction that flushes denormals. Integer ops are exact,
+/// and they vectorize.
+
+#include "Expansions.h"
+#include "ScalarBuilder.h"
+
+#include <cmath>
+
+namespace mlir::shoal {
+
+using namespace arith;
+using F = ScalarBuilder::F;
+using I = ScalarBuilder::I;
+
+constexpr int f32MantissaBits = 23, f32Bias = 127;
+
+static bool isNarrow(Type type) {
+  return isa<FloatType>(type) && type.getIntOrFloatBitWidth() < 32;
+}
+
+namespace {
+/// How an 8-bit float type encodes its values.
+struct Fp8 {
+  explicit Fp8(Type type) : Fp8(cast<FloatType>(type).getFloatSemantics()) {}
+  explicit Fp8(const llvm::fltSemantics &semantics)
+      : droppedBits(f32MantissaBits + 1 -
+                    APFloat::semanticsPrecision(semantics)),
+        minExponent(APFloat::semanticsMinExponent(semantics)),
+        hasInfinity(APFloat::semanticsHasInf(semantics)),
+        largest(APFloat::getLargest(semantics).bitcastToAPInt().getZExtValue()),
+        nan(APFloat::getNaN(semantics).bitcastToAPInt().getZExtValue()) {}
+
+  /// Some types spend the code of -0 on their only NaN.
+  bool hasNegativeZero() const { return nan != 0x80; }
+  /// How much smaller the exponent's bias is than that of f32.
+  int getBiasGap() const { return f32Bias - (1 - minExponent); }
+
+  int droppedBits, minExponent;
+  bool hasInfinity;
+  int32_t largest, nan;
+};
+} // namespace
+
+/// Drops the low `count` bits, rounding to nearest with ties to even.
+static Value shiftRounding(ScalarBuilder &b, Value bits, int count) {
+  Value shift = b.i32(count);
+  Value odd = b.make<AndIOp>(b.make<ShRUIOp>(bits, shift), b.i32(1));
+  Value bias = b.make<AddIOp>(odd, b.i32((1 << (count - 1)) - 1));
+  return b.make<ShRUIOp>(b.make<AddIOp>(bits, bias), shift);
+}
+
+static Value decodeFp8(ScalarBuilder &b, Value code, const Fp8 &format) {
+  Value magnitude = b.make<AndIOp>(code, b.i32(0x7f));
+  Value value =
+      b.bitsToF32(b.make<ShLIOp>(magnitude, b.i32(format.droppedBits)));
+  value = b.make<MulFOp>(value, b.f32(std::ldexp(1.f, format.getBiasGap())));
+  Value isNan = format.hasNegativeZero()
+                    ? b.compare(I::sgt, magnitude, b.i32(format.largest))
+                    : b.compare(I::eq, code, b.i32(format.nan));
+  value = b.select(isNan, b.f32(NAN), value);
+  if (format.hasInfinity)
+    value = b.select(b.compare(I::eq, magnitude, b.i32(format.largest + 1)),
+                     b.f32(INFINITY), value);
+  Value sign = b.bitsToF32(b.make<ShLIOp>(code, b.i32(24)));
+  return b.make<math::CopySignOp>(value, sign);
+}
+
+static Value encodeFp8(ScalarBuilder &b, Value x, const Fp8 &format) {
+  Value magnitude = b.make<math::AbsFOp>(x);
+  Value rebiased = b.make<SubIOp>(
+      b.toBits(magnitude), b.i32(format.getBiasGap() << f32MantissaBits));
+  Value normal = shiftRounding(b, rebiased, format.droppedBits);
+  // The last bit of this number is worth as much as that of a denormal.
+  Value shifter =
+      b.f32(std::ldexp(1.f, format.minExponent + format.droppedBits));
+  Value shifted = b.toBits(b.make<AddFOp>(magnitude, shifter));
+  Value denormal = b.make<SubIOp>(shifted, b.toBits(shifter));
+  Value isDenormal =
+      b.compare(F::OLT, magnitude, b.f32(std::ldexp(1.f, format.minExponent)));
+
+  // The code after the largest is infinity, or NaN in a type that has none.
+  Value code = b.select(isDenormal, denormal, normal);
+  code = b.make<MinUIOp>(code, b.i32(format.largest + 1));
+  code = b.select(b.compare(F::UNO, x, x), b.i32(format.nan), code);
+  Value high = b.make<ShRUIOp>(b.toBits(x), b.i32(24));
+  Value withSign = b.make<OrIOp>(code, b.make<AndIOp>(high, b.i32(0x80)));
+  if (format.hasNegativeZero())
+    return withSign;
+  return b.select(b.compare(I::eq, code, b.i32(0)), code, withSign);
+}
+
+static Value encodeBf16(ScalarBuilder &b, Value x) {
+  Value rounded = shiftRounding(b, b.toBits(x), 16);
+  return b.select(b.compare(F::UNO, x, x), b.i32(0x7fc0), rounded);
+}
+
+/// Narrows an f64 to f32 with the last bit set if any was lost. Rounding that
+/// to a still narrower type gives what rounding the f64 would.
+static Value roundToOdd(ScalarBuilder &b, Value x) {
+  Value nearest = b.make<TruncFOp>(b.getF32Type(), x);
+  Value back = b.make<math::AbsFOp>(b.make<ExtFOp>(x.getType(), nearest));
+  Value exact = b.make<math::AbsFOp>(x);
+  auto bit = [&](F how) {
+    return b.make<ExtUIOp>(b.getI32Type(), b.compare(how, back, exact));
+  };
+  Value towardZero = b.make<SubIOp>(b.toBits(nearest), bit(F::OGT));
+  return b.bitsToF32(b.make<OrIOp>(towardZero, bit(F::ONE)));
+}
+
+static Value toF32(ScalarBuilder &b, Value x) {
+  if (x.getType().isF64())
+    return roundToOdd(b, x);
+  return x.getType().isF32() ? x : b.make<ExtFOp>(b.getF32Type(), x);
+}
+
+static Value fromF32(ScalarBuilder &b, Value x, Type type) {
+  if (isNarrow(type))
+    return b.make<TruncFOp>(type, x);
+  return type.isF32() ? x : b.make<ExtFOp>(type, x);
+}
+
+static Value expandExtension(ScalarBuilder &b, ExtFOp op) {
+  Type from = op.getIn().getType();
+  if (!isNarrow(from) || from.isF16())
+    return {};
+  Value code = b.make<ExtUIOp>(b.getI32Type(), b.toBits(op.getIn()));
+  Value value = from.isBF16() ? b.bitsToF32(b.make<ShLIOp>(code, b.i32(16)))
+                              : decodeFp8(b, code, Fp8(from));
+  return fromF32(b, value, op.getType());
+}
+
+static Value expandTruncation(ScalarBuilder &b, TruncFOp op) {
+  Type to = op.getType();
+  if (!isNarrow(to) || to.isF16()) {
+    // Every truncation rounds to nearest, and LLVM slows down one that says so.
+    if (op.getRoundingmode())
+      return b.make<TruncFOp>(to, op.getIn());
+    if (to.isF16() && op.getIn().getType().isF64())
+      return fromF32(b, roundToOdd(b, op.getIn()), to);
+    return {};
+  }
+  Value x = toF32(b, op.getIn());
+  Value code = to.isBF16() ? encodeBf16(b, x) : encodeFp8(b, x, Fp8(to));
+  Type bits = b.getIntegerType(to.getIntOrFloatBitWidth());
+  return b.make<BitcastOp>(to, b.make<TruncIOp>(bits, code));
+}
+
+namespace {
+/// op(x) -> truncate(op(extend(x)))
+struct ComputeInF32 final : RewritePattern {
+  explicit ComputeInF32(MLIRContext *context)
+      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/2, context) {}
+
+  LogicalResult matchAndRewrite(Operation *op,
+                                PatternRewriter &rewriter) const override {
+    if (!isa<ArithDialect, math::MathDialect>(op->getDialect()) ||
+        isa<arith::ConstantOp, SelectOp, BitcastOp, ExtFOp, TruncFOp>(op) ||
+        (llvm::none_of(op->getOperandTypes(), isNarrow) &&
+         llvm::none_of(op->getResultTypes(), isNarrow)))
+      return failure();
+    ScalarBuilder b(op->getLoc(), rewriter);
+    // A large integer would be rounded twice on its way through f32.
+    bool needsF64 = isa<SIToFPOp, UIToFPOp>(op) &&
+                    op->getOperand(0).getType().getIntOrFloatBitWidth() > 24;
+    Type wide = needsF64 ? b.getF64Type() : b.getF32Type();
+
+    OperationState state(op->getLoc(), op->getName());
+    state.addAttributes(op->getAttrDictionary().getValue());
+    for (Value x : op->getOperands())
+      state.addOperands(isNarrow(x.getType()) ? toF32(b, x) : x);
+    for (Type type : op->getResultTypes())
+      state.addTypes(isNarrow(type) ? wide : type);
+    SmallVector<Value> results(rewriter.create(state)->getResults());
+    for (auto [result, type] : llvm::zip_equal(results, op->getResultTypes()))
+      if (isNarrow(type))
+        result = b.make<TruncFOp>(type, result);
+    rewriter.replaceOp(op, results);
+    return success();
+  }
+};
+} // namespace
+
+void populateNarrowFloatPatterns(RewritePatternSet &patterns) {
+  patterns.add<ComputeInF32>(patterns.getContext());
+  patterns.add(expandWith<ExtFOp, expandExtension>);
+  patterns.add(expandWith<TruncFOp, expandTruncation>);
+}
+
+} // namespace mlir::shoal
