@@ -1,1 +1,70 @@
 // The passes that turn a program's computing into fused kernels.
+
+#ifndef SHOAL_TRANSFORMS_COMPUTEPASSES_TD
+#define SHOAL_TRANSFORMS_COMPUTEPASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class Shoal_ComputePass<string name> : Pass<name, "::mlir::func::FuncOp"> {
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::complex::ComplexDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::math::MathDialect", "::mlir::scf::SCFDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
+}
+
+def DefineResultsPass : Shoal_ComputePass<"shoal-define-results"> {
+  let summary = "Gives a result to everything that upstream leaves undefined";
+  let description = [{
+    Needs static shapes, and must run before anything folds, since folders assume
+    that undefined behaviour does not happen.
+
+    Clamps indices, slice offsets and loop steps; guards integer division, shifts,
+    powers and float-to-integer casts; drops the flags that make poison; and turns
+    `tensor.empty` into zeros. A guard is left out where constants and loop bounds
+    show that it cannot matter. `docs/compute.md` lists the results.
+  }];
+}
+
+def GeneralizePass : Shoal_ComputePass<"shoal-generalize"> {
+  let summary = "Brings all computing into kernel form";
+  let description = [{
+    Reports "no lowering" at an op that it cannot bring into *kernel form*, in which
+    tensors are touched only by `linalg.generic`, `tensor.empty` (as a destination),
+    non-splat constants, `collapse_shape`, `expand_shape`, `extract_slice` and
+    `insert_slice` (with static, positive strides), `extract`, `insert`, sequential
+    `scf` ops, collectives and `return`.
+
+    A generic's inputs are tensors. Its body computes on scalars, which it may
+    capture or extract from captured tensors. Each output is *fresh* (its `outs` is a
+    `tensor.empty` that is never read, and every element is written) or *tied* (it
+    starts as its `outs` value). An output with one element per iteration is fresh.
+  }];
+}
+
+def WidenAccumulatorsPass : Shoal_ComputePass<"shoal-widen-accumulators"> {
+  let summary = "Decides the precision and order of float reductions";
+  let description = [{
+    Needs and keeps kernel form. An f16 or bf16 sum or product accumulates in f32,
+    and a kernel of its own rounds it once. The ops that accumulate are marked
+    `reassoc`, and `contract` with their multiplies, so that they vectorize.
+  }];
+  let options = [
+    Option<"deterministic", "deterministic", "bool", "false",
+           "Instead remove every `reassoc` and `contract` flag">
+  ];
+}
+
+def FusePass : Shoal_ComputePass<"shoal-fuse"> {
+  let summary = "Merges kernels, so that their temporaries never reach memory";
+  let description = [{
+    Needs and keeps kernel form. Copies fills, broadcasts, transposes and iotas into
+    their users, and merges every other elementwise kernel into its first user, which
+    takes over the results that are still needed. Contractions stay recognisable. A
+    fill that starts a tied output, an insertion or a loop ends up right before that
+    op, and serves only it. `docs/compute.md` gives the policy and its reasons.
+  }];
+}
+
+#endif // SHOAL_TRANSFORMS_COMPUTEPASSES_TD

@@ -1,0 +1,186 @@
+#include "FloatFlags.h"
+#include "MergeKernels.h"
+#include "SimplifyKernels.h"
+
+#include "shoal/Analysis/Contraction.h"
+#include "shoal/Transforms/Passes.h"
+
+namespace mlir::shoal {
+#define GEN_PASS_DEF_FUSEPASS
+#include "shoal/Transforms/Passes.h.inc"
+namespace {
+using linalg::GenericOp;
+
+/// Larger kernels spill registers and outrun the prefetchers. The bounds also
+/// keep the cost of one merge, which copies both bodies, constant.
+constexpr unsigned maxOps = 128;
+constexpr unsigned maxOperands = 32;
+/// A further round merges the kernels that reshapes had kept apart.
+constexpr unsigned maxRounds = 3;
+
+bool isSmall(GenericOp kernel) {
+  return kernel->getNumOperands() <= maxOperands &&
+         llvm::hasNItemsOrLess(*kernel.getBody(), maxOps);
+}
+
+/// A matrix product stays one. Another kernel may become one only if its sum
+/// may be reordered, since a matmul picks its own order.
+bool keepsKind(GenericOp consumer, GenericOp merged) {
+  if (isMatrixProduct(consumer))
+    return isMatrixProduct(merged);
+  if (!isMatrixProduct(merged))
+    return true;
+  Value sum = merged.getBody()->getTerminator()->getOperand(0);
+  return bitEnumContainsAll(getFloatFlags(sum.getDefiningOp()),
+                            arith::FastMathFlags::reassoc);
+}
+
+/// Replaces the kernel that owns `use` by its merger with the producer, and
+/// returns that; or changes nothing and returns null. The producer is erased
+/// once nothing uses it.
+GenericOp tryMerge(OpOperand &use, ArrayRef<OpResult> exported) {
+  auto consumer = cast<GenericOp>(use.getOwner());
+  auto producer = use.get().getDefiningOp<GenericOp>();
+  if (!isSmall(consumer) || !isSmall(producer))
+    return nullptr;
+  GenericOp merged = mergeKernels(use, exported);
+  if (!merged)
+    return nullptr;
+  if (!isSmall(merged) || !keepsKind(consumer, merged)) {
+    merged.erase();
+    return nullptr;
+  }
+  ResultRange results = merged.getResults();
+  consumer->replaceAllUsesWith(results.take_front(consumer->getNumResults()));
+  consumer.erase();
+  for (auto [old, result] :
+       llvm::zip_equal(exported, results.take_back(exported.size())))
+    Value(old).replaceAllUsesWith(result);
+  if (producer->use_empty())
+    producer.erase();
+  return merged;
+}
+
+/// Calls `merge` once for each input that a kernel defines. It returns what has
+/// replaced `kernel`, or null. This returns the last replacement, or `kernel`.
+GenericOp
+mergeInputs(GenericOp kernel,
+            function_ref<GenericOp(OpOperand &, GenericOp producer)> merge) {
+  if (!isSmall(kernel))
+    return kernel;
+  // An input that a merge removes is no longer found.
+  for (Value input : llvm::to_vector(kernel.getInputs())) {
+    auto inputs = kernel.getInputs();
+    auto found = llvm::find(inputs, input);
+    if (found == inputs.end())
+      continue;
+    OpOperand &use = kernel->getOpOperand(found - inputs.begin());
+    if (auto producer = input.getDefiningOp<GenericOp>())
+      if (GenericOp merged = merge(use, producer))
+        kernel = merged;
+  }
+  return kernel;
+}
+
+/// Copies free kernels into their users, in any block. A user that then only
+/// repeats its work does it once, and leaves a broadcast for its own users.
+void copyFreeKernels(func::FuncOp function) {
+  function.walk([](GenericOp kernel) {
+    kernel = mergeInputs(kernel, [](OpOperand &use, GenericOp producer) {
+      return isFree(producer) ? tryMerge(use, {}) : nullptr;
+    });
+    if (isElementwise(kernel) && !isFree(kernel))
+      splitOffBroadcast(kernel);
+  });
+}
+
+/// Moves `producer` into the kernel that owns `use`, which is its first user.
+GenericOp absorb(OpOperand &use, GenericOp producer) {
+  auto consumer = cast<GenericOp>(use.getOwner());
+  if (producer->getBlock() != consumer->getBlock())
+    return nullptr;
+  AffineMap loops = getProducerLoops(use);
+  for (OpOperand &other : consumer->getOpOperands())
+    if (other.get().getDefiningOp() == producer &&
+        (consumer.isDpsInit(&other) || getProducerLoops(other) != loops))
+      return nullptr;
+
+  SmallVector<OpResult> exported;
+  for (OpResult result : producer.getResults())
+    if (llvm::any_of(result.getUsers(),
+                     [&](Operation *user) { return user != consumer; }))
+      exported.push_back(result);
+  if (!exported.empty() && !loops.isPermutation())
+    return nullptr;
+  bool repeats = !loops.isProjectedPermutation(/*allowZeroInResults=*/true) ||
+                 countIterations(consumer) > countIterations(producer);
+  if (repeats && !isCheap(producer))
+    return nullptr;
+  return tryMerge(use, exported);
+}
+
+/// Moves each elementwise kernel into its first user. All other users come
+/// later, so they can take the results from there, and no cycle can form.
+void mergeIntoFirstUsers(func::FuncOp function) {
+  DenseSet<Operation *> unused;
+  // The walk sees a kernel's body, with what it captures, before the kernel.
+  function.walk([&](Operation *op) {
+    if (auto kernel = dyn_cast<GenericOp>(op)) {
+      kernel = mergeInputs(kernel, [&](OpOperand &use, GenericOp producer) {
+        return unused.erase(producer) ? absorb(use, producer) : nullptr;
+      });
+      if (isElementwise(kernel))
+        unused.insert(kernel);
+      op = kernel;
+    }
+    for (Value operand : op->getOperands())
+      if (Operation *producer = operand.getDefiningOp())
+        unused.erase(producer);
+  });
+}
+
+/// The operands whose memory `op` goes on to change.
+MutableArrayRef<OpOperand> getStartingValues(Operation *op) {
+  if (auto loop = dyn_cast<LoopLikeOpInterface>(op))
+    return loop.getInitsMutable();
+  if (auto update = dyn_cast<DestinationStyleOpInterface>(op))
+    return update.getDpsInitsMutable();
+  return {};
+}
+
+/// Makes each free starting value right before its user, and so in its memory.
+void placeStartingValues(Operation *op) {
+  for (OpOperand &start : getStartingValues(op)) {
+    auto kernel = start.get().getDefiningOp<GenericOp>();
+    if (!kernel || !isFree(kernel))
+      continue;
+    OpBuilder builder(op);
+    Value empty = createEmpty(builder, kernel.getLoc(), start.get().getType());
+    auto copy = cast<GenericOp>(builder.clone(*kernel));
+    copy.getOutputsMutable().assign(empty);
+    start.set(copy.getResult(0));
+  }
+}
+
+struct FusePass final : impl::FusePassBase<FusePass> {
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    simplifyKernels(function);
+    for (unsigned round = 0; round < maxRounds; ++round) {
+      copyFreeKernels(function);
+      mergeIntoFirstUsers(function);
+      if (!simplifyKernels(function))
+        break;
+    }
+    function.walk([](Operation *op) {
+      auto kernel = dyn_cast<GenericOp>(op);
+      if (kernel && isMatrixProduct(kernel) && !isFloatContraction(kernel))
+        splitOffExtensions(kernel);
+      placeStartingValues(op);
+    });
+    rewriteGreedily(function, RewritePatternSet(&getContext()));
+  }
+};
+
+} // namespace
+} // namespace mlir::shoal

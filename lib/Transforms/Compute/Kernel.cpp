@@ -1,0 +1,145 @@
+#include "Kernel.h"
+
+#include "shoal/Dialect/Shoal/Types.h"
+
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+namespace mlir::shoal {
+
+Value createEmpty(OpBuilder &builder, Location loc, Type tensorType) {
+  return tensor::EmptyOp::create(builder, loc, tensorType, ValueRange());
+}
+
+Value createKernel(OpBuilder &builder, Location loc, Type tensorType,
+                   ArrayRef<MappedTensor> inputs,
+                   function_ref<Value(OpBuilder &, ValueRange)> compute) {
+  int64_t rank = cast<RankedTensorType>(tensorType).getRank();
+  SmallVector<Value> tensors;
+  SmallVector<AffineMap> maps;
+  for (auto [tensor, map] : inputs) {
+    tensors.push_back(tensor);
+    maps.push_back(map);
+  }
+  maps.push_back(builder.getMultiDimIdentityMap(rank));
+  SmallVector<utils::IteratorType> loops(rank, utils::IteratorType::parallel);
+  auto kernel = linalg::GenericOp::create(
+      builder, loc, tensorType, tensors, createEmpty(builder, loc, tensorType),
+      maps, loops, [&](OpBuilder &body, Location, ValueRange elements) {
+        linalg::YieldOp::create(body, loc, compute(body, elements.drop_back()));
+      });
+  return kernel.getResult(0);
+}
+
+Value createFill(OpBuilder &builder, Location loc, Type tensorType,
+                 Value element) {
+  return createKernel(builder, loc, tensorType, {},
+                      [&](OpBuilder &, ValueRange) { return element; });
+}
+
+Value getFillValue(Value tensor) {
+  auto kernel = tensor.getDefiningOp<linalg::GenericOp>();
+  if (!kernel)
+    return nullptr;
+  Value element = kernel.getBody()->getTerminator()->getOperand(
+      cast<OpResult>(tensor).getResultNumber());
+  bool captured = element.getParentBlock() != kernel.getBody();
+  return captured && isElementwise(kernel) ? element : nullptr;
+}
+
+Value createScalar(OpBuilder &builder, Location loc, Type type,
+                   Attribute value) {
+  if (isa<ComplexType>(type))
+    return complex::ConstantOp::create(builder, loc, type,
+                                       cast<ArrayAttr>(value));
+  return arith::ConstantOp::create(builder, loc, cast<TypedAttr>(value));
+}
+
+Value createZero(OpBuilder &builder, Location loc, Type type) {
+  if (auto tensor = dyn_cast<RankedTensorType>(type)) {
+    SmallVector<char> bytes(getElementBytes(tensor.getElementType()), 0);
+    return arith::ConstantOp::create(
+        builder, loc, DenseElementsAttr::getFromRawBuffer(tensor, bytes));
+  }
+  auto zeros = [&](Type part) -> Attribute {
+    auto real = dyn_cast<FloatType>(part);
+    if (!real)
+      return builder.getZeroAttr(part);
+    return builder.getFloatAttr(
+        real, APFloat(real.getFloatSemantics(), APInt(real.getWidth(), 0)));
+  };
+  auto complex = dyn_cast<ComplexType>(type);
+  if (!complex)
+    return createScalar(builder, loc, type, zeros(type));
+  Attribute part = zeros(complex.getElementType());
+  return createScalar(builder, loc, type, builder.getArrayAttr({part, part}));
+}
+
+Value createClamp(OpBuilder &builder, Location loc, Value index,
+                  OpFoldResult last) {
+  Value capped = arith::MinSIOp::create(
+      builder, loc, index, getValueOrCreateConstantIndexOp(builder, loc, last));
+  return arith::MaxSIOp::create(builder, loc, capped,
+                                createZero(builder, loc, index.getType()));
+}
+
+bool isFresh(linalg::GenericOp kernel, OpOperand &output) {
+  return output.get().getDefiningOp<tensor::EmptyOp>() &&
+         !kernel.payloadUsesValueFromOperand(&output) &&
+         kernel.getMatchingIndexingMap(&output).isPermutation();
+}
+
+bool isElementwise(linalg::GenericOp kernel) {
+  return llvm::all_of(kernel.getOutputsMutable(), [&](OpOperand &output) {
+    return isFresh(kernel, output);
+  });
+}
+
+static bool isConversion(Operation &op) {
+  return isa<linalg::IndexOp, arith::IndexCastOp, arith::IndexCastUIOp,
+             arith::BitcastOp, arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp,
+             arith::TruncIOp, arith::SIToFPOp, arith::UIToFPOp>(op);
+}
+
+bool isFree(linalg::GenericOp kernel) {
+  if (kernel.getNumDpsInputs() > 1 || kernel.getNumDpsInits() != 1 ||
+      !isCheap(kernel) || !isElementwise(kernel))
+    return false;
+  Block *body = kernel.getBody();
+  return llvm::all_of(body->without_terminator(), isConversion) &&
+         getElementBytes(body->getArguments().front().getType()) <=
+             getElementBytes(body->getArguments().back().getType());
+}
+
+bool isCheap(linalg::GenericOp kernel) {
+  constexpr unsigned maxOps = 4;
+  auto ops = kernel.getBody()->without_terminator();
+  return llvm::hasNItemsOrLess(ops, maxOps) &&
+         llvm::all_of(ops, [](Operation &op) {
+           using namespace arith;
+           return isConversion(op) ||
+                  isa<AddFOp, SubFOp, MulFOp, NegFOp, CmpFOp, AddIOp, SubIOp,
+                      MulIOp, AndIOp, OrIOp, XOrIOp, CmpIOp, SelectOp>(op);
+         });
+}
+
+int64_t countIterations(linalg::GenericOp kernel) {
+  uint64_t count = 1;
+  for (uint64_t range : kernel.getStaticLoopRanges())
+    count = llvm::SaturatingMultiply(count, range);
+  return std::min<uint64_t>(count, std::numeric_limits<int64_t>::max());
+}
+
+bool rewriteGreedily(func::FuncOp function, RewritePatternSet patterns) {
+  auto config =
+      GreedyRewriteConfig()
+          .setUseTopDownTraversal()
+          .setMaxIterations(GreedyRewriteConfig::kNoLimit)
+          .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled);
+  bool changed = false;
+  // With no limit on the iterations, the driver cannot fail.
+  (void)applyPatternsGreedily(function, std::move(patterns), config, &changed);
+  return changed;
+}
+
+} // namespace mlir::shoal

@@ -1,0 +1,245 @@
+#include "Lowerings.h"
+
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+namespace mlir::shoal {
+namespace {
+
+Value createIndex(OpBuilder &builder, Location loc, int64_t value) {
+  return arith::ConstantIndexOp::create(builder, loc, value);
+}
+
+LogicalResult lowerSplatConstant(arith::ConstantOp op,
+                                 PatternRewriter &rewriter) {
+  auto splat = dyn_cast<SplatElementsAttr>(op.getValue());
+  if (!splat || !isa<RankedTensorType>(op.getType()))
+    return failure();
+  Value element = createScalar(rewriter, op.getLoc(), splat.getElementType(),
+                               splat.getSplatValue<Attribute>());
+  rewriter.replaceOp(op,
+                     createFill(rewriter, op.getLoc(), op.getType(), element));
+  return success();
+}
+
+LogicalResult lowerSplat(tensor::SplatOp op, PatternRewriter &rewriter) {
+  rewriter.replaceOp(
+      op, createFill(rewriter, op.getLoc(), op.getType(), op.getInput()));
+  return success();
+}
+
+LogicalResult lowerGenerate(tensor::GenerateOp op, PatternRewriter &rewriter) {
+  return linalg::rewriteInDestinationPassingStyle(rewriter, op);
+}
+
+LogicalResult lowerFromElements(tensor::FromElementsOp op,
+                                PatternRewriter &rewriter) {
+  Location loc = op.getLoc();
+  Value first = op.getElements().front();
+  Value result = createFill(rewriter, loc, op.getType(), first);
+  SmallVector<int64_t> strides = computeStrides(op.getType().getShape());
+  for (auto [position, element] : llvm::enumerate(op.getElements())) {
+    if (element == first)
+      continue;
+    SmallVector<Value> indices;
+    for (int64_t index : delinearize(position, strides))
+      indices.push_back(createIndex(rewriter, loc, index));
+    result = tensor::InsertOp::create(rewriter, loc, element, result, indices);
+  }
+  rewriter.replaceOp(op, result);
+  return success();
+}
+
+LogicalResult lowerBitcast(tensor::BitcastOp op, PatternRewriter &rewriter) {
+  rewriter.replaceOp(op, createCastKernel<arith::BitcastOp>(
+                             rewriter, op.getLoc(), op.getSource(),
+                             cast<TensorType>(op.getType()).getElementType()));
+  return success();
+}
+
+/// Goes by way of the lowest rank that both shapes have a reassociation with.
+LogicalResult lowerReshape(tensor::ReshapeOp op, PatternRewriter &rewriter) {
+  auto from = cast<RankedTensorType>(op.getSource().getType());
+  auto to = cast<RankedTensorType>(op.getType());
+  bool single = to.getNumElements() == 1;
+  RankedTensorType flat =
+      single ? to.clone(ArrayRef<int64_t>()) : to.clone(to.getNumElements());
+  auto grouping = [&](RankedTensorType type) {
+    return SmallVector<ReassociationIndices>(
+        flat.getRank(), llvm::to_vector<2>(llvm::seq(type.getRank())));
+  };
+  Value result = op.getSource();
+  if (from != flat)
+    result = tensor::CollapseShapeOp::create(rewriter, op.getLoc(), flat,
+                                             result, grouping(from));
+  if (to != flat)
+    result = tensor::ExpandShapeOp::create(rewriter, op.getLoc(), to, result,
+                                           grouping(to));
+  rewriter.replaceOp(op, result);
+  return success();
+}
+
+/// Picks among the sizes, for a dimension that is chosen at run time.
+LogicalResult lowerDim(tensor::DimOp op, PatternRewriter &rewriter) {
+  Location loc = op.getLoc();
+  Value result = createIndex(rewriter, loc, 0);
+  for (auto [dim, size] :
+       llvm::enumerate(op.getSource().getType().getShape())) {
+    Value value = createIndex(rewriter, loc, size);
+    if (dim > 0) {
+      Value reached =
+          arith::CmpIOp::create(rewriter, loc, arith::CmpIPredicate::sge,
+                                op.getIndex(), createIndex(rewriter, loc, dim));
+      value = arith::SelectOp::create(rewriter, loc, reached, value, result);
+    }
+    result = value;
+  }
+  rewriter.replaceOp(op, result);
+  return success();
+}
+
+/// Inserts all of `part`. An empty one has no valid offsets, and needs none.
+Value insertAt(OpBuilder &builder, Location loc, Value part, Value whole,
+               ArrayRef<int64_t> offsets) {
+  ArrayRef<int64_t> sizes = cast<RankedTensorType>(part.getType()).getShape();
+  if (llvm::is_contained(sizes, 0))
+    return whole;
+  SmallVector<OpFoldResult> strides(sizes.size(), builder.getIndexAttr(1));
+  return tensor::InsertSliceOp::create(
+      builder, loc, part, whole,
+      getAsIndexOpFoldResult(builder.getContext(), offsets),
+      getAsIndexOpFoldResult(builder.getContext(), sizes), strides);
+}
+
+LogicalResult lowerPad(tensor::PadOp op, PatternRewriter &rewriter) {
+  auto low = getConstantIntValues(op.getMixedLowPad());
+  if (!low)
+    return failure();
+  for (auto [before, size, padded] : llvm::zip_equal(
+           *low, op.getSourceType().getShape(), op.getType().getShape()))
+    if (before < 0 || before > padded - size)
+      return failure();
+  auto padding = tensor::GenerateOp::create(rewriter, op.getLoc(), op.getType(),
+                                            ValueRange());
+  rewriter.inlineRegionBefore(op.getRegion(), padding.getBody(),
+                              padding.getBody().end());
+  rewriter.replaceOp(
+      op, insertAt(rewriter, op.getLoc(), op.getSource(), padding, *low));
+  return success();
+}
+
+LogicalResult lowerConcat(tensor::ConcatOp op, PatternRewriter &rewriter) {
+  Value result = createEmpty(rewriter, op.getLoc(), op.getType());
+  SmallVector<int64_t> offsets(op.getRank(), 0);
+  for (Value part : op.getInputs()) {
+    result = insertAt(rewriter, op.getLoc(), part, result, offsets);
+    offsets[op.getDim()] +=
+        cast<RankedTensorType>(part.getType()).getDimSize(op.getDim());
+  }
+  rewriter.replaceOp(op, result);
+  return success();
+}
+
+/// Turns a gather's or a scatter's coordinate into an index below `size`.
+Value clampCoordinate(OpBuilder &builder, Location loc, Value coordinate,
+                      int64_t size) {
+  if (!coordinate.getType().isIndex())
+    coordinate = arith::IndexCastOp::create(builder, loc,
+                                            builder.getIndexType(), coordinate);
+  return createClamp(builder, loc, coordinate, builder.getIndexAttr(size - 1));
+}
+
+LogicalResult lowerGather(tensor::GatherOp op, PatternRewriter &rewriter) {
+  Location loc = op.getLoc();
+  RankedTensorType source = op.getSourceType(), result = op.getType();
+  int64_t batchRank = op.getIndicesType().getRank() - 1;
+  bool keepsDims = result.getRank() == batchRank + source.getRank();
+  AffineMap batch = rewriter.getMultiDimIdentityMap(result.getRank())
+                        .getSliceMap(0, batchRank);
+  SmallVector<MappedTensor> inputs;
+  for (int64_t column : llvm::seq<int64_t>(op.getGatherDims().size()))
+    inputs.push_back({op.getIndices(),
+                      batch.insertResult(rewriter.getAffineConstantExpr(column),
+                                         batchRank)});
+
+  auto read = [&](OpBuilder &body, ValueRange coordinates) -> Value {
+    if (source.getNumElements() == 0)
+      return createZero(body, loc, source.getElementType());
+    SmallVector<Value> indices;
+    int64_t loop = batchRank, column = 0;
+    for (auto [dim, size] : llvm::enumerate(source.getShape())) {
+      if (llvm::is_contained(op.getGatherDims(), int64_t(dim))) {
+        indices.push_back(
+            clampCoordinate(body, loc, coordinates[column++], size));
+        loop += keepsDims;
+      } else {
+        indices.push_back(linalg::IndexOp::create(body, loc, loop++));
+      }
+    }
+    return tensor::ExtractOp::create(body, loc, op.getSource(), indices);
+  };
+  rewriter.replaceOp(op, createKernel(rewriter, loc, result, inputs, read));
+  return success();
+}
+
+/// Inserts the slices one by one, so the last of equal coordinates wins.
+LogicalResult lowerScatter(tensor::ScatterOp op, PatternRewriter &rewriter) {
+  Location loc = op.getLoc();
+  RankedTensorType source = op.getSourceType(), dest = op.getDestType();
+  if (source.getNumElements() == 0) {
+    rewriter.replaceOp(op, op.getDest());
+    return success();
+  }
+  ArrayRef<int64_t> batch = op.getIndicesType().getShape().drop_back();
+  RankedTensorType part = source.clone(source.getShape().slice(batch.size()));
+  OpFoldResult zero = rewriter.getIndexAttr(0), one = rewriter.getIndexAttr(1);
+  auto sizesOf = [&](RankedTensorType type) {
+    return getAsIndexOpFoldResult(op.getContext(), type.getShape());
+  };
+
+  auto insertOne = [&](OpBuilder &body, ValueRange counters,
+                       ValueRange whole) -> scf::ValueVector {
+    SmallVector<OpFoldResult> offsets(counters), sizes = sizesOf(source);
+    offsets.resize(source.getRank(), zero);
+    std::fill_n(sizes.begin(), batch.size(), one);
+    Value slice = tensor::ExtractSliceOp::create(
+        body, loc, part, op.getSource(), offsets, sizes,
+        SmallVector<OpFoldResult>(source.getRank(), one));
+
+    offsets.assign(dest.getRank(), zero);
+    sizes = sizesOf(dest);
+    for (auto [column, dim] : llvm::enumerate(op.getScatterDims())) {
+      SmallVector<Value> position(counters);
+      position.push_back(createIndex(body, loc, column));
+      Value coordinate =
+          tensor::ExtractOp::create(body, loc, op.getIndices(), position);
+      offsets[dim] =
+          clampCoordinate(body, loc, coordinate, dest.getDimSize(dim));
+      sizes[dim] = one;
+    }
+    return {tensor::InsertSliceOp::create(
+        body, loc, slice, whole[0], offsets, sizes,
+        SmallVector<OpFoldResult>(dest.getRank(), one))};
+  };
+  rewriter.replaceOp(
+      op, createCountedLoops(rewriter, loc, batch, op.getDest(), insertOne));
+  return success();
+}
+
+} // namespace
+
+void populateTensorLowerings(RewritePatternSet &patterns) {
+  patterns.add(lowerSplatConstant);
+  patterns.add(lowerSplat);
+  patterns.add(lowerGenerate);
+  patterns.add(lowerFromElements);
+  patterns.add(lowerBitcast);
+  patterns.add(lowerReshape);
+  patterns.add(lowerDim);
+  patterns.add(lowerPad);
+  patterns.add(lowerConcat);
+  patterns.add(lowerGather);
+  patterns.add(lowerScatter);
+}
+
+} // namespace mlir::shoal
