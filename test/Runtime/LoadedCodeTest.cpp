@@ -7,12 +7,12 @@ namespace {
 
 Image countingImage() { return {{}, readFile(SHOAL_COUNTING_STEP)}; }
 
-int64_t call(const LoadedCode &code, int64_t id = 0) {
+int64_t call(const LoadedCode &code, int64_t id = 1) {
   return code.entry()(nullptr, nullptr, id, nullptr, nullptr);
 }
 
 TEST(LoadedCode, CanCallLibm) {
-  EXPECT_EQ(call(LoadedCode(countingImage()), 1000), 11);
+  EXPECT_EQ(call(LoadedCode(countingImage()), 1024), 11);
 }
 
 TEST(LoadedCode, IsNeverTakenForAnotherImage) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 namespace shoal::runtime {
 
@@ -54,8 +55,8 @@ void HostLayout::stack(const Groups &groups, bool leadingAxis) {
 }
 
 void HostLayout::split(const std::vector<Cut> &cuts) {
-  for (auto cut = cuts.rbegin(); cut != cuts.rend(); ++cut)
-    whole[cut->dim] = cut->size;
+  for (const Cut &cut : std::views::reverse(cuts))
+    whole[cut.dim] = cut.size;
 
   // Each cut narrows every replica's box. A later cut of the same dimension
   // divides the padded piece, so what it holds must be clipped to the box.

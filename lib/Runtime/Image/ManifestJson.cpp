@@ -59,7 +59,7 @@ static Json encode(const std::vector<Tensor> &tensors, int64_t replicas) {
     if (tensor.stream)
       json["stream"] = true;
     if (tensor.next)
-      json["next"] = *tensor.next;
+      json["next"] = encode(tensor.next);
     list.push_back(std::move(json));
   }
   return list;

@@ -4,6 +4,7 @@
 #include "shoal/Runtime/Error.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace shoal::runtime {
 
@@ -33,15 +34,15 @@ static void verify(const Groups &groups, int64_t replicas,
 static void verifyCuts(const Tensor &tensor, int64_t replicas,
                        std::string_view where) {
   Shape shape = tensor.shape;
-  for (auto cut = tensor.cuts.rbegin(); cut != tensor.cuts.rend(); ++cut) {
-    verify(cut->over, replicas, where);
-    expect(cut->dim < std::ssize(shape), "cuts of its dimensions", where);
-    for (const std::vector<int32_t> &group : cut->over) {
+  for (const Cut &cut : std::views::reverse(tensor.cuts)) {
+    verify(cut.over, replicas, where);
+    expect(cut.dim < std::ssize(shape), "cuts of its dimensions", where);
+    for (const std::vector<int32_t> &group : cut.over) {
       int64_t pieces = std::ssize(group);
-      expect(shape[cut->dim] == cut->size / pieces + (cut->size % pieces != 0),
+      expect(shape[cut.dim] == cut.size / pieces + (cut.size % pieces != 0),
              "cuts that lead to its shape", where);
     }
-    shape[cut->dim] = cut->size;
+    shape[cut.dim] = cut.size;
   }
 }
 

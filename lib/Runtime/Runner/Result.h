@@ -23,8 +23,8 @@ public:
   const Shape &shape() const { return allSteps; }
   int64_t bytes() const { return allBytes; }
 
-  /// Has the elements written to `file` from `offset` on. It must have room.
-  void sendTo(const OutputFile &file, int64_t offset);
+  /// Has the elements written to `output` from `start` on. It must have room.
+  void sendTo(const OutputFile &output, int64_t start);
   /// Has them kept for `print`.
   void keep();
 

@@ -8,7 +8,8 @@ namespace shoal::runtime {
 static std::chrono::duration<double> parseSeconds(std::string_view text) {
   double seconds = 0;
   const char *end = std::from_chars(text.begin(), text.end(), seconds).ptr;
-  if (end != text.end() || !(seconds > 0 && seconds <= 1e9))
+  bool inRange = seconds > 0 && seconds <= 1e9;
+  if (end != text.end() || !inRange)
     fail("expected a number of seconds above 0 and up to 1e9, but got '", text,
          "'");
   return std::chrono::duration<double>(seconds);

@@ -14,9 +14,8 @@ namespace shoal::runtime {
 
 static std::optional<int64_t> toInteger(std::string_view text) {
   int64_t value = 0;
-  const char *last = text.data() + text.size();
-  auto [end, error] = std::from_chars(text.data(), last, value);
-  if (error != std::errc() || end != last)
+  auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc() || end != text.end())
     return std::nullopt;
   return value;
 }
