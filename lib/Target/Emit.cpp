@@ -15,10 +15,10 @@ static LogicalResult convertToLlvmDialect(ModuleOp module, const Cpu &cpu) {
   passes.addPass(createCheckLoweredPass());
   passes.addPass(createFindMatmulsPass());
   passes.addPass(createOutlineCpuKernelsPass());
-  passes.addPass(createExpandMathPass(
-      {.approximate = llvm::is_contained(cpu.features, "fma")}));
   passes.addPass(createEmbedConstantsPass());
   passes.addPass(createCallRuntimePass());
+  passes.addPass(createExpandMathPass(
+      {.approximate = llvm::is_contained(cpu.features, "fma")}));
   passes.addPass(createLowerBuffersPass());
   passes.addPass(createConvertToCpuLlvmPass());
   return passes.run(module);

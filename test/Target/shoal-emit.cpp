@@ -1,18 +1,19 @@
 /// \file
-/// `shoal-emit FILE CPU` prints the shared object for a lowered module, so that
-/// tests can disassemble it.
+/// `shoal-emit FILE CPU OUT` writes the bare shared object for a lowered
+/// module, so that tests can load it or disassemble it.
 
 #include "shoal/Compiler/Registration.h"
 #include "shoal/Target/Emit.h"
 
 #include "mlir/Parser/Parser.h"
+#include "llvm/Support/Error.h"
 
 int main(int argc, char **argv) {
   using namespace mlir;
   FailureOr<mlir::shoal::Cpu> cpu =
-      mlir::shoal::findCpu(argc == 3 ? argv[2] : "");
+      mlir::shoal::findCpu(argc == 4 ? argv[2] : "");
   if (failed(cpu)) {
-    llvm::errs() << "expected a file and the name of a CPU\n";
+    llvm::errs() << "expected a module, the name of a CPU and an output\n";
     return 1;
   }
   DialectRegistry registry;
@@ -24,6 +25,8 @@ int main(int argc, char **argv) {
   FailureOr<std::string> code = mlir::shoal::emitCode(*module, *cpu);
   if (failed(code))
     return 1;
-  llvm::outs() << *code;
-  return 0;
+  llvm::ExitOnError()(llvm::writeToOutput(argv[3], [&](raw_ostream &out) {
+    out << *code;
+    return llvm::Error::success();
+  }));
 }

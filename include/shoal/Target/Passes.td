@@ -37,19 +37,6 @@ def OutlineCpuKernelsPass : Pass<"shoal-outline-cpu-kernels", "::mlir::ModuleOp"
                            "::mlir::scf::SCFDialect"];
 }
 
-def ExpandMathPass : Pass<"shoal-expand-math", "::mlir::ModuleOp"> {
-  let summary = "Rewrites scalar ops in terms of those that processors have";
-  let description = [{
-    Complex ops become real ones, floats narrower than f32 are computed in f32
-    and rounded after each op, and the common f32 functions become polynomials.
-    What is left of the `math` dialect is an LLVM intrinsic or is in libm.
-  }];
-  let options = [Option<"approximate", "approximate", "bool", "true",
-                        "Use polynomials, which need a fused multiply-add">];
-  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
-                           "::mlir::scf::SCFDialect"];
-}
-
 def EmbedConstantsPass : Pass<"shoal-embed-constants", "::mlir::ModuleOp"> {
   let summary = "Turns each `memref.global` that is used into bytes of the image";
   let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
@@ -64,6 +51,19 @@ def CallRuntimePass : Pass<"shoal-call-runtime", "::mlir::ModuleOp"> {
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
                            "::mlir::LLVM::LLVMDialect"];
+}
+
+def ExpandMathPass : Pass<"shoal-expand-math", "::mlir::ModuleOp"> {
+  let summary = "Rewrites scalar ops in terms of those that processors have";
+  let description = [{
+    Complex ops become real ones, floats narrower than f32 are computed in f32
+    and rounded after each op, and the common f32 functions become polynomials.
+    What is left of the `math` dialect is an LLVM intrinsic or is in libm.
+  }];
+  let options = [Option<"approximate", "approximate", "bool", "true",
+                        "Use polynomials, which need a fused multiply-add">];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
+                           "::mlir::scf::SCFDialect"];
 }
 
 def LowerBuffersPass : Pass<"shoal-lower-buffers", "::mlir::ModuleOp"> {

@@ -1,4 +1,5 @@
 #include "Branches.h"
+#include "ScalarBuilder.h"
 
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -6,11 +7,26 @@
 
 namespace mlir::shoal {
 
+/// Upstream compares only the low 32 bits, so the cases are numbered from 0.
+static void renumberCases(scf::IndexSwitchOp op) {
+  ScalarBuilder b(op.getLoc(), op);
+  Type index = b.getIndexType();
+  Value position = b.integer(index, op.getNumCases());
+  for (auto [i, label] : llvm::enumerate(op.getCases()))
+    position = b.select(
+        b.compare(ScalarBuilder::I::eq, op.getArg(), b.integer(index, label)),
+        b.integer(index, i), position);
+  op.getArgMutable().set(position);
+  op.setCases(llvm::to_vector(llvm::seq<int64_t>(op.getNumCases())));
+}
+
 LogicalResult lowerToBranches(Operation *root) {
   SmallVector<Operation *> ops;
   root->walk([&](Operation *op) {
     if (isa<scf::ForOp, scf::WhileOp, scf::IfOp, scf::IndexSwitchOp>(op))
       ops.push_back(op);
+    if (auto choice = dyn_cast<scf::IndexSwitchOp>(op))
+      renumberCases(choice);
   });
   RewritePatternSet patterns(root->getContext());
   populateSCFToControlFlowConversionPatterns(patterns);

@@ -15,6 +15,7 @@ namespace mlir::shoal {
 #include "shoal/Target/Passes.h.inc"
 
 using namespace arith;
+using F = ScalarBuilder::F;
 using I = ScalarBuilder::I;
 
 /// Returns the exponent if it is a constant for which multiplying out is both
@@ -43,15 +44,13 @@ static Value isOdd(ScalarBuilder &b, Value n) {
   return b.compare(I::eq, b.make<AndIOp>(n, one), one);
 }
 
-/// A negative power is a fraction, rounded toward zero. Zero has none, and
-/// gives -1 as any division by zero does.
+/// A negative power is a fraction, rounded toward zero. That of zero is zero.
 static Value expandIntegerPower(ScalarBuilder &b, math::IPowIOp op) {
   if (Value product = multiplyOut<MulIOp>(b, op))
     return product;
   Type type = op.getType();
   Value x = op.getLhs(), n = op.getRhs();
   Value zero = b.integer(type, 0), one = b.integer(type, 1);
-  Value minusOne = b.integer(type, -1);
   auto loop = scf::WhileOp::create(
       b, TypeRange{type, type, type}, ValueRange{one, x, n},
       [&](OpBuilder &, Location, ValueRange state) {
@@ -65,8 +64,7 @@ static Value expandIntegerPower(ScalarBuilder &b, math::IPowIOp op) {
       });
   Value power = loop.getResult(0);
   Value isUnit = b.compare(I::eq, b.make<math::AbsIOp>(x), one);
-  Value inverse = b.select(b.compare(I::eq, x, zero), minusOne, zero);
-  inverse = b.select(isUnit, power, inverse);
+  Value inverse = b.select(isUnit, power, zero);
   return b.select(b.compare(I::slt, n, zero), inverse, power);
 }
 
@@ -89,8 +87,21 @@ static Value expandClamp(ScalarBuilder &b, math::ClampFOp op) {
                             op.getMin());
 }
 
-/// Of the complex types only complex<f32> is as wide as another scalar, but
-/// complex<f64> is as wide as i128. The real part has the low bits.
+static Value expandIsInf(ScalarBuilder &b, math::IsInfOp op) {
+  Value magnitude = b.make<math::AbsFOp>(op.getOperand());
+  return b.compare(F::OEQ, magnitude, b.real(magnitude.getType(), INFINITY));
+}
+
+static Value expandIsNormal(ScalarBuilder &b, math::IsNormalOp op) {
+  auto type = cast<FloatType>(op.getOperand().getType());
+  APFloat least = APFloat::getSmallestNormalized(type.getFloatSemantics());
+  Value magnitude = b.make<math::AbsFOp>(op.getOperand());
+  Value large =
+      b.compare(F::OGE, magnitude, b.real(type, least.convertToDouble()));
+  return b.make<AndIOp>(large, b.make<math::IsFiniteOp>(magnitude));
+}
+
+/// The real part has the low bits, as in memory.
 static Value expandComplexBitcast(ScalarBuilder &b, complex::BitcastOp op) {
   Value x = op.getOperand();
   Type from = x.getType(), to = op.getType();
@@ -147,6 +158,8 @@ static LogicalResult expandReal(ModuleOp module, bool approximate) {
   patterns.add(expandWith<math::PowFOp, multiplyOut<MulFOp, math::PowFOp>>);
   patterns.add(expandWith<math::IPowIOp, expandIntegerPower>);
   patterns.add(expandWith<math::FPowIOp, expandFloatPower>);
+  patterns.add(expandWith<math::IsInfOp, expandIsInf>);
+  patterns.add(expandWith<math::IsNormalOp, expandIsNormal>);
   patterns.add(expandWith<math::ClampFOp, expandClamp>);
   return applyOpPatternsGreedily(
       collectOps<ArithDialect, math::MathDialect>(module), std::move(patterns),

@@ -147,6 +147,27 @@ static Value expandTruncation(ScalarBuilder &b, TruncFOp op) {
   return b.make<BitcastOp>(to, b.make<TruncIOp>(bits, code));
 }
 
+/// Goes by way of a wider float that holds the integer exactly, or, if f64 does
+/// not, with a last bit that stands for all that were lost.
+template <typename Op>
+static Value expandFromInteger(ScalarBuilder &b, Op op) {
+  if (!isNarrow(op.getType()))
+    return {};
+  Value n = op.getIn();
+  unsigned width = n.getType().getIntOrFloatBitWidth();
+  Value wide = b.make<Op>(width <= 24 ? b.getF32Type() : b.getF64Type(), n);
+  if (width > 53) {
+    Value low = b.integer(n.getType(), 0x7ff);
+    Value carry = b.make<AddIOp>(b.make<AndIOp>(n, low), low);
+    Value odd =
+        b.make<AndIOp>(b.make<OrIOp>(n, carry), b.integer(n.getType(), ~0x7ff));
+    Value isExact = b.compare(F::OLT, b.make<math::AbsFOp>(wide),
+                              b.real(wide.getType(), 0x1p53));
+    wide = b.select(isExact, wide, b.make<Op>(wide.getType(), odd));
+  }
+  return b.make<TruncFOp>(op.getType(), wide);
+}
+
 namespace {
 /// op(x) -> truncate(op(extend(x)))
 struct ComputeInF32 final : RewritePattern {
@@ -155,23 +176,21 @@ struct ComputeInF32 final : RewritePattern {
 
   LogicalResult matchAndRewrite(Operation *op,
                                 PatternRewriter &rewriter) const override {
+    // What is normal depends on the type.
     if (!isa<ArithDialect, math::MathDialect>(op->getDialect()) ||
-        isa<arith::ConstantOp, SelectOp, BitcastOp, ExtFOp, TruncFOp>(op) ||
+        isa<arith::ConstantOp, SelectOp, BitcastOp, ExtFOp, TruncFOp, SIToFPOp,
+            UIToFPOp, math::IsNormalOp>(op) ||
         (llvm::none_of(op->getOperandTypes(), isNarrow) &&
          llvm::none_of(op->getResultTypes(), isNarrow)))
       return failure();
     ScalarBuilder b(op->getLoc(), rewriter);
-    // A large integer would be rounded twice on its way through f32.
-    bool needsF64 = isa<SIToFPOp, UIToFPOp>(op) &&
-                    op->getOperand(0).getType().getIntOrFloatBitWidth() > 24;
-    Type wide = needsF64 ? b.getF64Type() : b.getF32Type();
 
     OperationState state(op->getLoc(), op->getName());
     state.addAttributes(op->getAttrDictionary().getValue());
     for (Value x : op->getOperands())
       state.addOperands(isNarrow(x.getType()) ? toF32(b, x) : x);
     for (Type type : op->getResultTypes())
-      state.addTypes(isNarrow(type) ? wide : type);
+      state.addTypes(isNarrow(type) ? b.getF32Type() : type);
     SmallVector<Value> results(rewriter.create(state)->getResults());
     for (auto [result, type] : llvm::zip_equal(results, op->getResultTypes()))
       if (isNarrow(type))
@@ -184,6 +203,8 @@ struct ComputeInF32 final : RewritePattern {
 
 void populateNarrowFloatPatterns(RewritePatternSet &patterns) {
   patterns.add<ComputeInF32>(patterns.getContext());
+  patterns.add(expandWith<SIToFPOp, expandFromInteger<SIToFPOp>>);
+  patterns.add(expandWith<UIToFPOp, expandFromInteger<UIToFPOp>>);
   patterns.add(expandWith<ExtFOp, expandExtension>);
   patterns.add(expandWith<TruncFOp, expandTruncation>);
 }
