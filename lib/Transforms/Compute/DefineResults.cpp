@@ -111,8 +111,8 @@ public:
       if (isUnsigned ? !range.umin().isZero()
                      : range.smin().isStrictlyPositive())
         continue;
-      Value one = createScalarOrSplatConstant(builder, loc,
-                                              step.get().getType(), int64_t(1));
+      Value one = arith::ConstantOp::create(
+          builder, loc, builder.getOneAttr(step.get().getType()));
       if (isUnsigned)
         step.set(arith::MaxUIOp::create(builder, loc, step.get(), one));
       else

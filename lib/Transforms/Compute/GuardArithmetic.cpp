@@ -101,6 +101,9 @@ public:
 
 private:
   Value constant(const APInt &value) {
+    // Upstream's function does not take a scalar `index`.
+    if (type.isIndex())
+      return ConstantIndexOp::create(builder, value.getSExtValue());
     return createScalarOrSplatConstant(builder, op->getLoc(), type, value);
   }
   Value constant(int64_t value) {
