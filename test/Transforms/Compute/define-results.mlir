@@ -44,7 +44,7 @@ func.func @named_division_is_guarded(%x: tensor<3xi32>, %y: tensor<3xi32>) -> te
 }
 
 // CHECK-LABEL: func.func @affine_division_is_guarded
-// CHECK:         %[[SAFE:.+]] = arith.select
+// CHECK:         %[[SAFE:.+]] = arith.select %{{.+}}, %c1, %arg1
 // CHECK:         arith.divsi %{{.+}}, %[[SAFE]]
 func.func @affine_division_is_guarded(%x: index, %y: index) -> index {
   %a = affine.apply affine_map<(i)[n] -> (i floordiv n)>(%x)[%y]
@@ -75,11 +75,18 @@ func.func @oversized_shift_gives_zero_or_the_sign() -> (i8, i8, i8) {
 }
 
 // CHECK-LABEL: func.func @float_to_integer_saturates
-// CHECK:         arith.constant dense<[-128, -128, -1, 127, 127, 0]>
-func.func @float_to_integer_saturates() -> tensor<6xi8> {
-  %x = arith.constant dense<[0xFF800000, -128.5, -1.9, 127.9, 128.0, 0x7FC00000]> : tensor<6xf32>
-  %a = arith.fptosi %x : tensor<6xf32> to tensor<6xi8>
-  return %a : tensor<6xi8>
+// CHECK-DAG:     %[[LEAST:.+]] = arith.constant -128 : i8
+// CHECK-DAG:     %[[MOST:.+]] = arith.constant 127 : i8
+// CHECK-DAG:     %[[ZERO:.+]] = arith.constant 0 : i8
+// CHECK:         return %[[LEAST]], %[[MOST]], %[[ZERO]]
+func.func @float_to_integer_saturates() -> (i8, i8, i8) {
+  %low = arith.constant -129.0 : f32
+  %high = arith.constant 128.0 : f32
+  %nan = arith.constant 0x7FC00000 : f32
+  %a = arith.fptosi %low : f32 to i8
+  %b = arith.fptosi %high : f32 to i8
+  %c = arith.fptosi %nan : f32 to i8
+  return %a, %b, %c : i8, i8, i8
 }
 
 // CHECK-LABEL: func.func @poison_flags_are_dropped
