@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <emmintrin.h>
 #include <thread>
+#include <utility>
 
 namespace shoal::runtime {
 
@@ -32,13 +33,22 @@ public:
       return ready();
     if (burst(ready))
       return true;
+
+    // The awaited thread may be queued on this very core, so let it run. If
+    // that keeps ending the wait, sleep: a wake-up looks for an idle core.
+    int streak = std::exchange(handOvers, 0);
+    if (streak == maxHandOvers)
+      return false;
+    std::this_thread::yield();
+    if (ready()) {
+      handOvers = streak + 1;
+      return true;
+    }
+
     auto end = std::chrono::steady_clock::now() + limit;
-    do {
-      // The awaited thread may be queued on this very core.
-      std::this_thread::yield();
+    for (; std::chrono::steady_clock::now() < end; std::this_thread::yield())
       if (burst(ready))
         return true;
-    } while (std::chrono::steady_clock::now() < end);
     return false;
   }
 
@@ -52,6 +62,8 @@ private:
   }
 
   static constexpr std::chrono::microseconds limit{200};
+  static constexpr int maxHandOvers = 8;
+  static inline thread_local int handOvers = 0;
   bool enabled;
 };
 
