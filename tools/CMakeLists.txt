@@ -2,7 +2,7 @@ add_executable(shoal-exec shoal-exec.cpp)
 target_link_libraries(shoal-exec PRIVATE ShoalRuntime)
 
 if(SHOAL_BUILD_COMPILER)
-  foreach(tool shoal-opt shoal-lsp-server)
+  foreach(tool shoal-opt shoal-run shoal-compile shoal-lsp-server)
     add_executable(${tool} ${tool}.cpp)
     target_link_libraries(${tool} PRIVATE ShoalCompiler)
   endforeach()

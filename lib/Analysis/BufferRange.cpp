@@ -37,4 +37,14 @@ SmallVector<Access> getAccesses(Operation *op) {
   return accesses;
 }
 
+std::optional<std::pair<Access, Access>> findConflict(ArrayRef<Access> earlier,
+                                                      ArrayRef<Access> later) {
+  for (const Access &first : earlier)
+    for (const Access &second : later)
+      if ((first.writes || second.writes) &&
+          first.range.mayOverlap(second.range))
+        return std::pair(first, second);
+  return std::nullopt;
+}
+
 } // namespace mlir::shoal

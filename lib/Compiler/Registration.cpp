@@ -1,4 +1,5 @@
 #include "shoal/Compiler/Registration.h"
+#include "Pipeline.h"
 #include "shoal/Conversion/Passes.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 #include "shoal/Target/Passes.h"
@@ -19,6 +20,7 @@ void registerPasses() {
   registerShoalTransformsPasses();
   registerShoalConversionPasses();
   registerShoalTargetPasses();
+  registerLowering();
 }
 
 } // namespace mlir::shoal

@@ -34,11 +34,6 @@ struct BufferRange {
 
 /// A read or write of a buffer.
 struct Access {
-  /// Whether the order of the two can matter.
-  bool conflictsWith(const Access &other) const {
-    return (writes || other.writes) && range.mayOverlap(other.range);
-  }
-
   Operation *op;
   BufferRange range;
   bool writes;
@@ -46,6 +41,10 @@ struct Access {
 
 /// The accesses of `op` and the ops inside it.
 SmallVector<Access> getAccesses(Operation *op);
+
+/// Returns an access of each list such that the order of the two can matter.
+std::optional<std::pair<Access, Access>> findConflict(ArrayRef<Access> earlier,
+                                                      ArrayRef<Access> later);
 
 } // namespace mlir::shoal
 

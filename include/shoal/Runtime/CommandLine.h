@@ -41,6 +41,10 @@ struct Tool {
   std::function<void(const std::string &file)> body;
 };
 
+/// Runs the work of the tool called `name` and returns its exit status: 0, or 1
+/// once an error or a signal has been reported.
+int runGuarded(const std::string &name, const std::function<void()> &body);
+
 /// The whole of a `main`: handles `--help` and `--version`, applies the
 /// options and runs the body. Returns 0, or prints the error and returns 1.
 int runTool(const Tool &tool, int argc, char **argv);

@@ -31,6 +31,9 @@ template <typename... Parts>
   throw Error(concat(parts...));
 }
 
+/// Throws an `Error` with no message, for a failure that has been printed.
+[[noreturn]] inline void failQuietly() { throw Error(""); }
+
 } // namespace shoal::runtime
 
 #endif // SHOAL_RUNTIME_ERROR_H

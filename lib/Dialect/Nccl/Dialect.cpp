@@ -46,6 +46,32 @@ bool hasExtensions(Operation *op, Extensions wanted) {
                             wanted);
 }
 
+Kind getKindFor(shoal::Kind kind, Type type) {
+  switch (kind) {
+  case shoal::Kind::Add:
+    return Kind::Sum;
+  case shoal::Kind::Mean:
+    return Kind::Avg;
+  case shoal::Kind::Mul:
+    return Kind::Prod;
+  case shoal::Kind::Min:
+    return isa<FloatType>(type) ? Kind::Minimum : Kind::Min;
+  case shoal::Kind::Max:
+    return isa<FloatType>(type) ? Kind::Maximum : Kind::Max;
+  case shoal::Kind::SquareAdd:
+    return Kind::SquareSum;
+  case shoal::Kind::UMin:
+    return Kind::UMin;
+  case shoal::Kind::UMax:
+    return Kind::UMax;
+  case shoal::Kind::And:
+    return type.isInteger(1) ? Kind::UMin : Kind::And;
+  case shoal::Kind::Or:
+    return type.isInteger(1) ? Kind::UMax : Kind::Or;
+  }
+  llvm_unreachable("unknown kind");
+}
+
 Extensions getExtensionsFor(Kind kind) {
   switch (kind) {
   case Kind::And:
@@ -72,10 +98,7 @@ shoal::GroupAttr getGroup(Call call, SymbolTableCollection &symbols) {
 }
 
 int64_t getLargerBytes(Call call, int64_t ranks) {
-  bool hasBlocks = llvm::any_of(call.getBuffers(), [&](OpOperand *buffer) {
-    return call.hasBlocks(*buffer);
-  });
-  return (hasBlocks ? ranks : 1) * call.getCount() *
+  return (call.movesBlocks() ? ranks : 1) * call.getCount() *
          shoal::getElementBytes(call.getElementType());
 }
 
@@ -83,6 +106,11 @@ SmallVector<OpOperand *, 2> Call::getBuffers() {
   SmallVector<OpOperand *, 2> buffers = {findSend(), findRecv()};
   llvm::erase(buffers, nullptr);
   return buffers;
+}
+
+bool Call::movesBlocks() {
+  return llvm::any_of(getBuffers(),
+                      [&](OpOperand *buffer) { return hasBlocks(*buffer); });
 }
 
 Type Call::getElementType() {

@@ -55,4 +55,30 @@ std::optional<int64_t> getReplicas(Operation *op) {
   return count ? count.getValue().trySExtValue() : std::nullopt;
 }
 
+int64_t Grouped::getGroupSize() {
+  return getGroup().getLargestSize(getReplicas(*this).value_or(1));
+}
+
+LogicalResult requireReplicas(Operation *op) {
+  if (getReplicas(op))
+    return success();
+  return emitError(op->getLoc())
+         << "expected a replica count, from the module's shoal.replicas or "
+            "the option 'replicas', but got neither";
+}
+
+SmallVector<int64_t> getPieceShape(ArrayRef<int64_t> whole,
+                                   std::optional<int64_t> dim, int64_t k) {
+  if (!dim)
+    return {llvm::divideCeilSigned(ShapedType::getNumElements(whole), k)};
+  auto piece = llvm::to_vector(whole);
+  piece[*dim] = llvm::divideCeilSigned(whole[*dim], k);
+  return piece;
+}
+
+CutShape::CutShape(ArrayRef<int64_t> shape, std::optional<int64_t> dim)
+    : outer(dim ? ShapedType::getNumElements(shape.take_front(*dim)) : 1),
+      size(dim ? shape[*dim] : ShapedType::getNumElements(shape)),
+      inner(dim ? ShapedType::getNumElements(shape.drop_front(*dim + 1)) : 1) {}
+
 } // namespace mlir::shoal

@@ -9,15 +9,6 @@
 
 namespace mlir::shoal {
 
-SmallVector<int64_t> getPieceShape(ArrayRef<int64_t> whole,
-                                   std::optional<int64_t> dim, int64_t k) {
-  if (!dim)
-    return {llvm::divideCeilSigned(ShapedType::getNumElements(whole), k)};
-  auto piece = llvm::to_vector(whole);
-  piece[*dim] = llvm::divideCeilSigned(whole[*dim], k);
-  return piece;
-}
-
 static std::optional<int64_t> getSmallestSize(Grouped op) {
   return op.getGroup().getSmallestSize(getReplicas(op));
 }

@@ -82,23 +82,29 @@ static void holdStandardStreams() {
       open("/dev/null", O_RDONLY);
 }
 
-int runTool(const Tool &tool, int argc, char **argv) {
+int runGuarded(const std::string &name, const std::function<void()> &body) {
   holdStandardStreams();
-  exitOnSignals(tool.name);
+  exitOnSignals(name);
   try {
-    dispatch(tool, {argv + std::min(argc, 1), argv + argc});
+    body();
     return 0;
   } catch (const Error &error) {
     // An empty message stands for one that has been printed already.
     if (*error.what())
-      std::cerr << tool.name << ": error: " << error.what() << '\n';
+      std::cerr << name << ": error: " << error.what() << '\n';
   } catch (const std::bad_alloc &) {
-    std::cerr << tool.name << ": error: out of memory\n";
+    std::cerr << name << ": error: out of memory\n";
   } catch (const std::exception &error) {
-    std::cerr << tool.name << ": error: internal error: " << error.what()
+    std::cerr << name << ": error: internal error: " << error.what()
               << '\n';
   }
   return 1;
+}
+
+int runTool(const Tool &tool, int argc, char **argv) {
+  return runGuarded(tool.name, [&] {
+    dispatch(tool, {argv + std::min(argc, 1), argv + argc});
+  });
 }
 
 } // namespace shoal::runtime

@@ -36,6 +36,9 @@ constexpr StringLiteral extensionsAttrName = "nccl.extensions";
 /// Whether the module that is or holds `op` declares all of `wanted`.
 bool hasExtensions(Operation *op, Extensions wanted);
 
+/// The kind that does `kind` on the bytes or parts of elements of `type`.
+Kind getKindFor(shoal::Kind kind, Type type);
+
 /// What a transport needs, beyond NCCL, to reduce with `kind`.
 Extensions getExtensionsFor(Kind kind);
 

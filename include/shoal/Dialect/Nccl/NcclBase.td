@@ -113,6 +113,8 @@ def Nccl_Call : OpInterface<"Call"> {
     /// The send buffer and the receive buffer, as far as the call has them.
     SmallVector<OpOperand *, 2> getBuffers();
     Type getElementType();
+    /// Whether either buffer has a block for each rank.
+    bool movesBlocks();
   }];
 }
 

@@ -35,10 +35,26 @@ constexpr StringLiteral poolLowerBoundAttrName = "shoal.pool_lower_bound_bytes";
 
 /// The replica count of the module that is or holds `op`, if it has one.
 std::optional<int64_t> getReplicas(Operation *op);
+/// Reports an error if that module has none.
+LogicalResult requireReplicas(Operation *op);
+
+/// The deepest that regions and calls may nest.
+constexpr int maxNesting = 128;
 
 /// The shape of each of the `k` pieces that `shoal.slice` cuts `whole` into.
 SmallVector<int64_t> getPieceShape(ArrayRef<int64_t> whole,
                                    std::optional<int64_t> dim, int64_t k);
+
+/// A shape seen as three dimensions: before, along and after the one that is
+/// cut. Without `dim`, all elements lie along it.
+struct CutShape {
+  CutShape(ArrayRef<int64_t> shape, std::optional<int64_t> dim);
+
+  /// Whether `k` pieces are whole and lie one after another.
+  bool hasPlainPieces(int64_t k) const { return outer == 1 && size % k == 0; }
+
+  int64_t outer, size, inner;
+};
 
 /// How a `GroupAttr` is spelled.
 enum class GroupForm { All, None, Consecutive, Orthogonal, Strided, Listed };

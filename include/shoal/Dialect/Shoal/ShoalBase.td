@@ -104,6 +104,10 @@ def Shoal_Grouped : OpInterface<"Grouped"> {
     InterfaceMethod<"Replaces the split.", "void", "setGroupAttr",
                     (ins "::mlir::shoal::GroupAttr":$group)>,
   ];
+  let extraClassDeclaration = [{
+    /// The size of the largest group. The module must have its replica count.
+    int64_t getGroupSize();
+  }];
 }
 
 def Shoal_Collective : OpInterface<"Collective", [Shoal_Grouped]> {

@@ -1,0 +1,32 @@
+/// \file
+/// The compile options, which every tool spells alike.
+
+#ifndef SHOAL_COMPILER_OPTIONS_H
+#define SHOAL_COMPILER_OPTIONS_H
+
+#include "shoal/Runtime/CommandLine.h"
+
+namespace mlir::shoal {
+
+/// `docs/tools.md` explains each under the name of its flag. A number that is 0
+/// was not given.
+struct CompileOptions {
+  int64_t replicas = 0;
+  std::string entry = "main";
+  std::string backend = "threads";
+  std::string target = "cpu";
+  /// Whether calls may use only what NCCL offers, whatever the back end.
+  bool onlyNccl = false;
+  std::string cpu = "native";
+  int64_t chunkBytes = 0;
+  bool optimize = true;
+  bool deterministic = false;
+  int64_t memoryLimit = 0;
+};
+
+/// Returns the flags that set `options`, which must outlive them.
+std::vector<::shoal::runtime::Option> describeOptions(CompileOptions &options);
+
+} // namespace mlir::shoal
+
+#endif // SHOAL_COMPILER_OPTIONS_H

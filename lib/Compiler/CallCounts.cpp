@@ -1,0 +1,66 @@
+/// \file
+/// How often a step makes each call.
+
+#include "Manifest.h"
+#include "shoal/Analysis/SourceLocation.h"
+#include "shoal/Dialect/Nccl/Nccl.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/Support/CheckedArithmetic.h"
+
+namespace mlir::shoal {
+
+/// Holds nothing where only the run can tell.
+using Count = std::optional<int64_t>;
+
+static Count multiply(Count left, Count right) {
+  if (left == 0 || right == 0)
+    return 0;
+  return left && right ? llvm::checkedMul(*left, *right) : std::nullopt;
+}
+
+/// How often each region of `op` runs when it does.
+static Count getTrips(Operation *op) {
+  if (isa<func::FuncOp, nccl::GroupOp>(op))
+    return 1;
+  auto loop = dyn_cast<scf::ForOp>(op);
+  std::optional<APInt> trips = loop ? loop.getStaticTripCount() : std::nullopt;
+  if (!trips || trips->getActiveBits() > 63)
+    return std::nullopt;
+  return trips->getZExtValue();
+}
+
+/// A branch counts as its busiest arm.
+static Count countLaunches(Operation *op) {
+  if (nccl::isLaunch(op))
+    return 1;
+  int64_t most = 0;
+  for (Region &region : op->getRegions()) {
+    Count sum = 0;
+    for (Operation &child : region.getOps()) {
+      Count part = countLaunches(&child);
+      if (!part || !(sum = llvm::checkedAdd(*sum, *part)))
+        return std::nullopt;
+    }
+    most = std::max(most, *sum);
+  }
+  return isa<scf::IfOp, scf::IndexSwitchOp>(op) ? most
+                                                : multiply(most, getTrips(op));
+}
+
+void countCalls(func::FuncOp entry, runtime::Report &report) {
+  SymbolTableCollection symbols;
+  int64_t replicas = getReplicas(entry).value_or(1);
+  entry.walk([&](nccl::Call call) {
+    Count times = 1;
+    for (Operation *op = call; op != entry; op = op->getParentOp())
+      times = multiply(times, getTrips(op->getParentOp()));
+    int64_t ranks = nccl::getGroup(call, symbols).getLargestSize(replicas);
+    report.calls.push_back({call->getName().stripDialect().str(),
+                            describeLocation(call.getLoc()),
+                            nccl::getLargerBytes(call, ranks), ranks, times});
+  });
+  report.launches = countLaunches(entry);
+}
+
+} // namespace mlir::shoal

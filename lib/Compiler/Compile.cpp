@@ -1,0 +1,81 @@
+#include "shoal/Compiler/Compile.h"
+#include "Manifest.h"
+#include "Pipeline.h"
+#include "shoal/Compiler/Registration.h"
+#include "shoal/Compiler/Source.h"
+#include "shoal/Target/Emit.h"
+
+#include "mlir/IR/Verifier.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/SourceMgr.h"
+
+namespace mlir::shoal {
+
+static bool isLowered(ModuleOp module) {
+  return llvm::any_of(module.getOps<func::FuncOp>(), [](func::FuncOp function) {
+    return function->hasAttr(poolBytesAttrName);
+  });
+}
+
+static LogicalResult lower(ModuleOp module, const CompileOptions &options) {
+  if (failed(verify(module)))
+    return failure();
+  PassManager passes(module.getContext());
+#ifdef NDEBUG
+  passes.enableVerifier(false);
+#endif
+  if (!isLowered(module)) {
+    addLowering(passes, options);
+  } else {
+    if (options.chunkBytes || options.deterministic || !options.optimize)
+      emitWarning(module.getLoc())
+          << "the program is lowered already, so --chunk-bytes, "
+             "--deterministic and -O0 change nothing";
+    addLoweredChecks(passes, options);
+  }
+  // Folding can show that a root is out of range, so the end is always checked.
+  return failure(failed(passes.run(module)) || failed(verify(module)));
+}
+
+std::optional<runtime::Image> compile(ModuleOp module,
+                                      const CompileOptions &options) {
+  std::optional<Cpu> cpu = findCpu(options.cpu);
+  if (!cpu) {
+    emitError(module.getLoc())
+        << "expected the name of a processor, but got '" << options.cpu << "'";
+    return std::nullopt;
+  }
+  if (failed(lower(module, options)))
+    return std::nullopt;
+  std::optional<runtime::Manifest> manifest = buildManifest(module, options);
+  if (!manifest)
+    return std::nullopt;
+  manifest->cpu = cpu->name;
+  manifest->cpuFeatures = cpu->features;
+  std::optional<std::string> code = emitCode(module, *cpu);
+  if (!code)
+    return std::nullopt;
+  return runtime::Image{std::move(*manifest), std::move(*code)};
+}
+
+std::optional<runtime::Image>
+compile(std::unique_ptr<llvm::MemoryBuffer> source,
+        const CompileOptions &options, raw_ostream &diagnostics) {
+  std::optional<runtime::Image> image;
+  runOnLargeStack([&] {
+    DialectRegistry registry;
+    registerDialects(registry);
+    MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+    context.printOpOnDiagnostic(false);
+    context.loadDialect<ShoalDialect>();
+    llvm::SourceMgr sources;
+    sources.AddNewSourceBuffer(std::move(source), SMLoc());
+    SourceMgrDiagnosticHandler handler(sources, &context, diagnostics);
+    ParserConfig config(&context, /*verifyAfterParse=*/false);
+    if (auto module = parseSourceFile<ModuleOp>(sources, config))
+      image = compile(*module, options);
+  });
+  return image;
+}
+
+} // namespace mlir::shoal

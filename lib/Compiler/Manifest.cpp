@@ -1,0 +1,60 @@
+#include "Manifest.h"
+#include "shoal/Dialect/Nccl/Nccl.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+namespace mlir::shoal {
+
+static void countBytes(func::FuncOp entry, runtime::Manifest &manifest) {
+  runtime::Report &report = manifest.report;
+  const runtime::Signature &signature = manifest.signature;
+  report.poolBytes = manifest.poolBytes;
+  auto bound = entry->getAttrOfType<IntegerAttr>(poolLowerBoundAttrName);
+  report.poolLowerBoundBytes = bound ? bound.getValue().getSExtValue() : 0;
+  for (const runtime::Tensor &argument : signature.arguments)
+    if (argument.next)
+      report.stateBytes += signature.bufferBytes[argument.buffer];
+  report.peakBytes = llvm::sum_of(signature.bufferBytes, manifest.poolBytes);
+  for (auto constant :
+       entry->getParentOfType<ModuleOp>().getOps<memref::GlobalOp>())
+    if (isBuffer(constant.getType()))
+      report.peakBytes += getBytes(constant.getType());
+}
+
+std::optional<runtime::Manifest> buildManifest(ModuleOp lowered,
+                                               const CompileOptions &options) {
+  auto functions = lowered.getOps<func::FuncOp>();
+  if (!llvm::hasSingleElement(functions) || (*functions.begin()).isExternal()) {
+    emitError(lowered.getLoc())
+        << "expected a lowered module to hold one function, with a body";
+    return std::nullopt;
+  }
+  func::FuncOp entry = *functions.begin();
+  std::optional<runtime::Signature> signature = buildSignature(entry);
+  if (!signature)
+    return std::nullopt;
+
+  runtime::Manifest manifest;
+  manifest.replicas = getReplicas(lowered).value_or(1);
+  manifest.backend = options.backend;
+  manifest.poolBytes =
+      getBytes(cast<ShapedType>(entry.getArgumentTypes().back()));
+  manifest.signature = std::move(*signature);
+  for (auto communicator : lowered.getOps<nccl::CommunicatorOp>())
+    manifest.communicators.push_back(
+        communicator.getGroup().getGroups(manifest.replicas));
+  countBytes(entry, manifest);
+  countCalls(entry, manifest.report);
+
+  if (options.memoryLimit && manifest.report.peakBytes > options.memoryLimit) {
+    emitError(entry.getLoc())
+        << "expected a replica to fit the memory limit of "
+        << options.memoryLimit << " bytes, but it needs "
+        << manifest.report.peakBytes << ", of which the pool is "
+        << manifest.poolBytes;
+    return std::nullopt;
+  }
+  return manifest;
+}
+
+} // namespace mlir::shoal

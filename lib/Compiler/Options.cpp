@@ -1,0 +1,58 @@
+#include "shoal/Compiler/Options.h"
+#include "shoal/Runtime/Error.h"
+#include "shoal/Runtime/Image.h"
+#include "shoal/Target/Emit.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+namespace mlir::shoal {
+
+using namespace ::shoal::runtime;
+
+static std::string parseChoice(const std::string &text,
+                               ArrayRef<StringRef> choices) {
+  if (!llvm::is_contained(choices, text))
+    fail("expected ", llvm::join(choices, " or "), ", but got '", text, "'");
+  return text;
+}
+
+static std::string parseCpu(const std::string &text) {
+  if (failed(findCpu(text)))
+    fail("expected native, or LLVM's name of a 64-bit x86 processor such as "
+         "x86-64-v3, but got '",
+         text, "'");
+  return text;
+}
+
+std::vector<Option> describeOptions(CompileOptions &options) {
+  using Text = const std::string &;
+  return {
+      {"--replicas", "N", "The number of replicas, unless the module gives it",
+       [&](Text text) {
+         options.replicas = parseInteger(text, 1, maxReplicas);
+       }},
+      {"--entry", "NAME", "The function to run (main)",
+       [&](Text text) { options.entry = text; }},
+      {"--backend", "NAME", "What runs the replicas (threads)",
+       [&](Text text) { options.backend = parseChoice(text, {"threads"}); }},
+      {"--target", "NAME", "The machine to plan for (cpu)",
+       [&](Text text) { options.target = parseChoice(text, {"cpu"}); }},
+      {"--capabilities", "native|nccl",
+       "Use all that the back end offers, or only what NCCL does (native)",
+       [&](Text text) {
+         options.onlyNccl = parseChoice(text, {"native", "nccl"}) == "nccl";
+       }},
+      {"--cpu", "NAME", "The processor to compile for (" + options.cpu + ")",
+       [&](Text text) { options.cpu = parseCpu(text); }},
+      {"--chunk-bytes", "B", "The most bytes in a call's larger buffer",
+       [&](Text text) { options.chunkBytes = parseBytes(text); }},
+      {"-O0", "", "Only lower the collectives, and wait for each at once",
+       [&](Text) { options.optimize = false; }},
+      {"--deterministic", "", "Never reassociate a float sum",
+       [&](Text) { options.deterministic = true; }},
+      {"--memory-limit", "BYTES", "Fail if a replica needs more memory",
+       [&](Text text) { options.memoryLimit = parseBytes(text); }},
+  };
+}
+
+} // namespace mlir::shoal

@@ -1,0 +1,68 @@
+#include "Pipeline.h"
+#include "TargetDescription.h"
+#include "shoal/Conversion/Passes.h"
+#include "shoal/Transforms/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Transforms/Passes.h"
+
+namespace mlir::shoal {
+
+static void addConfigure(OpPassManager &passes, const CompileOptions &options) {
+  passes.addPass(createConfigurePass(
+      {options.replicas,
+       stringifyExtensions(TargetDescription::of(options).extensions)}));
+}
+
+static void addCleanUp(OpPassManager &function) {
+  function.addPass(createCanonicalizerPass());
+  function.addPass(createCSEPass());
+}
+
+static void addTensorPasses(OpPassManager &function,
+                            const CompileOptions &options) {
+  function.addPass(createCheckPass());
+  function.addPass(createCompleteSignaturePass());
+  // Upstream's folders may assume that what is undefined does not happen.
+  function.addPass(createDefineResultsPass());
+  addCleanUp(function);
+
+  function.addPass(createLowerLocalOpsPass());
+  function.addPass(createLegalizeKindsPass({options.deterministic}));
+  function.addPass(createLegalizeLayoutsPass());
+
+  function.addPass(createGeneralizePass());
+  function.addPass(createWidenAccumulatorsPass({options.deterministic}));
+  function.addPass(createFusePass());
+  if (options.optimize)
+    function.addPass(createOrderPass());
+}
+
+static void addBufferPasses(OpPassManager &function,
+                            const CompileOptions &options) {
+  int64_t feedBytes = options.chunkBytes
+                          ? options.chunkBytes
+                          : TargetDescription::of(options).feedBytes;
+  function.addPass(createChunkCallsPass(
+      {options.chunkBytes, options.optimize ? feedBytes : 0}));
+  addCleanUp(function);
+  if (options.optimize)
+    function.addPass(createPlaceWaitsPass());
+}
+
+void addLowering(OpPassManager &passes, const CompileOptions &options) {
+  passes.addPass(createInlinePass({options.entry}));
+  addConfigure(passes, options);
+  addTensorPasses(passes.nest<func::FuncOp>(), options);
+  passes.addPass(createConvertShoalToNcclPass());
+  addBufferPasses(passes.nest<func::FuncOp>(), options);
+  passes.addPass(createPlanPoolPass());
+  passes.addNestedPass<func::FuncOp>(createVerifyBuffersPass());
+}
+
+void addLoweredChecks(OpPassManager &passes, const CompileOptions &options) {
+  addConfigure(passes, options);
+  passes.addNestedPass<func::FuncOp>(createVerifyBuffersPass());
+}
+
+} // namespace mlir::shoal

@@ -1,0 +1,65 @@
+#include "shoal/Compiler/Source.h"
+#include "shoal/Dialect/Shoal/Shoal.h"
+#include "shoal/Runtime/Error.h"
+
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "llvm/Support/ConvertUTF.h"
+#include "llvm/Support/thread.h"
+
+namespace mlir::shoal {
+
+/// Leaves room for the brackets of types and attributes in the deepest region.
+constexpr int maxBrackets = 2 * maxNesting;
+
+/// The parser recurses at each bracket, so this has to be checked before it.
+static void checkBrackets(StringRef text, StringRef name) {
+  int depth = 0, angles = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    char c = text[at];
+    if (c == '"') {
+      while (++at < text.size() && text[at] != '"' && text[at] != '\n')
+        at += text[at] == '\\';
+    } else if (text.substr(at).starts_with("//")) {
+      at = std::min(text.find('\n', at), text.size());
+    } else if (text.substr(at).starts_with("->") ||
+               text.substr(at).starts_with("<=")) {
+      ++at;
+    } else {
+      depth += StringRef("([{").contains(c) - StringRef(")]}").contains(c);
+      depth = std::max(depth, 0);
+      angles = std::max(angles + (c == '<') - (c == '>'), 0);
+    }
+    if (depth + angles > maxBrackets) {
+      StringRef before = text.take_front(at);
+      runtime::fail(name.str(), ":", before.count('\n') + 1, ":",
+                    at - before.rfind('\n'), ": expected brackets nested at "
+                    "most ", maxBrackets, " deep, but got more");
+    }
+  }
+}
+
+std::unique_ptr<llvm::MemoryBuffer> readSource(const std::string &path) {
+  auto file = llvm::MemoryBuffer::getFileOrSTDIN(path);
+  if (!file)
+    runtime::fail("cannot read ", path, ": ", file.getError().message());
+  std::unique_ptr<llvm::MemoryBuffer> source = std::move(*file);
+  if (isBytecode(*source))
+    return source;
+
+  StringRef text = source->getBuffer(), name = source->getBufferIdentifier();
+  ArrayRef<char> bytes(text.data(), text.size());
+  std::string converted;
+  if (text.consume_front("\xEF\xBB\xBF"))
+    source = llvm::MemoryBuffer::getMemBufferCopy(text, name);
+  else if (llvm::hasUTF16ByteOrderMark(bytes) &&
+           llvm::convertUTF16ToUTF8String(bytes, converted))
+    source = llvm::MemoryBuffer::getMemBufferCopy(converted, name);
+  checkBrackets(source->getBuffer(), source->getBufferIdentifier());
+  return source;
+}
+
+void runOnLargeStack(function_ref<void()> work) {
+  llvm::thread(std::optional<unsigned>(512U << 20), work).join();
+}
+
+} // namespace mlir::shoal

@@ -1,0 +1,73 @@
+/// \file
+/// The pass, and what it does to a function's signature.
+
+#include "Bufferizer.h"
+#include "shoal/Conversion/Passes.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+namespace mlir::shoal {
+#define GEN_PASS_DEF_CONVERTSHOALTONCCLPASS
+#include "shoal/Conversion/Passes.h.inc"
+namespace {
+
+LogicalResult convertFunction(func::FuncOp function, Globals &globals) {
+  Block &old = function.front();
+  if (!function.getBody().hasOneBlock() ||
+      !llvm::all_of(old.getArguments(), isTensor) ||
+      !llvm::all_of(old.getTerminator()->getOperands(), isTensor))
+    return function.emitError()
+           << "expected one block that takes and returns tensors, but got "
+           << function.getFunctionType();
+
+  auto body = std::make_unique<Block>();
+  auto addBuffer = [&](Type tensor, Location loc) {
+    return body->addArgument(getContiguousType(cast<ShapedType>(tensor)), loc);
+  };
+  SmallVector<Value> results(function.getNumResults());
+  for (BlockArgument argument : old.getArguments()) {
+    Value buffer = addBuffer(argument.getType(), argument.getLoc());
+    if (auto next = function.getArgAttrOfType<IntegerAttr>(
+            argument.getArgNumber(), nextAttrName))
+      results[next.getInt()] = buffer;
+  }
+  OpBuilder builder(function.getContext());
+  SmallVector<DictionaryAttr> argumentAttrs;
+  function.getAllArgAttrs(argumentAttrs);
+  for (auto [buffer, type] :
+       llvm::zip_equal(results, function.getResultTypes())) {
+    if (buffer)
+      continue;
+    buffer = addBuffer(type, function.getLoc());
+    argumentAttrs.push_back(builder.getDictionaryAttr(
+        NamedAttribute(outputAttrName, builder.getUnitAttr())));
+  }
+
+  if (failed(Bufferizer(function, globals).convertBody(old, *body, results))) {
+    body->dropAllReferences();
+    return failure();
+  }
+  builder.setInsertionPointToEnd(body.get());
+  func::ReturnOp::create(builder, old.getTerminator()->getLoc(), results);
+  function.setType(builder.getFunctionType(body->getArgumentTypes(),
+                                           ValueRange(results).getTypes()));
+  function.setAllArgAttrs(argumentAttrs);
+  function.getBody().push_back(body.release());
+  old.erase();
+  return success();
+}
+
+struct ConvertShoalToNcclPass final
+    : impl::ConvertShoalToNcclPassBase<ConvertShoalToNcclPass> {
+  void runOnOperation() override {
+    if (failed(requireReplicas(getOperation())))
+      return signalPassFailure();
+    Globals globals(getOperation());
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (!function.isExternal() && failed(convertFunction(function, globals)))
+        return signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace mlir::shoal

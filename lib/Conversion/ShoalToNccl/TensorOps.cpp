@@ -1,0 +1,140 @@
+/// \file
+/// What each op on tensors does on buffers.
+
+#include "Bufferizer.h"
+#include "Calls.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::shoal {
+
+static ShapedType getResultType(Operation *op) {
+  return cast<ShapedType>(op->getResult(0).getType());
+}
+
+static bool isEmptyTensor(Value value) {
+  auto type = dyn_cast<TensorType>(value.getType());
+  return type && type.getNumElements() == 0;
+}
+
+template <typename SliceOp>
+Value Bufferizer::slice(SliceOp op, Value buffer, ShapedType part) {
+  MemRefType whole = getMemRefType(buffer);
+  int64_t elementBytes = getElementBytes(whole.getElementType());
+  llvm::SmallBitVector dropped = op.getDroppedDims();
+  Value bytes = builder.index(0);
+  SmallVector<int64_t> strides;
+  for (auto [dim, stride, offset] :
+       llvm::enumerate(getStrides(whole), op.getMixedOffsets())) {
+    Value first = op.isDynamicOffset(dim)
+                      ? get(cast<Value>(offset))
+                      : builder.index(op.getStaticOffset(dim));
+    bytes = builder.createOrFold<arith::AddIOp>(
+        bytes, builder.scale(first, stride * elementBytes));
+    if (!dropped[dim])
+      strides.push_back(
+          op.getStaticSize(dim) == 1 ? 1 : stride * op.getStaticStride(dim));
+  }
+  return builder.view(
+      buffer, getBufferType(part.getShape(), whole.getElementType(), strides),
+      bytes);
+}
+
+Value Bufferizer::startFrom(Operation *op, Value init) {
+  SmallVector<Value> buffers = placement.choose(op, op->getResults());
+  assign(buffers, init);
+  bind(buffers, op->getResults());
+  return get(op->getResult(0));
+}
+
+LogicalResult Bufferizer::convertKernel(linalg::GenericOp kernel) {
+  SmallVector<Value> buffers = placement.choose(kernel, kernel.getResults());
+  for (auto [buffer, result, init] :
+       llvm::zip_equal(buffers, kernel.getResults(), kernel.getOutputs()))
+    if (isTied(result))
+      assign(buffer, init);
+  bind(buffers, kernel.getResults());
+  if (llvm::is_contained(kernel.getStaticLoopRanges(), 0))
+    return success();
+
+  auto lowered = linalg::GenericOp::create(
+      builder, get(kernel.getInputs()), get(kernel.getResults()),
+      kernel.getIndexingMapsArray(), kernel.getIteratorTypesArray());
+  return convertRegion(kernel.getRegion(), lowered.getRegion(), {}, {});
+}
+
+void Bufferizer::convertCollective(Collective op) {
+  Value input = builder.makeContiguous(get(op.getInput()));
+  bind(placement.choose(op, op->getResults()), op->getResults());
+  Value root = op->getNumOperands() > 1 ? get(op->getOperand(1)) : nullptr;
+  buildCalls(builder, globals, op, input, get(op.getResult()), root);
+}
+
+LogicalResult Bufferizer::convert(Operation &op) {
+  builder.setLoc(op.getLoc());
+  if (auto loop = dyn_cast<scf::ForOp>(op))
+    return convertFor(loop);
+  if (auto loop = dyn_cast<scf::WhileOp>(op))
+    return convertWhile(loop);
+  if (isa<scf::IfOp, scf::IndexSwitchOp>(op))
+    return convertBranch(&op);
+  if (auto kernel = dyn_cast<linalg::GenericOp>(op))
+    return convertKernel(kernel);
+
+  auto define = [&](Value value) {
+    mapping.map(op.getResult(0), value);
+    return success();
+  };
+  if (op.getNumRegions() == 0 && llvm::none_of(op.getOperands(), isTensor) &&
+      llvm::none_of(op.getResults(), isTensor)) {
+    builder.clone(op, mapping);
+    return success();
+  }
+  // The allocation of a `tensor.empty` goes away unless something reads it.
+  if (isa<tensor::EmptyOp>(op) ||
+      (op.getNumResults() == 1 && isEmptyTensor(op.getResult(0))))
+    return define(builder.allocate(getResultType(&op)));
+  if (isReshape(&op))
+    return define(builder.viewAs(builder.makeContiguous(get(op.getOperand(0))),
+                                 getResultType(&op)));
+
+  return TypeSwitch<Operation *, LogicalResult>(&op)
+      .Case([&](arith::ConstantOp constant) {
+        return define(globals.getConstant(
+            builder, cast<ElementsAttr>(constant.getValue())));
+      })
+      .Case([&](tensor::ExtractOp extract) {
+        return define(memref::LoadOp::create(builder, get(extract.getTensor()),
+                                             get(extract.getIndices())));
+      })
+      .Case([&](tensor::InsertOp insert) {
+        memref::StoreOp::create(builder, get(insert.getScalar()),
+                                startFrom(insert, insert.getDest()),
+                                get(insert.getIndices()));
+        return success();
+      })
+      .Case([&](tensor::ExtractSliceOp extract) {
+        return define(
+            slice(extract, get(extract.getSource()), extract.getType()));
+      })
+      .Case([&](tensor::InsertSliceOp insert) {
+        Value whole = startFrom(insert, insert.getDest());
+        if (!isEmptyTensor(insert.getSource()))
+          builder.copy(get(insert.getSource()),
+                       slice(insert, whole, insert.getSourceType()));
+        return success();
+      })
+      .Case([&](Collective collective) {
+        convertCollective(collective);
+        return success();
+      })
+      .Default([](Operation *other) {
+        return other->emitError()
+               << "expected an op that can be given "
+                  "buffers, but got '"
+               << other->getName() << "', which has no lowering";
+      });
+}
+
+} // namespace mlir::shoal

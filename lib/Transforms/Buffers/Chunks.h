@@ -1,0 +1,34 @@
+/// \file
+/// The pieces from which loops over chunks are built.
+
+#ifndef SHOAL_TRANSFORMS_BUFFERS_CHUNKS_H
+#define SHOAL_TRANSFORMS_BUFFERS_CHUNKS_H
+
+#include "shoal/Dialect/Nccl/Nccl.h"
+#include "shoal/Dialect/Shoal/BufferBuilder.h"
+
+namespace mlir::shoal {
+
+/// Elements [first, first + count) of every block of a call.
+struct Chunk {
+  Value first;
+  int64_t count;
+};
+
+/// Calls `body` to build the work on each chunk of `step` out of `total`: once
+/// for a loop over the whole ones, and once for what is left.
+void forEachChunk(BufferBuilder &builder, int64_t total, int64_t step,
+                  function_ref<void(Chunk)> body);
+
+/// The largest count with which the larger buffer of `call`, over `ranks`
+/// members, is within `limit` bytes. A block keeps at least 16 bytes.
+int64_t getChunkCount(nccl::Call call, int64_t ranks, int64_t limit);
+
+/// Makes a blocking `call` cover only `chunk`. If `landing` is given, the call
+/// delivers the chunk there and leaves its own receive buffer alone.
+void narrow(nccl::Call call, int64_t ranks, Chunk chunk,
+            Value landing = nullptr);
+
+} // namespace mlir::shoal
+
+#endif // SHOAL_TRANSFORMS_BUFFERS_CHUNKS_H

@@ -1,0 +1,66 @@
+#include "shoal/Dialect/Shoal/Shoal.h"
+#include "shoal/Transforms/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace mlir::shoal {
+#define GEN_PASS_DEF_CHECKPASS
+#include "shoal/Transforms/Passes.h.inc"
+namespace {
+
+bool hasLowering(Operation *op) {
+  constexpr StringLiteral dialects[] = {"arith", "complex", "linalg", "math",
+                                        "scf",   "shoal",   "tensor"};
+  constexpr StringLiteral ops[] = {"affine.apply", "affine.max", "affine.min",
+                                   "func.func", "func.return"};
+  return op->isRegistered() &&
+         (llvm::is_contained(dialects, op->getName().getDialectNamespace()) ||
+          llvm::is_contained(ops, op->getName().getStringRef()));
+}
+
+LogicalResult checkType(Type type, Location loc) {
+  if (auto tensor = dyn_cast<TensorType>(type))
+    return verifyShapedType(tensor, [&] { return emitError(loc); });
+  // A scalar may have any width on its way between two tensors.
+  if (getRuntimeType(type) ||
+      (type.isSignlessInteger() && type.getIntOrFloatBitWidth() > 0 &&
+       type.getIntOrFloatBitWidth() <= 128))
+    return success();
+  return emitError(loc) << "expected a tensor, or a scalar that is a signless "
+                           "integer, an index, a float of up to 64 bits or a "
+                           "complex number, but got "
+                        << type;
+}
+
+struct CheckPass final : impl::CheckPassBase<CheckPass> {
+  void runOnOperation() override {
+    // Each kind of fault is reported once, at its first place.
+    DenseSet<OperationName> seenOps;
+    DenseSet<Type> seenTypes;
+    auto checkValues = [&](ValueRange values) {
+      for (Value value : values)
+        if (seenTypes.insert(value.getType()).second &&
+            failed(checkType(value.getType(), value.getLoc())))
+          signalPassFailure();
+    };
+
+    getOperation()->walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (!hasLowering(op)) {
+        if (seenOps.insert(op->getName()).second)
+          op->emitError() << "expected an op of arith, complex, linalg, math, "
+                             "scf, shoal or tensor, but got '"
+                          << op->getName() << "', which has no lowering";
+        signalPassFailure();
+        return WalkResult::skip();
+      }
+      checkValues(op->getResults());
+      for (Region &region : op->getRegions())
+        checkValues(region.getArguments());
+      return WalkResult::advance();
+    });
+    markAllAnalysesPreserved();
+  }
+};
+
+} // namespace
+} // namespace mlir::shoal

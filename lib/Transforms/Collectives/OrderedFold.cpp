@@ -1,0 +1,142 @@
+#include "OrderedFold.h"
+#include "TensorBuilder.h"
+
+#include "mlir/Dialect/Complex/IR/Complex.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace mlir::shoal {
+namespace {
+
+class OrderedFold {
+public:
+  explicit OrderedFold(Reduction op)
+      : op(op), builder(op), kind(op.getKind()),
+        element(op.getInput().getType().getElementType()),
+        total(element.isF16() || element.isBF16() ? builder.getF32Type()
+                                                  : element) {}
+
+  Value build() {
+    RankedTensorType type = op.getResult().getType();
+    if (auto scatter = dyn_cast<ReduceScatterOp>(*op))
+      return builder.reshape(foldOwnPiece(scatter.getDim()), type.getShape());
+
+    Value whole =
+        op.getGroup().isRagged()
+            ? foldBroadcasts()
+            : AllGatherOp::create(builder, type, foldOwnPiece(std::nullopt),
+                                  nullptr, op.getGroup());
+    auto reduce = dyn_cast<ReduceOp>(*op);
+    return reduce ? keepOnRoot(whole, reduce.getRoot()) : whole;
+  }
+
+private:
+  /// Every member collects the k versions of its piece, and folds them.
+  Value foldOwnPiece(std::optional<int64_t> dim) {
+    Value input = op.getInput();
+    Value pieces = builder.cutIntoPieces(
+        input, CutShape(getShapedType(input).getShape(), dim),
+        op.getGroupSize());
+    ShapedType type = getShapedType(pieces);
+    Value versions =
+        AllToAllOp::create(builder, type, pieces, 1, 1, op.getGroup());
+    Value init = start({type.getDimSize(0), type.getDimSize(2)});
+    auto fold = linalg::ReduceOp::create(
+        builder, versions, init, ArrayRef<int64_t>(1),
+        [&](OpBuilder &, Location, ValueRange arguments) {
+          linalg::YieldOp::create(builder, add(arguments[1], arguments[0]));
+        });
+    return finish(fold.getResult(0));
+  }
+
+  /// No shape depends on k here, so each group may have its own.
+  Value foldBroadcasts() {
+    Value init = start(op.getInput().getType().getShape());
+    auto loop = scf::ForOp::create(
+        builder, builder.index(0),
+        builder.groupSize(op, builder.getIndexType()), builder.index(1), init,
+        [&](OpBuilder &, Location, Value root, ValueRange carried) {
+          Value next =
+              BroadcastOp::create(builder, op.getInput(), root, op.getGroup());
+          scf::YieldOp::create(
+              builder, builder.map(getShapedType(init), {carried.front(), next},
+                                   [&](ValueRange elements) {
+                                     return add(elements[0], elements[1]);
+                                   }));
+        });
+    return finish(loop.getResult(0));
+  }
+
+  /// A one-byte `reduce` tells the root apart, and checks that it is in range.
+  Value keepOnRoot(Value whole, Value root) {
+    Value yes = arith::ConstantOp::create(
+        builder, DenseElementsAttr::get(
+                     RankedTensorType::get({}, builder.getI1Type()), true));
+    Value isRoot =
+        ReduceOp::create(builder, Kind::Or, yes, root, op.getGroup());
+    return builder.map(getShapedType(whole), {isRoot, whole},
+                       [&](ValueRange elements) -> Value {
+                         return arith::SelectOp::create(builder, elements[0],
+                                                        elements[1],
+                                                        builder.zero(element));
+                       });
+  }
+
+  /// The total of no values. For sums that is -0, since 0 + -0 is not -0.
+  Value start(ArrayRef<int64_t> shape) {
+    double identity = kind == Kind::And ? -1 : kind == Kind::Mul ? 1 : -0.0;
+    return tensor::SplatOp::create(builder, builder.scalar(total, identity),
+                                   shape);
+  }
+
+  Value add(Value sum, Value x) {
+    if (total != element)
+      x = arith::ExtFOp::create(builder, total, x);
+    if (kind == Kind::And)
+      return arith::AndIOp::create(builder, sum, x);
+    if (kind == Kind::Or)
+      return arith::OrIOp::create(builder, sum, x);
+    if (kind == Kind::Mul)
+      return arith::MulFOp::create(builder, sum, x);
+    if (isa<ComplexType>(element))
+      return complex::AddOp::create(builder, sum, x);
+    return arith::AddFOp::create(
+        builder, sum, kind == Kind::SquareAdd ? builder.square(x) : x);
+  }
+
+  Value finish(Value totals) {
+    if (kind != Kind::Mean && total == element)
+      return totals;
+    auto complex = dyn_cast<ComplexType>(total);
+    Value k =
+        kind == Kind::Mean
+            ? builder.groupSize(op, complex ? complex.getElementType() : total)
+            : nullptr;
+    auto divide = [&](Value x) -> Value {
+      return k ? arith::DivFOp::create(builder, x, k) : x;
+    };
+    return builder.map(element, totals, [&](Value x) -> Value {
+      if (complex)
+        return complex::CreateOp::create(
+            builder, total, divide(complex::ReOp::create(builder, x)),
+            divide(complex::ImOp::create(builder, x)));
+      return total == element
+                 ? divide(x)
+                 : arith::TruncFOp::create(builder, element, divide(x));
+    });
+  }
+
+  Reduction op;
+  TensorBuilder builder;
+  Kind kind;
+  Type element;
+  /// The type of the running total.
+  Type total;
+};
+
+} // namespace
+
+Value buildOrderedFold(Reduction op) { return OrderedFold(op).build(); }
+
+} // namespace mlir::shoal

@@ -1,0 +1,119 @@
+#include "TensorBuilder.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace mlir::shoal {
+
+Value TensorBuilder::map(ShapedType type, ValueRange inputs, Element element) {
+  AffineMap identity = getMultiDimIdentityMap(type.getRank());
+  auto maps = llvm::map_to_vector(inputs, [&](Value input) {
+    return getShapedType(input).getRank() != 0
+               ? identity
+               : AffineMap::get(type.getRank(), 0, getContext());
+  });
+  maps.push_back(identity);
+  Value empty =
+      tensor::EmptyOp::create(*this, type.getShape(), type.getElementType());
+  SmallVector<utils::IteratorType> loops(type.getRank(),
+                                         utils::IteratorType::parallel);
+  return linalg::GenericOp::create(
+             *this, TypeRange(type), inputs, empty, maps, loops,
+             [&](OpBuilder &, Location, ValueRange arguments) {
+               linalg::YieldOp::create(*this, element(arguments.drop_back()));
+             })
+      .getResult(0);
+}
+
+Value TensorBuilder::map(Type elementType, Value input,
+                         function_ref<Value(Value)> element) {
+  return map(getShapedType(input).clone(elementType), ValueRange(input),
+             [&](ValueRange elements) { return element(elements.front()); });
+}
+
+/// Reshapes between a 1-D tensor and one of another rank.
+static Value changeRank(TensorBuilder &builder, Value tensor, ShapedType type) {
+  int64_t from = getShapedType(tensor).getRank(), to = type.getRank();
+  if (from == to)
+    return tensor;
+  SmallVector<ReassociationIndices> groups;
+  if (std::min(from, to) == 1)
+    groups.push_back(llvm::to_vector(llvm::seq(std::max(from, to))));
+  if (from < to)
+    return tensor::ExpandShapeOp::create(builder, type, tensor, groups);
+  return tensor::CollapseShapeOp::create(builder, type, tensor, groups);
+}
+
+Value TensorBuilder::reshape(Value tensor, ArrayRef<int64_t> shape) {
+  ShapedType type = getShapedType(tensor);
+  if (type.getShape() == shape)
+    return tensor;
+  Value flat = changeRank(*this, tensor, type.clone({type.getNumElements()}));
+  return changeRank(*this, flat, type.clone(shape));
+}
+
+Value TensorBuilder::cutIntoPieces(Value tensor, CutShape shape, int64_t k) {
+  int64_t piece = llvm::divideCeilSigned(shape.size, k) * shape.inner;
+  int64_t width = shape.size * shape.inner;
+  if (k * piece != width) {
+    ShapedType padded = getShapedType(tensor).clone({shape.outer, k * piece});
+    OpFoldResult none = getIndexAttr(0), high = getIndexAttr(k * piece - width);
+    tensor = tensor::PadOp::create(
+        *this, padded, reshape(tensor, {shape.outer, width}),
+        ArrayRef({none, none}), ArrayRef({none, high}),
+        zero(padded.getElementType()));
+  }
+  return reshape(tensor, {shape.outer, k, piece});
+}
+
+Value TensorBuilder::index(int64_t value) {
+  return arith::ConstantIndexOp::create(*this, value);
+}
+
+Value TensorBuilder::scalar(Type type, double value) {
+  if (auto complex = dyn_cast<ComplexType>(type)) {
+    Attribute part = getFloatAttr(complex.getElementType(), value);
+    return complex::ConstantOp::create(*this, type, getArrayAttr({part, part}));
+  }
+  if (isa<FloatType>(type))
+    return arith::ConstantOp::create(*this, getFloatAttr(type, value));
+  return arith::ConstantOp::create(
+      *this, getIntegerAttr(type, static_cast<int64_t>(value)));
+}
+
+Value TensorBuilder::zero(Type type) { return scalar(type, 0); }
+
+Value TensorBuilder::square(Value scalar) {
+  if (isa<FloatType>(scalar.getType()))
+    return arith::MulFOp::create(*this, scalar, scalar);
+  return arith::MulIOp::create(*this, scalar, scalar);
+}
+
+Value TensorBuilder::groupSize(Grouped op, Type type) {
+  if (!op.getGroup().isRagged())
+    return scalar(type, static_cast<double>(op.getGroupSize()));
+
+  int64_t replicas = getReplicas(op).value_or(1);
+  SmallVector<Attribute> sizes(replicas);
+  for (const auto &members : op.getGroup().getGroups(replicas)) {
+    int64_t k = std::ssize(members);
+    for (int32_t id : members)
+      sizes[id] = isa<FloatType>(type)
+                      ? Attribute(getFloatAttr(type, static_cast<double>(k)))
+                      : getIntegerAttr(type, k);
+  }
+  Value table = arith::ConstantOp::create(
+      *this,
+      DenseElementsAttr::get(RankedTensorType::get({replicas}, type), sizes));
+  Value id = RankOp::create(*this, GroupAttr::all(getContext()));
+  return tensor::ExtractOp::create(*this, table, id);
+}
+
+void replace(Operation *op, Value value) {
+  op->getResult(0).replaceAllUsesWith(value);
+  op->erase();
+}
+
+} // namespace mlir::shoal
