@@ -21,6 +21,17 @@ BufferRange BufferRange::of(Value buffer) {
   return range;
 }
 
+SmallVector<OpOperand *> getUsesThroughViews(Value buffer) {
+  SmallVector<OpOperand *> uses;
+  for (OpOperand &use : buffer.getUses()) {
+    if (auto view = dyn_cast<ViewOp>(use.getOwner()))
+      uses.append(getUsesThroughViews(view));
+    else
+      uses.push_back(&use);
+  }
+  return uses;
+}
+
 SmallVector<Access> getAccesses(Operation *op) {
   SmallVector<Access> accesses;
   op->walk([&](MemoryEffectOpInterface user) {

@@ -50,12 +50,11 @@ static Count countLaunches(Operation *op) {
 
 void countCalls(func::FuncOp entry, runtime::Report &report) {
   SymbolTableCollection symbols;
-  int64_t replicas = getReplicas(entry).value_or(1);
   entry.walk([&](nccl::Call call) {
     Count times = 1;
     for (Operation *op = call; op != entry; op = op->getParentOp())
       times = multiply(times, getTrips(op->getParentOp()));
-    int64_t ranks = nccl::getGroup(call, symbols).getLargestSize(replicas);
+    int64_t ranks = nccl::getRanks(call, symbols);
     report.calls.push_back({call->getName().stripDialect().str(),
                             describeLocation(call.getLoc()),
                             nccl::getLargerBytes(call, ranks), ranks, times});

@@ -40,11 +40,14 @@ static void addTensorPasses(OpPassManager &function,
 
 static void addBufferPasses(OpPassManager &function,
                             const CompileOptions &options) {
-  int64_t feedBytes = options.chunkBytes
-                          ? options.chunkBytes
-                          : TargetDescription::of(options).feedBytes;
-  function.addPass(createChunkCallsPass(
-      {options.chunkBytes, options.optimize ? feedBytes : 0}));
+  if (options.optimize) {
+    function.addPass(createFeedKernelsPass(
+        {options.chunkBytes ? options.chunkBytes
+                            : TargetDescription::of(options).feedBytes}));
+    function.addPass(createNestPiecesPass());
+  }
+  if (options.chunkBytes)
+    function.addPass(createChunkCallsPass({options.chunkBytes}));
   addCleanUp(function);
   if (options.optimize)
     function.addPass(createPlaceWaitsPass());

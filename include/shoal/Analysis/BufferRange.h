@@ -32,6 +32,9 @@ struct BufferRange {
   bool exact = true;
 };
 
+/// The uses of `buffer` and of its `shoal.view`s, other than by those views.
+SmallVector<OpOperand *> getUsesThroughViews(Value buffer);
+
 /// A read or write of a buffer.
 struct Access {
   Operation *op;

@@ -101,24 +101,44 @@ def OrderPass : Pass<"shoal-order", "::mlir::func::FuncOp"> {
   }];
 }
 
+defvar Shoal_BufferDialects = [
+  "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+  "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
+defvar Shoal_ChunkBytes = Option<"chunkBytes", "chunk-bytes", "int64_t", "1 << 20",
+                                 "The limit on a call's larger buffer">;
+
+def FeedKernelsPass : Pass<"shoal-feed-kernels", "::mlir::func::FuncOp"> {
+  let summary = "Runs calls and the kernel that reads them in one loop over chunks";
+  let description = [{
+    If the calls right before an elementwise kernel fill temporaries that only it
+    reads, each temporary shrinks to one chunk. A kernel that broadcasts takes
+    whole rows. The pass declines if a row is larger than a chunk, if the kernel
+    uses `linalg.index` or would overwrite what is still to be sent, and for an
+    all-gather or all-to-all that delivers into a 3-D buffer.
+  }];
+  let options = [Shoal_ChunkBytes];
+  let dependentDialects = Shoal_BufferDialects;
+}
+
+def NestPiecesPass : Pass<"shoal-nest-pieces", "::mlir::func::FuncOp"> {
+  let summary = "Runs all-gather and reduce-scatter in place";
+  let description = [{
+    A piece that lives only between such a call and the kernel next to it becomes
+    this rank's block of the call's larger buffer, unless that would need more
+    memory during the kernel than it saves during the call.
+  }];
+  let dependentDialects = Shoal_BufferDialects;
+}
+
 def ChunkCallsPass : Pass<"shoal-chunk-calls", "::mlir::func::FuncOp"> {
   let summary = "Cuts large calls into loops over chunks";
   let description = [{
     Needs blocking `nccl` calls. A chunk of a buffer with a block for each rank
     is a part of every block: with the `cuts` extension the call takes an offset,
     and otherwise the parts are copied through a staging buffer.
-
-    If a call's result is a temporary that only the next elementwise kernel
-    reads, that kernel joins the loop and the temporary shrinks to one chunk.
   }];
-  let options = [
-    Option<"chunkBytes", "chunk-bytes", "int64_t", "0",
-           "The limit on a call's larger buffer, or 0 for none">,
-    Option<"feedBytes", "feed-bytes", "int64_t", "0",
-           "The size of the chunks that feed a kernel, or 0 to feed none">,
-  ];
-  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
-                           "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
+  let options = [Shoal_ChunkBytes];
+  let dependentDialects = Shoal_BufferDialects;
 }
 
 def PlaceWaitsPass : Pass<"shoal-place-waits", "::mlir::func::FuncOp"> {

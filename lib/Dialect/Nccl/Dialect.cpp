@@ -97,6 +97,11 @@ shoal::GroupAttr getGroup(Call call, SymbolTableCollection &symbols) {
   return communicator ? communicator.getGroup() : nullptr;
 }
 
+int64_t getRanks(Call call, SymbolTableCollection &symbols) {
+  return getGroup(call, symbols)
+      .getLargestSize(shoal::getReplicas(call).value_or(1));
+}
+
 int64_t getLargerBytes(Call call, int64_t ranks) {
   return (call.movesBlocks() ? ranks : 1) * call.getCount() *
          shoal::getElementBytes(call.getElementType());

@@ -1,8 +1,8 @@
 #include "Chunks.h"
-#include "Feed.h"
 #include "shoal/Transforms/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -17,36 +17,25 @@ public:
 
   void runOnOperation() override {
     SymbolTableCollection symbols;
-    int64_t replicas = getReplicas(getOperation()).value_or(1);
-    auto getRanks = [&](nccl::Call call) {
-      return nccl::getGroup(call, symbols).getLargestSize(replicas);
-    };
-
-    if (feedBytes > 0)
-      getOperation().walk([&](linalg::GenericOp kernel) {
-        feedByChunks(kernel, feedBytes, getRanks);
-      });
-    if (chunkBytes <= 0)
-      return;
     SmallVector<Operation *> launches;
     getOperation().walk([&](Operation *op) {
       if (nccl::isLaunch(op))
         launches.push_back(op);
     });
     for (Operation *launch : launches)
-      if (failed(chunk(launch, getRanks)))
+      if (failed(chunk(launch, symbols)))
         return signalPassFailure();
   }
 
 private:
   /// A group is chunked as one, since its transfers depend on each other.
   LogicalResult chunk(Operation *launch,
-                      function_ref<int64_t(nccl::Call)> getRanks) {
+                      SymbolTableCollection &symbols) {
     SmallVector<int64_t> counts, steps;
     bool isGroup = isa<nccl::GroupOp>(launch), needsStaging = false;
     launch->walk([&](nccl::Call call) {
       counts.push_back(call.getCount());
-      steps.push_back(getChunkCount(call, getRanks(call), chunkBytes));
+      steps.push_back(getChunkCount(call, nccl::getRanks(call, symbols), chunkBytes));
       needsStaging |= call.movesBlocks() &&
                       !nccl::hasExtensions(call, nccl::Extensions::Cuts);
     });
@@ -62,7 +51,7 @@ private:
     forEachChunk(builder, counts.front(), *llvm::min_element(steps),
                  [&](Chunk chunk) {
                    builder.clone(*launch)->walk([&](nccl::Call call) {
-                     narrow(call, getRanks(call), chunk);
+                     narrow(call, nccl::getRanks(call, symbols), chunk);
                    });
                  });
     launch->erase();

@@ -47,6 +47,8 @@ bool isLaunch(Operation *op);
 
 /// The split that `call` runs over.
 shoal::GroupAttr getGroup(Call call, SymbolTableCollection &symbols);
+/// The size of the largest group of that split.
+int64_t getRanks(Call call, SymbolTableCollection &symbols);
 
 /// The size of the larger buffer of `call` in a group of `ranks`, as NCCL would
 /// count it: a 3-D buffer counts with the part that the call covers.

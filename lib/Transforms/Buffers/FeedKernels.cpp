@@ -1,12 +1,17 @@
-#include "Feed.h"
 #include "Chunks.h"
 #include "shoal/Analysis/BufferRange.h"
 #include "shoal/Analysis/LoopNest.h"
+#include "shoal/Transforms/Passes.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace mlir::shoal {
+#define GEN_PASS_DEF_FEEDKERNELSPASS
+#include "shoal/Transforms/Passes.h.inc"
 namespace {
 
 /// A call whose result only the kernel reads.
@@ -20,11 +25,9 @@ struct Feeder {
 
 /// Whether nothing but `call` and the inputs of `kernel` uses `buffer`.
 bool isPrivate(Value buffer, nccl::Call call, linalg::GenericOp kernel) {
-  return llvm::all_of(buffer.getUses(), [&](OpOperand &use) {
-    if (auto view = dyn_cast<ViewOp>(use.getOwner()))
-      return isPrivate(view, call, kernel);
-    return &use == call.findRecv() ||
-           (use.getOwner() == kernel && kernel.isDpsInput(&use));
+  return llvm::all_of(getUsesThroughViews(buffer), [&](OpOperand *use) {
+    return use == call.findRecv() ||
+           (use->getOwner() == kernel && kernel.isDpsInput(use));
   });
 }
 
@@ -180,10 +183,8 @@ bool isElementwise(linalg::GenericOp kernel) {
          });
 }
 
-} // namespace
-
-void feedByChunks(linalg::GenericOp kernel, int64_t limit,
-                  function_ref<int64_t(nccl::Call)> getRanks) {
+/// Looks for feeders among the calls right before `kernel`.
+void feed(linalg::GenericOp kernel, int64_t limit, SymbolTableCollection &symbols) {
   if (!isElementwise(kernel))
     return;
   FedKernel fed(kernel);
@@ -196,7 +197,7 @@ void feedByChunks(linalg::GenericOp kernel, int64_t limit,
       break;
     Value recv = call.findRecv()->get();
     BufferRange result = BufferRange::of(recv);
-    int64_t ranks = getRanks(call);
+    int64_t ranks = nccl::getRanks(call, symbols);
     int64_t blocks = call.hasBlocks(*call.findRecv()) ? ranks : 1;
     if (getMemRefType(recv).getRank() != 1 ||
         !result.root.getDefiningOp<memref::AllocOp>() ||
@@ -207,4 +208,14 @@ void feedByChunks(linalg::GenericOp kernel, int64_t limit,
   fed.rewrite(limit);
 }
 
+struct FeedKernelsPass final : impl::FeedKernelsPassBase<FeedKernelsPass> {
+  using Base::Base;
+  void runOnOperation() override {
+    SymbolTableCollection symbols;
+    getOperation().walk(
+        [&](linalg::GenericOp kernel) { feed(kernel, chunkBytes, symbols); });
+  }
+};
+
+} // namespace
 } // namespace mlir::shoal
