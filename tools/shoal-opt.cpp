@@ -30,7 +30,9 @@ static bool optimize(int argc, char **argv) {
   bool done = false;
   mlir::shoal::runOnLargeStack([&] {
     llvm::raw_string_ostream stream(text);
-    done = succeeded(MlirOptMain(file ? stream : static_cast<raw_ostream &>(llvm::outs()), std::move(source), registry, config));
+    done = succeeded(
+        MlirOptMain(file ? stream : static_cast<raw_ostream &>(llvm::outs()),
+                    std::move(source), registry, config));
   });
   if (done && file) {
     file->write(text);

@@ -86,7 +86,8 @@ void registerLowering() {
       "shoal-lower",
       "Lowers a program to nccl calls over one pool. Takes the options of "
       "shoal-compile, as in 'replicas=4 chunk-bytes=4096 O0'",
-      addFromText, [](function_ref<void(const mlir::detail::PassOptions &)>) {});
+      addFromText,
+      [](function_ref<void(const mlir::detail::PassOptions &)>) {});
 }
 
 } // namespace mlir::shoal

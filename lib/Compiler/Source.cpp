@@ -32,8 +32,10 @@ static void checkBrackets(StringRef text, StringRef name) {
     if (depth + angles > maxBrackets) {
       StringRef before = text.take_front(at);
       runtime::fail(name.str(), ":", before.count('\n') + 1, ":",
-                    at - before.rfind('\n'), ": expected brackets nested at "
-                    "most ", maxBrackets, " deep, but got more");
+                    at - before.rfind('\n'),
+                    ": expected brackets nested at "
+                    "most ",
+                    maxBrackets, " deep, but got more");
     }
   }
 }

@@ -95,8 +95,7 @@ int runGuarded(const std::string &name, const std::function<void()> &body) {
   } catch (const std::bad_alloc &) {
     std::cerr << name << ": error: out of memory\n";
   } catch (const std::exception &error) {
-    std::cerr << name << ": error: internal error: " << error.what()
-              << '\n';
+    std::cerr << name << ": error: internal error: " << error.what() << '\n';
   }
   return 1;
 }

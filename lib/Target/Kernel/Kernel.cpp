@@ -42,7 +42,7 @@ static void proveNoAlias(MutableArrayRef<Kernel::Parameter> parameters) {
            {nullptr, BufferRange::of(parameter.argument), parameter.written}});
   for (auto &[parameter, access] : buffers)
     parameter->noAlias = llvm::none_of(buffers, [&](auto &other) {
-      return other.first != parameter && other.second.conflictsWith(access);
+      return other.first != parameter && findConflict(other.second, access);
     });
 }
 

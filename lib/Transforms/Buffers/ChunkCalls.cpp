@@ -29,13 +29,13 @@ public:
 
 private:
   /// A group is chunked as one, since its transfers depend on each other.
-  LogicalResult chunk(Operation *launch,
-                      SymbolTableCollection &symbols) {
+  LogicalResult chunk(Operation *launch, SymbolTableCollection &symbols) {
     SmallVector<int64_t> counts, steps;
     bool isGroup = isa<nccl::GroupOp>(launch), needsStaging = false;
     launch->walk([&](nccl::Call call) {
       counts.push_back(call.getCount());
-      steps.push_back(getChunkCount(call, nccl::getRanks(call, symbols), chunkBytes));
+      steps.push_back(
+          getChunkCount(call, nccl::getRanks(call, symbols), chunkBytes));
       needsStaging |= call.movesBlocks() &&
                       !nccl::hasExtensions(call, nccl::Extensions::Cuts);
     });

@@ -54,8 +54,8 @@ void narrow(nccl::Call call, int64_t ranks, Chunk chunk, Value landing) {
     } else {
       // NCCL takes the count for the distance between blocks too, so the parts
       // of the blocks have to be brought together.
-      MemRefType spread = getBufferType({ranks, chunk.count}, element,
-                                        {call.getCount(), 1});
+      MemRefType spread =
+          getBufferType({ranks, chunk.count}, element, {call.getCount(), 1});
       Value parts = builder.view(buffer, spread, bytes);
       Value staged = builder.allocate(spread);
       operand->set(builder.view(

@@ -5,8 +5,8 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace mlir::shoal {
@@ -50,7 +50,8 @@ public:
     if (nest.loops.empty() || nest.loops.front().size % feeder.blocks != 0 ||
         (!feeders.empty() && feeder.blocks != feeders.front().blocks) ||
         !llvm::all_of(
-            reads, [&](unsigned read) { return sweeps(read, feeder.result); }) ||
+            reads,
+            [&](unsigned read) { return sweeps(read, feeder.result); }) ||
         !sparesSendBuffer(feeder))
       return false;
     feeders.insert(feeders.begin(), feeder);
@@ -109,8 +110,7 @@ private:
     BufferRange sent = BufferRange::of(feeder.call.findSend()->get());
     return llvm::all_of(getOperandsOn(sent), [&](unsigned operand) {
       return operand < kernel.getNumDpsInputs() ||
-             (!feeder.call.movesBlocks() &&
-              sweeps(operand, sent));
+             (!feeder.call.movesBlocks() && sweeps(operand, sent));
     });
   }
 
@@ -176,7 +176,9 @@ private:
 
 bool isElementwise(linalg::GenericOp kernel) {
   return kernel.getNumReductionLoops() == 0 && !kernel.hasIndexSemantics() &&
-         llvm::all_of(kernel.getIndexingMapsArray(), [](AffineMap map) { return map.isProjectedPermutation(); }) &&
+         llvm::all_of(
+             kernel.getIndexingMapsArray(),
+             [](AffineMap map) { return map.isProjectedPermutation(); }) &&
          llvm::all_of(kernel->getOperandTypes(), isBuffer) &&
          llvm::all_of(kernel.getDpsInitsMutable(), [&](OpOperand &output) {
            return kernel.getMatchingIndexingMap(&output).isPermutation();
@@ -184,7 +186,8 @@ bool isElementwise(linalg::GenericOp kernel) {
 }
 
 /// Looks for feeders among the calls right before `kernel`.
-void feed(linalg::GenericOp kernel, int64_t limit, SymbolTableCollection &symbols) {
+void feed(linalg::GenericOp kernel, int64_t limit,
+          SymbolTableCollection &symbols) {
   if (!isElementwise(kernel))
     return;
   FedKernel fed(kernel);

@@ -51,8 +51,8 @@ public:
     }
     if (life.first > life.last)
       life.first = life.last = spans[alloc].first;
-    life.bytes = llvm::alignTo(getBytes(alloc.getType()),
-                               runtime::bufferAlignment);
+    life.bytes =
+        llvm::alignTo(getBytes(alloc.getType()), runtime::bufferAlignment);
     return life;
   }
 
@@ -171,9 +171,9 @@ LogicalResult plan(func::FuncOp function, bool isCalled) {
     builder.setInsertionPoint(alloc);
     Value shift =
         arith::ConstantIndexOp::create(builder, alloc.getLoc(), offset);
-      alloc->replaceAllUsesWith(memref::ViewOp::create(
-          builder, alloc.getLoc(), alloc.getType(),
-          function.getArguments().back(), shift, ValueRange()));
+    alloc->replaceAllUsesWith(memref::ViewOp::create(
+        builder, alloc.getLoc(), alloc.getType(),
+        function.getArguments().back(), shift, ValueRange()));
     alloc.erase();
   }
   return success();

@@ -117,8 +117,8 @@ struct VerifyBuffersPass final
     if (function.isExternal())
       return;
     auto allPass = [&](auto verify) {
-      using Subject = typename llvm::function_traits<
-          decltype(verify)>::template arg_t<0>;
+      using Subject =
+          typename llvm::function_traits<decltype(verify)>::template arg_t<0>;
       return !function
                   .walk([&](Subject subject) -> WalkResult {
                     return verify(subject);
