@@ -55,10 +55,6 @@ std::optional<int64_t> getReplicas(Operation *op) {
   return count ? count.getValue().trySExtValue() : std::nullopt;
 }
 
-int64_t Grouped::getGroupSize() {
-  return getGroup().getLargestSize(getReplicas(*this).value_or(1));
-}
-
 LogicalResult requireReplicas(Operation *op) {
   if (getReplicas(op))
     return success();

@@ -17,7 +17,7 @@ namespace {
 /// Converts between tensors and their k pieces, laid one after another.
 class Packer {
 public:
-  explicit Packer(Collective op) : builder(op), k(op.getGroupSize()) {}
+  explicit Packer(Grouped op) : builder(op), k(op.getGroupSize()) {}
 
   bool isPacked(Value whole, std::optional<int64_t> dim) const {
     return CutShape(getShapedType(whole).getShape(), dim).hasPlainPieces(k);

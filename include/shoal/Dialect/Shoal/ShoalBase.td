@@ -106,7 +106,9 @@ def Shoal_Grouped : OpInterface<"Grouped"> {
   ];
   let extraClassDeclaration = [{
     /// The size of the largest group. The module must have its replica count.
-    int64_t getGroupSize();
+    int64_t getGroupSize() {
+      return getGroup().getLargestSize(getReplicas(*this).value_or(1));
+    }
   }];
 }
 
