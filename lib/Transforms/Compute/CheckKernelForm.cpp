@@ -2,6 +2,7 @@
 
 #include "shoal/Dialect/Shoal/Shoal.h"
 
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::shoal {
@@ -36,7 +37,25 @@ LogicalResult checkType(Operation *op, Type type) {
                     << type;
 }
 
+/// Upstream decomposes some ops for floats alone, but verifies them for any.
+LogicalResult checkFloatOnly(Operation *op) {
+  if (!isa<linalg::SoftmaxOp, linalg::WinogradFilterTransformOp,
+           linalg::WinogradInputTransformOp, linalg::WinogradOutputTransformOp>(
+          op))
+    return success();
+  Type in = getElementTypeOrSelf(op->getOperand(0));
+  Type out = getElementTypeOrSelf(op->getOperand(1));
+  if (isa<FloatType>(in) && in == out)
+    return success();
+  return refuse(op)
+         << "expected an input and an output of one float type, but got " << in
+         << " and " << out;
+}
+
 LogicalResult checkArithmetic(Operation *op) {
+  if (auto constant = dyn_cast<arith::ConstantOp>(op);
+      constant && isa<SparseElementsAttr>(constant.getValue()))
+    return refuse(op) << "expected a dense constant, but got a sparse one";
   if (isa<arith::ConstantOp, arith::SelectOp, arith::BitcastOp>(op))
     return success();
   for (Type type :
@@ -138,7 +157,7 @@ LogicalResult checkTypes(func::FuncOp function) {
          llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
       if (failed(checkType(op, type)))
         return failure();
-    return success();
+    return checkFloatOnly(op);
   });
 }
 

@@ -163,8 +163,14 @@ void guard(Operation *op, const KnownRanges &ranges) {
         clamps.steps(op.getStepMutable(), op.getUnsignedCmp());
       })
       .Case([&](scf::ParallelOp op) { clamps.steps(op.getStepMutable()); })
-      .Case(
-          [&](scf::ForallOp op) { clamps.steps(op.getDynamicStepMutable()); });
+      .Case([&](scf::ForallOp op) {
+        clamps.steps(op.getDynamicStepMutable());
+        SmallVector<int64_t> steps(op.getStaticStep());
+        for (int64_t &step : steps)
+          if (ShapedType::isStatic(step))
+            step = std::max<int64_t>(step, 1);
+        op.setStaticStep(steps);
+      });
 }
 
 struct DefineResultsPass final

@@ -224,3 +224,26 @@ func.func @slice_of_a_fill_is_never_stored(%x: !v, %s: f32, %i: index) -> !v {
   %r = arith.addf %x, %row : !v
   return %r : !v
 }
+
+// CHECK-LABEL: func.func @iota_follows_its_transpose
+// CHECK:         linalg.generic {{.*}} ins(%arg0 :
+// CHECK-NEXT:    ^bb0
+// CHECK-NEXT:      linalg.index 1
+func.func @iota_follows_its_transpose(%x: tensor<4x8xindex>) -> tensor<4x8xindex> {
+  %rows = tensor.generate {
+  ^bb0(%i: index, %j: index):
+    tensor.yield %i : index
+  } : tensor<8x4xindex>
+  %t = linalg.transpose ins(%rows : tensor<8x4xindex>) outs(%x : tensor<4x8xindex>) permutation = [1, 0]
+  %r = arith.addi %x, %t : tensor<4x8xindex>
+  return %r : tensor<4x8xindex>
+}
+
+// CHECK-LABEL: func.func @fill_that_gives_a_sum_its_length_stays
+// CHECK:         %[[FILL:.+]] = linalg.generic
+// CHECK:         linalg.generic {{.*}} ins(%[[FILL]] :
+func.func @fill_that_gives_a_sum_its_length_stays(%s: f32, %start: tensor<f32>) -> tensor<f32> {
+  %all = tensor.splat %s : !v
+  %r = linalg.reduce {arith.addf} ins(%all : !v) outs(%start : tensor<f32>) dimensions = [0]
+  return %r : tensor<f32>
+}

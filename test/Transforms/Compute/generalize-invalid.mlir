@@ -78,3 +78,19 @@ func.func @foreign_op(%c: i1) {
   cf.assert %c, "false"
   return
 }
+
+// -----
+
+func.func @integer_softmax(%x: tensor<4xi32>) -> tensor<4xi32> {
+  // expected-error @+1 {{expected an input and an output of one float type, but got 'i32' and 'i32'}}
+  %a = linalg.softmax dimension(0) ins(%x : tensor<4xi32>) outs(%x : tensor<4xi32>) -> tensor<4xi32>
+  return %a : tensor<4xi32>
+}
+
+// -----
+
+func.func @sparse_constant() -> tensor<4xi32> {
+  // expected-error @+1 {{expected a dense constant, but got a sparse one}}
+  %a = arith.constant sparse<[[1]], [5]> : tensor<4xi32>
+  return %a : tensor<4xi32>
+}
