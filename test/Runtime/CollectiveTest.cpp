@@ -105,7 +105,7 @@ void checkCalls(const Groups &groups, const std::vector<Case> &tests) {
   });
 }
 
-std::vector<Case> everyOp(const Values &counts, bool inPlace = false) {
+std::vector<Case> everyOp(std::span<const int64_t> counts, bool inPlace = false) {
   std::vector<Case> tests;
   for (ShoalOp op : {ShoalAllReduce, ShoalReduce, ShoalBroadcast,
                      ShoalReduceScatter, ShoalAllGather, ShoalAllToAll})
@@ -115,7 +115,7 @@ std::vector<Case> everyOp(const Values &counts, bool inPlace = false) {
   return tests;
 }
 
-const Values counts = {0, 1, 7, 16, 33, 1000};
+constexpr std::array<int64_t, 6> counts = {0, 1, 7, 16, 33, 1000};
 
 TEST(Collective, WorksInGroupsOfAnySize) {
   for (int64_t k : {1, 2, 3, 5, 8})
@@ -132,7 +132,7 @@ TEST(Collective, RaggedGroupsHaveTheirOwnSizesAndRanks) {
 }
 
 TEST(Collective, WorksOn64Replicas) {
-  checkCalls(oneGroup(64), everyOp({1, 37}));
+  checkCalls(oneGroup(64), everyOp(Values{1, 37}));
 }
 
 TEST(Collective, WorksOnBuffersThatOutgrowTheCache) {
