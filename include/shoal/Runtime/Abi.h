@@ -13,6 +13,7 @@
 
 #define SHOAL_ABI_VERSION 1
 #define SHOAL_ENTRY_SYMBOL "shoal_step"
+#define SHOAL_GPU_CODE_SYMBOL "shoal_gpu_code"
 
 #ifdef __cplusplus
 extern "C" {
@@ -91,11 +92,37 @@ struct ShoalStrides {
 
 /// `batch` times C (m x n) = A (m x k) * B (k x n), added to C if `accumulate`.
 /// C holds f64 if the inputs do, and f32 for f16, bf16 and f32 inputs.
+///
+/// For a GPU each matrix is one that cuBLAS takes: its row or column stride is
+/// 1, and the other is at least that dimension's length, sizes of 1 aside.
 struct ShoalMatmul {
   int64_t scalar; ///< The `ShoalScalar` of A and B.
   int64_t accumulate;
   int64_t batch, m, n, k;
   struct ShoalStrides a, b, c;
+};
+
+/// A launch of a GPU kernel, which uses static shared memory only.
+struct ShoalLaunch {
+  int64_t kernel; ///< An index into `ShoalGpuCode::kernelNames`.
+  int64_t blocks[3];
+  int64_t threads[3];
+  const char *location;
+};
+
+/// What code for GPUs exports as `SHOAL_GPU_CODE_SYMBOL`.
+struct ShoalGpuCode {
+  const char *ptx; ///< Ends with a NUL. Null if there are no kernels.
+  int64_t kernelCount;
+  const char *const *kernelNames;
+  const void *constants; ///< Copied to each GPU before the first step.
+  int64_t constantBytes;
+  int64_t computeCapability; ///< The least that runs the PTX: 80 for sm_80.
+  /// The step never calls `read`, so given the same addresses it always makes
+  /// the same requests.
+  int64_t replayable;
+  int64_t usesMatmul;
+  int64_t allowsTf32;
 };
 
 /// The runtime's state for one replica.
@@ -121,11 +148,22 @@ struct ShoalFunctions {
                     const void *b, void *c);
   /// Does nothing else. Loops call it so that they can be stopped.
   int64_t (*poll)(struct ShoalReplica *replica);
+
+  /// The rest are for code that runs on GPUs. `arguments` holds the address of
+  /// each of the kernel's arguments, as `cuLaunchKernel` takes them.
+  int64_t (*launch)(struct ShoalReplica *replica,
+                    const struct ShoalLaunch *launch, void **arguments);
+  /// Copies to the host after all earlier compute, and waits for the copy.
+  int64_t (*read)(struct ShoalReplica *replica, const void *device, void *host,
+                  int64_t bytes);
+  /// Returns the device address of this replica's copy of the constants, which
+  /// is aligned to 256 bytes.
+  int64_t (*constants)(struct ShoalReplica *replica);
 };
 
 /// Runs one step on replica number `id` and returns 0, or a negative number if
 /// a service did. `buffers` follows the signature's; they and the pool are
-/// aligned to 256 bytes.
+/// aligned to 256 bytes, and on a GPU they are device addresses.
 typedef int64_t (*ShoalEntry)(const struct ShoalFunctions *functions,
                               struct ShoalReplica *replica, int64_t id,
                               void *const *buffers, void *pool);

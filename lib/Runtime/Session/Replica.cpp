@@ -65,6 +65,9 @@ const ShoalFunctions Replica::functions = {
     .wait = serve<&Replica::wait>,
     .matmul = serve<&Replica::matmul>,
     .poll = serve<&Replica::poll>,
+    .launch = nullptr,
+    .read = nullptr,
+    .constants = nullptr,
 };
 
 int64_t Replica::start(const ShoalCall *fixed, const void *send, void *recv,
