@@ -14,16 +14,17 @@ class BlockCursor {
 public:
   BlockCursor(const Call &call, ShoalBlocks blocks, int64_t block) {
     int64_t unit = call.elementBytes();
-    if (blocks.run == 0 || call.count == 0) {
-      run = present = call.count * unit;
+    run = call.count * unit;
+    if (blocks.run == 0) {
+      present = run;
       rowStart = block * run;
-      return;
+    } else if (run > 0 && block * blocks.run < blocks.width) {
+      run = blocks.run * unit;
+      width = blocks.width * unit;
+      present = std::min(width - block * run, run);
+      rowStart = call.offset / blocks.run * width + block * run;
+      column = call.offset % blocks.run * unit;
     }
-    run = blocks.run * unit;
-    width = blocks.width * unit;
-    present = std::clamp<int64_t>(width - block * run, 0, run);
-    rowStart = call.offset / blocks.run * width + block * run;
-    column = call.offset % blocks.run * unit;
   }
 
   bool exists() const { return column < present; }
