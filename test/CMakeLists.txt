@@ -1,4 +1,5 @@
 add_subdirectory(Runtime)
+add_subdirectory(Sim)
 
 if(SHOAL_BUILD_COMPILER)
   add_executable(shoal-emit Target/shoal-emit.cpp)

@@ -1,0 +1,28 @@
+find_package(GTest REQUIRED)
+
+foreach(target 80 90)
+  add_custom_command(OUTPUT kernels-sm${target}.ptx
+    COMMAND ${CMAKE_CXX_COMPILER} -x c++ -std=c++20 --target=nvptx64-nvidia-cuda
+            -march=sm_${target} --cuda-feature=+ptx80 -O2 -ffp-contract=off -fno-exceptions
+            -Wno-unknown-cuda-version
+            -Xclang -mlink-builtin-bitcode -Xclang ${SHOAL_LIBDEVICE}
+            -S ${CMAKE_CURRENT_SOURCE_DIR}/Kernels.cu -o kernels-sm${target}.ptx
+    DEPENDS Kernels.cu Libdevice.def Operations.def Scalars.h)
+  list(APPEND kernels kernels-sm${target}.ptx)
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(shoal-sim-tests ${sources} ${kernels})
+target_compile_definitions(shoal-sim-tests PRIVATE
+  SHOAL_KERNELS="${CMAKE_CURRENT_BINARY_DIR}/kernels-sm")
+# Optimizing these takes longer than running them.
+target_compile_options(shoal-sim-tests PRIVATE -O0 -ffp-contract=off)
+target_precompile_headers(shoal-sim-tests PRIVATE <gtest/gtest.h> <random> <thread>)
+# The host's conversions to bf16 are in Clang's runtime.
+target_link_options(shoal-sim-tests PRIVATE --rtlib=compiler-rt --unwindlib=libgcc)
+target_link_libraries(shoal-sim-tests PRIVATE ShoalSimBlas ShoalSimNccl GTest::gtest_main)
+set_target_properties(shoal-sim-tests PROPERTIES SKIP_BUILD_RPATH ON)
+
+add_test(NAME sim COMMAND shoal-sim-tests --gtest_brief=1)
+set_tests_properties(sim PROPERTIES
+  LABELS sim ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/sim)
