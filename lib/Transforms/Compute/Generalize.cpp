@@ -31,8 +31,8 @@ struct DropEmptyResult final : RewritePattern {
 };
 
 LogicalResult lowerSoftmax(linalg::SoftmaxOp op, PatternRewriter &rewriter) {
-  FailureOr<SmallVector<Value>> results = op.decomposeOperation(rewriter);
-  if (failed(results))
+  std::optional<SmallVector<Value>> results = op.decomposeOperation(rewriter);
+  if (!results)
     return failure();
   rewriter.replaceOp(op, *results);
   return success();
