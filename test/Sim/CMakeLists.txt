@@ -11,6 +11,11 @@ if(NOT SHOAL_WITH_CUDA)
   return()
 endif()
 
+# Sanitizers are for the product, so such builds make the stand-ins only on demand.
+if(SHOAL_SANITIZER)
+  set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
 # Builds the sources of the given folders as sim/lib<name>.so.<version>.
 function(shoal_add_stand_in target name version)
   list(TRANSFORM ARGN APPEND /*.cpp)

@@ -23,6 +23,8 @@ target_link_options(shoal-sim-tests PRIVATE --rtlib=compiler-rt --unwindlib=libg
 target_link_libraries(shoal-sim-tests PRIVATE ShoalSimBlas ShoalSimNccl GTest::gtest_main)
 set_target_properties(shoal-sim-tests PROPERTIES SKIP_BUILD_RPATH ON)
 
-add_test(NAME sim COMMAND shoal-sim-tests --gtest_brief=1)
-set_tests_properties(sim PROPERTIES
-  LABELS sim ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/sim)
+if(NOT SHOAL_SANITIZER)
+  add_test(NAME sim COMMAND shoal-sim-tests --gtest_brief=1)
+  set_tests_properties(sim PROPERTIES
+    LABELS sim ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/sim)
+endif()
