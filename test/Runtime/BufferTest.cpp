@@ -33,6 +33,33 @@ TEST(Buffer, MovingKeepsTheMemory) {
   EXPECT_EQ(kept.data()[kept.size() - 1], std::byte{7});
 }
 
+TEST(Buffer, CopiesARange) {
+  Buffer first(8), second(8);
+  first.upload(2, "abcd", 4);
+  second.copyFrom(1, first, 3, 2);
+  char text[4];
+  second.download(0, text, 4);
+  EXPECT_EQ(std::string_view(text, 4), std::string_view("\0bc\0", 4));
+}
+
+TEST(Buffer, RefusesARangeOutsideIt) {
+  EXPECT_EQ(messageOf([] { Buffer(8).upload(5, "abcd", 4); }),
+            "expected a range within a buffer of 8 bytes, but found 4 bytes "
+            "at offset 5");
+}
+
+TEST(Buffer, IsCountedUnlessAdopted) {
+  int64_t before = allocatedBytes();
+  auto foreign = std::make_shared<int64_t>();
+  {
+    Buffer own(100), adopted = Buffer::adopt(foreign.get(), 8, {}, foreign);
+    EXPECT_EQ(allocatedBytes(), before + 100);
+    EXPECT_EQ(foreign.use_count(), 2);
+  }
+  EXPECT_EQ(allocatedBytes(), before);
+  EXPECT_EQ(foreign.use_count(), 1);
+}
+
 TEST(Buffer, RefusesImpossibleSizes) {
   EXPECT_THROW(Buffer(-1), Error);
   EXPECT_THAT(messageOf([] { Buffer buffer(INT64_MAX); }),

@@ -8,7 +8,7 @@ namespace {
 Image countingImage() { return {{}, readFile(SHOAL_COUNTING_STEP)}; }
 
 int64_t call(const LoadedCode &code, int64_t id = 1) {
-  return code.entry()(nullptr, nullptr, id, nullptr, nullptr);
+  return code.get().entry(nullptr, nullptr, id, nullptr, nullptr);
 }
 
 TEST(LoadedCode, CanCallLibm) {

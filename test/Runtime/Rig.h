@@ -81,7 +81,7 @@ public:
 
   explicit Rig(const Manifest &manifest, double timeout = 600)
       : buffers(manifest.replicas, {&body}),
-        session(manifest, enter, {std::chrono::duration<double>(timeout)}) {
+        session(manifest, {enter}, {std::chrono::duration<double>(timeout)}) {
     job.buffers = buffers;
   }
   explicit Rig(int64_t replicas, double timeout = 600)

@@ -55,7 +55,7 @@ protected:
     auto restore = [](std::streambuf *old) { std::cout.rdbuf(old); };
     std::unique_ptr<std::streambuf, decltype(restore)> redirect(
         std::cout.rdbuf(out.rdbuf()));
-    runEntry(manifest, entry, options);
+    runEntry(manifest, {entry}, options);
     std::string text = out.str();
     std::erase_if(text, [](char c) { return c == ' ' || c == '\n'; });
     return text;

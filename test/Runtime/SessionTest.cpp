@@ -77,8 +77,8 @@ TEST(Session, ReplicasIgnoreTheCallersRoundingMode) {
 
 TEST(Session, RefusesAnotherBackEnd) {
   Manifest manifest = Rig::manifestOf(2);
-  manifest.backend = "nccl";
-  EXPECT_THAT(refusalOf(manifest), HasSubstr("found one for 'nccl'"));
+  manifest.backend = "abacus";
+  EXPECT_THAT(refusalOf(manifest), HasSubstr("found 'abacus'"));
 }
 
 TEST(Session, RefusesACommunicatorThatLeavesAReplicaOut) {
@@ -115,7 +115,7 @@ TEST(Session, RefusesAJobWithTheWrongBuffers) {
 
 TEST(Session, RefusesAJobInsideAJob) {
   Manifest manifest;
-  Session session(manifest, [](auto...) -> int64_t { return 0; });
+  Session session(manifest, {[](auto...) -> int64_t { return 0; }});
   std::vector<std::vector<void *>> buffers(1);
   Job job;
   job.buffers = buffers;

@@ -5,6 +5,7 @@
 #define SHOAL_RUNTIME_SESSION_H
 
 #include "shoal/Runtime/Abi.h"
+#include "shoal/Runtime/Buffer.h"
 #include "shoal/Runtime/Image.h"
 
 #include <chrono>
@@ -14,22 +15,13 @@
 
 namespace shoal::runtime {
 
-/// Zeroed, aligned memory that replicas compute on.
-class Buffer {
-public:
-  Buffer() = default;
-  /// Fails if the memory is not to be had.
-  explicit Buffer(int64_t bytes);
-  Buffer(Buffer &&other) noexcept;
-  Buffer &operator=(Buffer &&other) noexcept;
-  ~Buffer();
+class Processes;
 
-  std::byte *data() const { return start; }
-  int64_t size() const { return bytes; }
-
-private:
-  std::byte *start = nullptr;
-  int64_t bytes = 0;
+/// What an image exports.
+struct Code {
+  ShoalEntry entry = nullptr;
+  /// Null unless the code is for GPUs.
+  const ShoalGpuCode *gpu = nullptr;
 };
 
 /// An image's code, mapped into this process.
@@ -41,27 +33,49 @@ public:
   LoadedCode &operator=(const LoadedCode &) = delete;
   ~LoadedCode();
 
-  ShoalEntry entry() const { return function; }
+  Code get() const { return code; }
 
 private:
   int file = -1;
   void *library = nullptr;
-  ShoalEntry function = nullptr;
+  Code code;
 };
 
 struct SessionOptions {
   /// The run fails once a replica has gone this long without finishing a call
   /// or a step.
   std::chrono::duration<double> timeout{600};
+  /// The GPUs to use, in the order of the replicas. None stands for 0, 1, ...
+  std::vector<int> devices = {};
+  /// Set by `run` when a launcher has spread the replicas over processes.
+  Processes *processes = nullptr;
+};
+
+/// Returns where each of this process's replicas keeps its memory on a back
+/// end. Fails if the back end is missing, or has too few devices.
+std::vector<Place> placeReplicas(const std::string &backend, int64_t replicas,
+                                 const SessionOptions &options = {});
+
+/// A copy between a GPU and pinned host memory.
+struct Transfer {
+  void *device;
+  void *host;
+  int64_t bytes;
 };
 
 /// Some steps to take, and the memory to take them on.
 struct Job {
   int64_t steps = 1;
-  /// For each replica, the address of each buffer of the signature.
+  /// For each of this process's replicas, the address of each buffer of the
+  /// signature, in that replica's place. On GPUs a job is quickest to start if
+  /// one of the last few had the same addresses.
   std::span<const std::vector<void *>> buffers;
+  /// For each replica on a GPU, the copies to make before and after each step.
+  /// Either may be empty.
+  std::span<const std::vector<Transfer>> uploads, downloads;
   /// If set, these run on each replica's own thread around each of its steps,
-  /// and may throw an `Error`.
+  /// and may throw an `Error`. A GPU meanwhile works on the neighbouring step,
+  /// so they may touch only the host side of the uploads and the downloads.
   std::function<void(int64_t replica, int64_t step)> beforeStep, afterStep;
   /// If set, this is asked several times a second on the calling thread, and
   /// stops the run by returning true.
@@ -72,12 +86,17 @@ struct Job {
 /// live in the caller's buffers.
 class Session {
 public:
-  Session(const Manifest &manifest, ShoalEntry entry,
+  /// The code must stay loaded for as long as the session lives.
+  Session(const Manifest &manifest, Code code,
           const SessionOptions &options = {});
   ~Session();
 
-  /// Returns when every replica has taken every step. If one fails, all stop
-  /// and this throws the first cause; the session can then run another job.
+  /// What `placeReplicas` gave.
+  std::span<const Place> places() const;
+
+  /// Returns when every replica has taken every step, and its device has
+  /// finished. If one fails, all stop and this throws the first cause; the
+  /// session can then run another job. Jobs on GPUs run one at a time.
   void run(const Job &job);
 
 private:

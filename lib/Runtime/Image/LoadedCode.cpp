@@ -59,8 +59,10 @@ LoadedCode::LoadedCode(const Image &image) {
   memory.write(image.code);
   library = openLibrary(pathOf(memory.get()), RTLD_LOCAL);
   file = memory.release();
-  function = reinterpret_cast<ShoalEntry>(dlsym(library, SHOAL_ENTRY_SYMBOL));
-  if (!function) {
+  code.entry = reinterpret_cast<ShoalEntry>(dlsym(library, SHOAL_ENTRY_SYMBOL));
+  code.gpu =
+      static_cast<const ShoalGpuCode *>(dlsym(library, SHOAL_GPU_CODE_SYMBOL));
+  if (!code.entry) {
     unload(library, file);
     fail(context, ": it does not define " SHOAL_ENTRY_SYMBOL);
   }

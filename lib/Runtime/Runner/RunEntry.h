@@ -8,8 +8,7 @@
 
 namespace shoal::runtime {
 
-void runEntry(const Manifest &manifest, ShoalEntry entry,
-              const RunOptions &options);
+void runEntry(const Manifest &manifest, Code code, const RunOptions &options);
 
 } // namespace shoal::runtime
 

@@ -10,8 +10,7 @@
 
 namespace shoal::runtime {
 
-void runEntry(const Manifest &manifest, ShoalEntry entry,
-              const RunOptions &options) {
+void runEntry(const Manifest &manifest, Code code, const RunOptions &options) {
   // Whatever can be found wrong is found before memory and time are spent.
   checkMemory(manifest, memoryLimit());
   Inputs inputs(manifest, options.inputs, options.steps);
@@ -21,7 +20,7 @@ void runEntry(const Manifest &manifest, ShoalEntry entry,
       options.report.empty() ? nullptr : &files.add(options.report);
 
   Storage storage(manifest);
-  Session session(manifest, entry, options.session);
+  Session session(manifest, code, options.session);
   inputs.loadOnce(storage);
 
   Job job;
@@ -57,7 +56,7 @@ void runEntry(const Manifest &manifest, ShoalEntry entry,
 
 void run(const Image &image, const RunOptions &options) {
   LoadedCode code(image);
-  runEntry(image.manifest, code.entry(), options);
+  runEntry(image.manifest, code.get(), options);
 }
 
 } // namespace shoal::runtime

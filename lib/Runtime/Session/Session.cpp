@@ -1,5 +1,6 @@
 #include "shoal/Runtime/Session.h"
 
+#include "Gpu.h"
 #include "Image/VerifyManifest.h"
 #include "Session/Crew.h"
 #include "Session/Failure.h"
@@ -11,10 +12,6 @@ namespace shoal::runtime {
 namespace {
 
 void checkManifest(const Manifest &manifest) {
-  if (manifest.backend != "threads")
-    fail("expected a program for the 'threads' back end, the only one in this "
-         "build, but found one for '",
-         manifest.backend, "'");
   if (manifest.replicas < 1 || manifest.replicas > maxReplicas)
     fail("expected 1 to ", maxReplicas, " replicas, but found ",
          manifest.replicas);
@@ -49,6 +46,8 @@ public:
                             std::move(device), monitor);
   }
 
+  std::vector<Place> places;
+
   void run(const Job &next) {
     checkJob(next, manifest);
     if (running.exchange(true))
@@ -80,13 +79,31 @@ private:
   std::atomic<bool> running = false;
 };
 
-Session::Session(const Manifest &manifest, ShoalEntry entry,
+std::vector<Place> placeReplicas(const std::string &backend, int64_t replicas,
+                                 const SessionOptions &options) {
+  if (backend == "nccl")
+    return placeOnGpus(replicas, options);
+  if (backend != "threads")
+    fail("expected the back end 'threads' or 'nccl', but found '", backend,
+         "'");
+  if (!options.devices.empty())
+    fail("expected no devices for a program that runs on threads; to use GPUs, "
+         "compile it for the 'nccl' back end");
+  return std::vector<Place>(replicas);
+}
+
+Session::Session(const Manifest &manifest, Code code,
                  const SessionOptions &options) {
   checkManifest(manifest);
-  impl = std::make_unique<Impl>(manifest, entry, options.timeout);
+  std::vector<Place> places =
+      placeReplicas(manifest.backend, manifest.replicas, options);
+  impl = std::make_unique<Impl>(manifest, code.entry, options.timeout);
+  impl->places = std::move(places);
 }
 
 Session::~Session() = default;
+
+std::span<const Place> Session::places() const { return impl->places; }
 
 void Session::run(const Job &job) { impl->run(job); }
 
