@@ -12,6 +12,8 @@ namespace mlir::shoal {
 
 static LogicalResult convertToLlvmDialect(ModuleOp module, const Cpu &cpu) {
   PassManager passes(module.getContext());
+  // That would add a quarter to the time. Tests verify after each pass.
+  passes.enableVerifier(false);
   passes.addPass(createCheckLoweredPass());
   passes.addPass(createFindMatmulsPass());
   passes.addPass(createOutlineCpuKernelsPass());

@@ -106,7 +106,7 @@ class Program:
         self.log = []
 
     def step(self, replica=0, fail_at=None):
-        """Returns the step's status. The service call number `fail_at` returns -7."""
+        """Returns the step's status. The service call number `fail_at` fails."""
         self.log = []
 
         def service(name, types):
@@ -118,7 +118,7 @@ class Program:
                     arguments = (list(arguments[0].contents), *arguments[1:])
                     multiply(*arguments)
                 self.log.append((name, *arguments))
-                return -7 if len(self.log) - 1 == fail_at else len(self.log) - 1
+                return -1 if len(self.log) - 1 == fail_at else len(self.log) - 1
 
             return CFUNCTYPE(c_int64, c_void_p, *types)(serve)
 

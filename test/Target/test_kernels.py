@@ -58,6 +58,29 @@ def test_one_kernel_updates_in_place_and_reduces_both_ways(native, width):
         np.testing.assert_array_equal(actual, wanted)
 
 
+@pytest.mark.parametrize("name", ["f16", "bf16", "f32", "f64"])
+def test_extrema_of_rows_respect_nan_and_signed_zeros(native, name):
+    rest, odd_one = [1, -2, -0.0, 0.0, np.nan, -np.inf], [-np.nan, -3, 0.0, -0.0, -5, np.inf]
+    nan, inf = np.nan, np.inf
+    cases = {
+        "maximumf": [nan, -2, 0.0, 0.0, nan, inf],
+        "minimumf": [nan, -3, -0.0, -0.0, nan, -inf],
+        "maxnumf": [1, -2, 0.0, 0.0, -5, inf],
+        "minnumf": [1, -3, -0.0, -0.0, -5, -inf],
+    }
+    x = np.repeat(rest, 100).reshape(6, 100)
+    x[:, 37] = odd_one
+    x = x.astype(TYPES[name])
+    results = [x[:, 0].copy() for _ in cases]
+    text = ""
+    for i, (op, y) in enumerate(zip(cases, results, strict=True)):
+        body = f"%y = arith.{op} %x0, %x1 : {name}\n linalg.yield %y : {name}"
+        text += generic([("%a0", x, "i, j")], [(f"%a{i + 1}", y, "i")], "iJ", body)
+    native.run(text, [x, *results])
+    for op, y in zip(cases, results, strict=True):
+        assert [repr(float(v)) for v in y] == [repr(float(v)) for v in cases[op]], op
+
+
 @pytest.mark.parametrize(
     ("subscripts", "reference"),
     [

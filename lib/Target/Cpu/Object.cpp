@@ -60,9 +60,11 @@ FailureOr<Cpu> findCpu(StringRef name) {
 /// no extension that the runtime does not check for. Its name only tunes.
 static std::unique_ptr<llvm::TargetMachine> createMachine(const Cpu &cpu,
                                                           Effort effort) {
-  std::string features;
+  // Gathers and scatters are slower than single loads and stores on AMD's cores
+  // and, with current microcode, on many of Intel's.
+  std::string features = "+prefer-no-gather,+prefer-no-scatter";
   for (const std::string &feature : cpu.features)
-    features += (features.empty() ? "+" : ",+") + feature;
+    features += ",+" + feature;
   return std::unique_ptr<llvm::TargetMachine>(getTarget().createTargetMachine(
       getTriple(), "x86-64", features, llvm::TargetOptions(), llvm::Reloc::PIC_,
       llvm::CodeModel::Small,

@@ -4,6 +4,7 @@
 
 #include "../Kernel/Body.h"
 #include "../Kernel/Outline.h"
+#include "Extrema.h"
 #include "shoal/Target/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -19,7 +20,7 @@ using Loop = LoopNest::Loop;
 
 constexpr int64_t cacheLineBytes = 64;
 /// The edge of a tile of a transposing kernel, in elements.
-constexpr int64_t tileSize = 32;
+constexpr int64_t tileSize = 16;
 
 /// How many new bytes of cache a trip of `loop` brings in. Those of an output
 /// count twice, since they are written back.
@@ -179,6 +180,7 @@ static void buildLoops(ImplicitLocOpBuilder &b, Kernel &kernel,
   }
   SmallVector<Value> held(kernel.op.getNumDpsInits());
   LoopBuilder(b, kernel, arguments, tiled).build(0, held);
+  b.getBlock()->walk(carryExtremaAsIntegers);
 }
 
 namespace {

@@ -183,14 +183,16 @@ void EntryBuilder::returnOnFailure() {
   for (Operation &op : function.getOps())
     if (statuses.contains(&op))
       calls.push_back(&op);
+  if (calls.empty())
+    return;
+  Block *exit = b.createBlock(&function.getBody(), function.end());
+  func::ReturnOp::create(b, constant(-1));
   // Splitting a block moves all that follows, so the last call goes first.
   for (Operation *call : llvm::reverse(calls)) {
     Block *block = call->getBlock();
     Block *rest = block->splitBlock(call->getNextNode());
     Value status = call->getResult(0);
     b.setLoc(call->getLoc());
-    Block *exit = b.createBlock(rest);
-    func::ReturnOp::create(b, status);
     b.setInsertionPointToEnd(block);
     Value negative = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, status,
                                            constant(0));

@@ -1,0 +1,64 @@
+#include "Extrema.h"
+#include "../Scalar/ScalarBuilder.h"
+
+namespace mlir::shoal {
+
+using namespace arith;
+
+/// Turns a float's bits into its key and back: negative floats run backward.
+static Value flipNegative(ScalarBuilder &b, Value bits) {
+  Type type = bits.getType();
+  Value sign =
+      b.make<ShRSIOp>(bits, b.integer(type, type.getIntOrFloatBitWidth() - 1));
+  return b.make<XOrIOp>(bits, b.make<ShRUIOp>(sign, b.integer(type, 1)));
+}
+
+/// The highest and the lowest key are both those of a NaN.
+static Value toKey(ScalarBuilder &b, Value x, bool nanIsHighest) {
+  Value key = flipNegative(b, b.toBits(x));
+  unsigned width = key.getType().getIntOrFloatBitWidth();
+  Value nan = b.integer(key.getType(), nanIsHighest ? llvm::maxIntN(width)
+                                                    : llvm::minIntN(width));
+  return b.select(b.compare(ScalarBuilder::F::UNO, x, x), nan, key);
+}
+
+static void carryAsInteger(scf::ForOp loop, BlockArgument carried,
+                           Operation *step) {
+  bool isMax = isa<MaximumFOp, MaxNumFOp>(step);
+  bool nanIsHighest = isMax == isa<MaximumFOp, MinimumFOp>(step);
+  Type real = carried.getType();
+
+  ScalarBuilder b(step->getLoc(), loop);
+  OpOperand *init = loop.getTiedLoopInit(carried);
+  init->set(toKey(b, init->get(), nanIsHighest));
+  carried.setType(init->get().getType());
+
+  b.setInsertionPoint(step);
+  Value key = toKey(b, step->getOperand(step->getOperand(0) == carried ? 1 : 0),
+                    nanIsHighest);
+  step->getResult(0).replaceAllUsesWith(isMax ? b.make<MaxSIOp>(carried, key)
+                                              : b.make<MinSIOp>(carried, key));
+  step->erase();
+
+  b.setInsertionPointAfter(loop);
+  Value result = loop.getTiedLoopResult(carried);
+  auto users = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
+  result.setType(carried.getType());
+  Value extremum = b.make<BitcastOp>(real, flipNegative(b, result));
+  for (OpOperand *use : users)
+    use->set(extremum);
+}
+
+void carryExtremaAsIntegers(scf::ForOp loop) {
+  for (auto [carried, next] :
+       llvm::zip_equal(loop.getRegionIterArgs(), loop.getYieldedValues())) {
+    Operation *step = next.getDefiningOp();
+    // Some fp8 types keep their NaN elsewhere.
+    if (isa_and_present<MaximumFOp, MinimumFOp, MaxNumFOp, MinNumFOp>(step) &&
+        next.getType().getIntOrFloatBitWidth() > 8 && next.hasOneUse() &&
+        carried.hasOneUse() && *carried.user_begin() == step)
+      carryAsInteger(loop, carried, step);
+  }
+}
+
+} // namespace mlir::shoal
