@@ -1,0 +1,51 @@
+"""Shoal compiles one program that runs on many replicas at once."""
+
+from ._trace import Layout, Traced, constant
+from ._trace.collectives import (
+    all_gather,
+    all_reduce,
+    all_to_all,
+    broadcast,
+    permute,
+    rank,
+    reduce,
+    reduce_scatter,
+    slice,
+    vary,
+)
+from ._trace.control import cond, fori_loop, while_loop
+from ._trace.groups import ALL, NONE, Group, consecutive, groups, orthogonal, strided
+from ._trace.layouts import shared, split, state
+from ._trace.scatter import scatter_add
+from ._trace.ufuncs import erf
+
+__all__ = [
+    "ALL",
+    "NONE",
+    "Group",
+    "Layout",
+    "Traced",
+    "all_gather",
+    "all_reduce",
+    "all_to_all",
+    "broadcast",
+    "cond",
+    "consecutive",
+    "constant",
+    "erf",
+    "fori_loop",
+    "groups",
+    "orthogonal",
+    "permute",
+    "rank",
+    "reduce",
+    "reduce_scatter",
+    "scatter_add",
+    "shared",
+    "slice",
+    "split",
+    "state",
+    "strided",
+    "vary",
+    "while_loop",
+]

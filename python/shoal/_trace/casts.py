@@ -1,0 +1,77 @@
+"""Conversions between element types."""
+
+from dataclasses import replace
+
+import numpy as np
+import numpy.typing as npt
+
+from .constants import constant, scalar_constant
+from .dtypes import BOOL, FLOAT32, DType, element_type, family, part_type, promote, supported
+from .kernels import elementwise
+from .value import Operand, Traced, emit_scalar, implements, type_of
+
+
+def complex_part(part: str, x: Traced) -> Traced:
+    """Returns `re`, `im` or `abs` of a complex scalar."""
+    return emit_scalar(f"complex.{part} {x.ref} : {x.type}", part_type(x.dtype))
+
+
+def make_complex(real: Traced, imaginary: Traced) -> Traced:
+    dtype = np.dtype(f"c{2 * real.dtype.itemsize}")
+    return emit_scalar(f"complex.create {real.ref}, {imaginary.ref} : {element_type(dtype)}", dtype)
+
+
+def _convert(x: Traced, dtype: DType) -> Traced:
+    source, target = family(x.dtype), family(dtype)
+    if dtype == BOOL:
+        return x.__ne__(0).astype(BOOL)
+    if target == "c":
+        return make_complex(cast(x.real, part_type(dtype)), cast(x.imag, part_type(dtype)))
+    if source == "c":
+        return cast(x.real, dtype)
+    sign = "s" if source == "i" else "u"
+    if source == target == "f":
+        if x.dtype.itemsize == dtype.itemsize:
+            return cast(cast(x, FLOAT32), dtype)
+        op = "extf" if x.dtype.itemsize < dtype.itemsize else "truncf"
+    elif source == "f":
+        op = "fptosi" if target == "i" else "fptoui"
+    elif target == "f":
+        op = f"{sign}itofp"
+    else:
+        op = "trunci" if x.dtype.itemsize > dtype.itemsize else f"ext{sign}i"
+    return emit_scalar(f"arith.{op} {x.ref} : {x.type} to {element_type(dtype)}", dtype)
+
+
+@implements(np.astype)
+def cast(x: Operand, dtype: npt.DTypeLike, *, copy: bool = True) -> Traced:
+    target = supported(dtype)
+    if type(x) in (int, float, complex):
+        return scalar_constant(x, target)
+    value = constant(x)
+    if element_type(value.dtype) == element_type(target):
+        return replace(value, dtype=target, weak=False)
+    return elementwise(lambda x: _convert(x, target), value)
+
+
+@implements(np.result_type)
+def result_type(*operands: Operand) -> DType:
+    named = (np.dtype, type, str)
+    return promote(*(np.dtype(x) if isinstance(x, named) else type_of(x) for x in operands))
+
+
+def promoted(*operands: Operand) -> list[Traced]:
+    """Returns the operands in their common type."""
+    dtype = result_type(*operands)
+    return [cast(x, dtype) for x in operands]
+
+
+@implements(np.real)
+def real(val: Traced) -> Traced:
+    return elementwise(lambda x: complex_part("re", x), val) if val.dtype.kind == "c" else val
+
+
+@implements(np.imag)
+def imag(val: Traced) -> Traced:
+    zero = np.zeros((), val.dtype)
+    return elementwise(lambda x: complex_part("im", x) if x.dtype.kind == "c" else zero, val)

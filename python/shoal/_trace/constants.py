@@ -1,0 +1,100 @@
+"""NumPy arrays and Python numbers as traced values."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from .dtypes import BOOL, DType, element_type, family, supported
+from .scope import Captured, current
+from .trees import flatten
+from .value import Operand, Traced, emit, emit_scalar, host_array
+
+# A larger array is passed to the program instead of being written into it.
+MAX_INLINE_BYTES = 1024
+
+
+def scalar_constant(value: object, dtype: DType) -> Traced:
+    with np.errstate(over="ignore"):
+        number = np.asarray(value, dtype)
+    spelled = element_type(dtype)
+    if dtype.kind == "c":
+        parts = [scalar_constant(part, part.dtype).ref for part in (number.real, number.imag)]
+        return emit_scalar(f"complex.create {', '.join(parts)} : {spelled}", dtype)
+    if dtype == BOOL:
+        return emit_scalar(f"arith.constant {'true' if number else 'false'}", dtype)
+    if family(dtype) == "f":
+        # Only the bits spell every float exactly.
+        literal = hex(int(number.view(f"u{dtype.itemsize}")))
+    else:
+        literal = str(number.view(f"i{dtype.itemsize}"))
+    return emit_scalar(f"arith.constant {literal} : {spelled}", dtype)
+
+
+def _bits(array: npt.NDArray[Any]) -> npt.NDArray[Any]:
+    """Returns a view whose elements are equal only where their bits are."""
+    return array.view(f"u{array.itemsize}" if array.itemsize <= 8 else f"V{array.itemsize}")
+
+
+def _is_uniform(array: npt.NDArray[Any]) -> bool:
+    bits = _bits(array)
+    first = bits.flat[0]
+    return bool((bits.flat[:64] == first).all() and (bits == first).all())
+
+
+def _capture(source: object, array: npt.NDArray[Any]) -> Traced:
+    """Returns the hidden argument for an array, which is a new one if it changed meanwhile."""
+    trace = current().trace
+    versions = trace.captured.setdefault(id(source), [])
+    last = versions[-1].snapshot if versions else None
+    if last is None or not (last is array or np.array_equal(_bits(last), _bits(array))):
+        snapshot = array.copy() if array.flags.writeable else array
+        versions.append(Captured(trace.new_name(), source, snapshot))
+    return Traced(versions[-1].name, array.shape, array.dtype, scope=trace.body)
+
+
+def _array_constant(source: object) -> Traced:
+    array = host_array(source)
+    dtype = supported(array.dtype)
+    array = array.astype(dtype, copy=False)
+    if not array.ndim:
+        return scalar_constant(array, dtype)
+    if not array.size:
+        return emit("tensor.empty() :", array.shape, dtype)
+    if _is_uniform(array):
+        return emit(
+            f"tensor.splat {scalar_constant(array.flat[0], dtype).ref} :", array.shape, dtype
+        )
+    if array.nbytes > MAX_INLINE_BYTES:
+        return _capture(source, array)
+    literal = str(array.tolist()).lower() if dtype == BOOL else f'"0x{array.tobytes().hex()}"'
+    return emit(f"arith.constant dense<{literal}> :", array.shape, dtype)
+
+
+def constant(x: Operand) -> Traced:
+    """Returns an array or a number as a traced value, which a traced index can index."""
+    if isinstance(x, Traced):
+        return x
+    if isinstance(x, list | tuple) and any(isinstance(leaf, Traced) for leaf in flatten(x)[0]):
+        rows: Any = [constant(row) for row in x]
+        return constant(np.stack(rows))
+    return replace(_array_constant(x), weak=type(x) in (int, float, complex))
+
+
+def as_tensor(x: Operand) -> Traced:
+    """Returns `x` as an MLIR tensor."""
+    x = constant(x)
+    if not x.is_scalar:
+        return x
+    return replace(emit(f"tensor.splat {x.ref} :", (), x.dtype), weak=x.weak)
+
+
+def as_scalar(x: Operand) -> Traced:
+    """Returns `x`, which has no dimensions, as an MLIR scalar."""
+    x = constant(x)
+    if x.shape:
+        raise TypeError(f"expected a scalar, but got {x}")
+    if x.is_scalar:
+        return x
+    return replace(emit_scalar(f"tensor.extract {x.ref}[] : {x.type}", x.dtype), weak=x.weak)

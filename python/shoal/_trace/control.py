@@ -1,0 +1,142 @@
+"""Loops and branches that are decided when the program runs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+from .casts import cast
+from .constants import as_scalar, as_tensor, constant
+from .dtypes import BOOL, DType, Shape, describe, promote
+from .kernels import from_index, operand_list, to_index
+from .scope import Scope, current
+from .trees import Tree, flatten, leaves_like, paths, unflatten
+from .value import Operand, Traced, type_of
+
+
+class Slot(NamedTuple):
+    """The type of a value that a loop carries or a branch yields."""
+
+    shape: Shape
+    dtype: DType
+    is_scalar: bool
+    weak: bool
+
+    @classmethod
+    def of(cls, x: Traced) -> Self:
+        return cls(x.shape, x.dtype, x.is_scalar, x.weak)
+
+    @classmethod
+    def common(cls, a: Traced, b: Traced, mismatch: str) -> Self:
+        """Returns the slot that holds both. Only a Python number takes on the other's type."""
+        dtype = promote(type_of(a), type_of(b))
+        if a.shape != b.shape or any(x.dtype != dtype and not x.weak for x in (a, b)):
+            types = describe(a.shape, a.dtype), describe(b.shape, b.dtype)
+            remedy = "use astype or np.broadcast_to to make them agree"
+            raise TypeError(f"{mismatch}, but got {' and '.join(types)}; {remedy}")
+        return cls(a.shape, dtype, a.is_scalar and b.is_scalar, a.weak and b.weak)
+
+    def fill(self, x: Traced) -> Traced:
+        converted = cast(x, self.dtype)
+        return replace((as_scalar if self.is_scalar else as_tensor)(converted), weak=self.weak)
+
+
+def _values(names: Sequence[str], slots: Sequence[Slot]) -> list[Traced]:
+    return [Traced(name, *slot) for name, slot in zip(names, slots, strict=True)]
+
+
+def _arguments(slots: Sequence[Slot]) -> list[Traced]:
+    return _values([current().trace.new_name() for _ in slots], slots)
+
+
+def _yield(values: Sequence[Traced], slots: Sequence[Slot]) -> str:
+    """Ends the current region, and returns the types that it yields."""
+    filled = list(map(Slot.fill, slots, values))
+    current().add(f"scf.yield {operand_list(filled)}", results=0)
+    return f"({', '.join(x.type for x in filled)})"
+
+
+def _predicate(x: Operand) -> Traced:
+    x = constant(x)
+    if x.size != 1:
+        raise TypeError(f"expected one truth value, but got {x}; use np.any, np.all or np.where")
+    return as_scalar(cast(x.reshape(()), BOOL))
+
+
+class _Body:
+    """The traced body of a loop, with the values that enter it on the first trip."""
+
+    def __init__(self, step: Callable[[Tree], Tree], start: Tree) -> None:
+        leaves, self.structure = flatten(start)
+        self.first = [constant(x) for x in leaves]
+        mismatches = [
+            f"expected {name} to keep its type from one trip to the next"
+            for name in paths(start, "carry")
+        ]
+        # A Python number takes on the type that the body gives it, and the body is traced again.
+        while True:
+            self.slots = [Slot.of(x) for x in self.first]
+            with Scope(current().trace) as self.scope:
+                self.arguments = _arguments(self.slots)
+                returned = step(unflatten(self.structure, self.arguments))
+                results = [constant(x) for x in leaves_like(start, returned, "carry")]
+                needed = list(map(Slot.common, self.arguments, results, mismatches))
+                if needed == self.slots:
+                    self.types = _yield(results, self.slots)
+                    return
+            self.first = list(map(Slot.fill, needed, self.first))
+
+    def bind(self, arguments: Sequence[Traced]) -> str:
+        pairs = zip(arguments, self.first, strict=True)
+        return f"({', '.join(f'{argument.name} = {x.ref}' for argument, x in pairs)})"
+
+    def finish(self, op: str) -> Tree:
+        names = current().add(op, len(self.slots))
+        return unflatten(self.structure, _values(names, self.slots))
+
+
+def fori_loop(
+    start: Operand, stop: Operand, body: Callable[[Traced, Tree], Tree], carry: Tree
+) -> Tree:
+    """Runs `carry = body(i, carry)` for each `i` in `range(start, stop)`, and returns `carry`."""
+    bounds = f"{to_index(start)} to {to_index(stop)} step {to_index(1)}"
+    counter = current().trace.new_name()
+    loop = _Body(lambda carry: body(from_index(counter), carry), carry)
+    carried = f"iter_args{loop.bind(loop.arguments)} -> {loop.types} " if loop.slots else ""
+    return loop.finish(f"scf.for {counter} = {bounds} {carried}{loop.scope.region()}")
+
+
+def while_loop(
+    condition: Callable[[Tree], Operand], body: Callable[[Tree], Tree], carry: Tree
+) -> Tree:
+    """Runs `carry = body(carry)` while `condition(carry)` holds, and returns `carry`."""
+    loop = _Body(body, carry)
+    with Scope(current().trace) as test:
+        tested = _arguments(loop.slots)
+        goes_on = _predicate(condition(unflatten(loop.structure, tested)))
+        test.add(f"scf.condition({goes_on.ref}) {operand_list(tested)}", results=0)
+    block = ", ".join(f"{x.name}: {x.type}" for x in loop.arguments)
+    return loop.finish(
+        f"scf.while {loop.bind(tested)} : {loop.types} -> {loop.types} "
+        f"{test.region()} do {loop.scope.region(block)}"
+    )
+
+
+def cond(
+    predicate: Operand, if_true: Callable[..., Tree], if_false: Callable[..., Tree], *operands: Tree
+) -> Tree:
+    """Returns `if_true(*operands)` or `if_false(*operands)`. Only the chosen one runs."""
+    chosen = _predicate(predicate)
+    with Scope(current().trace) as first:
+        model = if_true(*operands)
+        leaves, structure = flatten(model)
+        firsts = [constant(x) for x in leaves]
+    with Scope(current().trace) as second:
+        other = if_false(*operands)
+        seconds = [constant(x) for x in leaves_like(model, other, "the second branch's result")]
+        mismatches = [f"expected one type for {x} in both branches" for x in paths(model, "result")]
+        slots = list(map(Slot.common, firsts, seconds, mismatches))
+        types = _yield(seconds, slots)
+    with first:
+        _yield(firsts, slots)
+    op = f"scf.if {chosen.ref} -> {types} {first.region()} else {second.region()}"
+    return unflatten(structure, _values(current().add(op, len(slots)), slots))

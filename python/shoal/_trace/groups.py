@@ -1,0 +1,115 @@
+"""Splits of the replicas into groups."""
+
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from .scope import active_scope
+
+Members: TypeAlias = tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True, repr=False)
+class Group:
+    """A split of the replicas into groups. A replica's rank is its place in its group.
+
+    Its methods need the replica count, which inside a traced function is that function's.
+    """
+
+    # What stands between the brackets of `#shoal.group<>`.
+    spelling: str
+    # None where it follows from the replica count.
+    _stride: int | None = 1
+    _size: int | None = 1
+    _listed: Members = ()
+
+    def __repr__(self) -> str:
+        return f"<{self.spelling}>"
+
+    def members(self, replicas: int | None = None) -> Members:
+        """Returns each group's replicas in rank order, with the groups by their lowest replica."""
+        if replicas is None:
+            scope = active_scope.get()
+            if scope is None:
+                raise TypeError(f"outside a traced function, {self} needs the number of replicas")
+            replicas = scope.trace.replicas
+        if self._listed:
+            if (named := sum(map(len, self._listed))) != replicas:
+                raise ValueError(
+                    f"expected groups of all {replicas} replicas, but {self} has {named}"
+                )
+            return self._listed
+        size = self._size or replicas
+        if replicas % (block := size * (self._stride or 1)):
+            raise ValueError(
+                f"expected groups that divide {replicas} replicas, but {self} needs a multiple "
+                f"of {block}"
+            )
+        stride = self._stride or replicas // size
+        return tuple(
+            tuple(range(first, first + size * stride, stride))
+            for start in range(0, replicas, size * stride)
+            for first in range(start, start + stride)
+        )
+
+    def size(self, replicas: int | None = None) -> int:
+        """Returns the number of replicas in a group, which all groups must agree on."""
+        sizes = set(map(len, self.members(replicas)))
+        if len(sizes) > 1:
+            raise ValueError(f"expected groups of one size, but got {self}")
+        return sizes.pop()
+
+    def ranks(self, replicas: int | None = None) -> tuple[int, ...]:
+        """Returns each replica's rank."""
+        places = (pair for group in self.members(replicas) for pair in enumerate(group))
+        return tuple(rank for rank, _ in sorted(places, key=operator.itemgetter(1)))
+
+
+ALL = Group("all", _size=None)
+NONE = Group("none")
+Over: TypeAlias = Group | Iterable[Iterable[int]]
+
+
+def _positive(what: str, number: int) -> int:
+    if operator.index(number) < 1:
+        raise ValueError(f"expected a group {what} of at least 1, but got {number}")
+    return operator.index(number)
+
+
+def consecutive(size: int) -> Group:
+    """Groups of `size` neighbours: of 4 replicas, `consecutive(2)` makes {0, 1} and {2, 3}."""
+    size = _positive("size", size)
+    return Group(f"consecutive {size}", 1, size)
+
+
+def orthogonal(size: int) -> Group:
+    """Groups of `size` replicas, spread evenly: of 6, `orthogonal(2)` makes {0, 3}, {1, 4}, ..."""
+    size = _positive("size", size)
+    return Group(f"orthogonal {size}", None, size)
+
+
+def strided(stride: int, size: int) -> Group:
+    """Groups of `size` replicas that lie `stride` apart."""
+    stride, size = _positive("stride", stride), _positive("size", size)
+    return Group(f"stride {stride}, size {size}", stride, size)
+
+
+def groups(members: Over) -> Group:
+    """The groups as listed, with ranks in the listed order. Each replica appears once."""
+    if isinstance(members, Group):
+        return members
+    try:
+        listed = [[operator.index(replica) for replica in group] for group in members]
+    except TypeError:
+        raise TypeError(
+            "expected a group such as shoal.consecutive(2), or lists of replicas such as "
+            f"[[0, 1], [2, 3]], but got {members!r}"
+        ) from None
+    named = sorted(replica for group in listed for replica in group)
+    if not listed or not all(listed) or named != list(range(len(named))):
+        raise ValueError(
+            f"expected each replica from 0 up exactly once, and no empty group, but got {listed}"
+        )
+    listed.sort(key=min)
+    return Group(str(listed), _listed=tuple(map(tuple, listed)))

@@ -1,0 +1,152 @@
+"""`linalg.generic` ops whose bodies are written with traced scalars."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from .constants import as_scalar, as_tensor, constant
+from .dtypes import BOOL, INT64, Shape, element_type, tensor_type
+from .scope import Scope, current
+from .value import Operand, Traced, emit, emit_scalar
+
+# For each dimension of an operand: a loop's number, or an affine expression such as "d0 * 2 + d3".
+IndexMap: TypeAlias = Sequence[int | str]
+Input: TypeAlias = tuple[Traced, IndexMap]
+
+
+def _affine_map(loops: int, indices: IndexMap) -> str:
+    dimensions = ", ".join(f"d{loop}" for loop in range(loops))
+    results = ", ".join(i if isinstance(i, str) else f"d{i}" for i in indices)
+    return f"affine_map<({dimensions}) -> ({results})>"
+
+
+def operand_list(values: Sequence[Traced]) -> str:
+    """Returns `%a, %b : type, type`, or nothing for no values."""
+    refs, types = ", ".join(x.ref for x in values), ", ".join(x.type for x in values)
+    return f"{refs} : {types}" if values else ""
+
+
+def kernel(
+    body: Callable[..., Operand],
+    shape: Sequence[int],
+    inputs: Sequence[Input] = (),
+    *,
+    reduce: Sequence[int] = (),
+    start: Operand = None,
+) -> Traced:
+    """Returns the tensor of `shape` whose elements `body` computes from those of `inputs`.
+
+    The loops are one for each dimension of `shape`, and then one for each size in `reduce`.
+    `body` gets an element of each input. It may use ufuncs, `np.where`, `astype`, `loop_index`,
+    `element` and scalars from outside. With `start`, which is broadcast to `shape`, it also gets
+    the total so far, and returns the next. A 1-D convolution with stride 2 is:
+
+        kernel(lambda x, w, total: total + x * w, [length], [(x, ["d0 * 2 + d1"]), (w, [1])],
+               reduce=w.shape, start=np.float32(0))
+    """
+    shape, loops = tuple(map(int, shape)), len(shape) + len(reduce)
+    tensors = [(x, indices) for x, indices in inputs if not x.is_scalar]
+    # linalg reads a loop's length off an operand, so one that none shows gets an unread operand.
+    shown = {index for _, indices in tensors for index in indices}
+    if hidden := {n: size for n, size in enumerate(reduce, len(shape)) if n not in shown}:
+        tensors.append((emit("tensor.empty() :", tuple(hidden.values()), BOOL), list(hidden)))
+    totals = [] if start is None else [as_tensor(broadcast_to(start, shape))]
+
+    with Scope(current().trace, is_kernel=True) as scope:
+        arguments = [
+            Traced(scope.trace.new_name(), (), x.dtype, is_scalar=True, weak=x.weak)
+            for x in [*(x for x, _ in tensors), *totals]
+        ]
+        read = iter(arguments)
+        elements = [x if x.is_scalar else next(read) for x, _ in inputs]
+        result = as_scalar(body(*elements, *arguments[len(tensors) :]))
+        scope.add(f"linalg.yield {operand_list([result])}", results=0)
+
+    block = [f"{x.name}: {x.type}" for x in arguments]
+    if not totals:
+        totals = [emit("tensor.empty() :", shape, result.dtype)]
+        block.append(f"{scope.trace.new_name()}: {element_type(result.dtype)}")
+    maps = [_affine_map(loops, m) for m in [*(m for _, m in tensors), range(len(shape))]]
+    kinds = ['"parallel"'] * len(shape) + ['"reduction"'] * len(reduce)
+    ins = f" ins({operand_list([x for x, _ in tensors])})" if tensors else ""
+    return emit(
+        f"linalg.generic {{indexing_maps = [{', '.join(maps)}], "
+        f"iterator_types = [{', '.join(kinds)}]}}{ins} outs({operand_list(totals)}) "
+        f"{scope.region(', '.join(block))} ->",
+        shape,
+        result.dtype,
+    )
+
+
+def from_index(name: str) -> Traced:
+    """Returns a value of MLIR's `index` type as a traced Python int."""
+    return replace(emit_scalar(f"arith.index_cast {name} : index to i64", INT64), weak=True)
+
+
+def to_index(x: Operand) -> str:
+    """Returns the name of an integer scalar as a value of MLIR's `index` type."""
+    x = as_scalar(x)
+    if x.dtype.kind not in "iu":
+        raise TypeError(f"expected an integer, but got {x}; convert it with astype")
+    op = "index_cast" if x.dtype.kind == "i" else "index_castui"
+    return current().add(f"arith.{op} {x.ref} : {x.type} to index")[0]
+
+
+def loop_index(loop: int) -> Traced:
+    """In a kernel's body, returns how far that loop has come."""
+    return from_index(*current().add(f"linalg.index {loop} : index"))
+
+
+def element(x: Traced, indices: Sequence[Operand]) -> Traced:
+    """Returns one element of a tensor, also in a kernel's body. Indices are clamped."""
+    where = ", ".join(map(to_index, indices))
+    return emit_scalar(f"tensor.extract {x.ref}[{where}] : {x.type}", x.dtype)
+
+
+def with_shape(x: Traced, shape: Shape) -> Traced:
+    """Returns the same elements in another shape."""
+    if x.shape == shape:
+        return x
+    if not x.size:
+        return emit("tensor.empty() :", shape, x.dtype)
+    x, listed = as_tensor(x), tensor_type((len(shape),), INT64)
+    (sizes,) = current().add(f"arith.constant dense<{list(shape) or ''}> : {listed}")
+    return emit(f"tensor.reshape {x.ref}({sizes}) : ({x.type}, {listed}) ->", shape, x.dtype)
+
+
+def along(x: Traced, loops: Sequence[int], sizes: Sequence[int]) -> Input:
+    """Reads each dimension of `x` along one of the loops with `sizes`, broadcasting those of 1."""
+    kept = [loop for loop, size in zip(loops, x.shape, strict=True) if size == sizes[loop]]
+    return with_shape(x, tuple(sizes[loop] for loop in kept)), kept
+
+
+def broadcast_input(x: Traced, shape: Shape) -> Input:
+    return along(x, range(len(shape) - x.ndim, len(shape)), shape)
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(map(str, shapes))
+        raise ValueError(f"expected shapes that broadcast together, but got {listed}") from None
+
+
+def broadcast_to(x: Operand, shape: Shape) -> Traced:
+    x = constant(x)
+    if broadcast_shapes(x.shape, shape) != shape:
+        raise ValueError(f"expected a shape that broadcasts to {shape}, but got {x.shape}")
+    if x.shape == shape:
+        return replace(x, weak=False)
+    return kernel(lambda x: x, shape, [broadcast_input(x, shape)])
+
+
+def elementwise(body: Callable[..., Operand], *operands: Operand) -> Traced:
+    """Applies `body`, as `kernel` takes it, to operands that broadcast together."""
+    values = [constant(x) for x in operands]
+    if current().is_kernel or all(x.is_scalar for x in values):
+        return replace(as_scalar(body(*map(as_scalar, values))), weak=False)
+    shape = broadcast_shapes(*(x.shape for x in values))
+    return kernel(body, shape, [broadcast_input(x, shape) for x in values])

@@ -1,0 +1,105 @@
+"""Tracing a function into the text of a whole program."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy.typing as npt
+
+from .constants import as_tensor
+from .dtypes import DType, Shape, tensor_type
+from .kernels import operand_list
+from .layouts import Layout, shared
+from .locations import Location, blaming_user, here, located, quote
+from .scope import Trace
+from .value import Operand, Traced
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    # What one replica holds, and a layout that is fitted to it.
+    shape: Shape
+    dtype: DType
+    layout: Layout = field(default_factory=Layout)
+    weak: bool = False
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    value: Operand
+    layout: Layout = field(default_factory=Layout)
+    # For state: the position of the argument whose next value this is.
+    updates: int | None = None
+
+
+@dataclass(frozen=True)
+class Module:
+    text: str
+    # The large arrays that the function closed over: shared arguments, after its own.
+    constants: list[npt.NDArray[Any]]
+    # The results' types, with the signs that the text lacks.
+    dtypes: list[DType]
+
+
+def _attributes(name: str, taken: set[str], layout: Layout, *more: str) -> str:
+    while name in taken:
+        name += "'"
+    taken.add(name)
+    return f"{{{', '.join([f'shoal.name = {quote(name)}', *layout.attributes(), *more])}}}"
+
+
+def _finish(result: Result, replicas: int) -> Result:
+    try:
+        value = as_tensor(result.value)
+        value.check()
+        return replace(result, value=value, layout=result.layout.for_piece(value.shape, replicas))
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"result '{result.name}': {error}") from None
+
+
+def trace(
+    function: Callable[..., Sequence[Result]],
+    arguments: Sequence[Argument],
+    replicas: int,
+    *,
+    entry: str = "main",
+    location: Location | None = None,
+) -> Module:
+    """Calls `function` with a traced value for each argument, and returns the program."""
+    location = location or here()
+    program = Trace(replicas)
+    with blaming_user(), program.body:
+        values = [
+            Traced(program.new_name(), x.shape, x.dtype, weak=x.weak, origin=location)
+            for x in arguments
+        ]
+        returned = function(*values)
+        with located(location):
+            results = [_finish(result, replicas) for result in returned]
+            program.body.add(f"return {operand_list([r.value for r in results])}", results=0)
+
+    captured = [version for versions in program.captured.values() for version in versions]
+    hidden = [Argument("constant", c.snapshot.shape, c.snapshot.dtype, shared()) for c in captured]
+    hidden = [replace(x, name=f"constant{number}") for number, x in enumerate(hidden)]
+    names = [x.name for x in values] + [x.name for x in captured]
+    nexts = {r.updates: [f"shoal.next = {number}"] for number, r in enumerate(results)}
+    where = program.locate(location)
+    taken: set[str] = set()
+    takes = ",".join(
+        f"\n    {name}: {tensor_type(x.shape, x.dtype)} "
+        f"{_attributes(x.name, taken, x.layout, *nexts.get(number, []))} {where}"
+        for number, (name, x) in enumerate(zip(names, [*arguments, *hidden], strict=True))
+    )
+    taken.clear()
+    gives = ",".join(
+        f"\n    {r.value.type} {_attributes(r.name, taken, r.layout)}" for r in results
+    )
+    aliases = "".join(f"{alias} = {place.mlir}\n" for place, alias in program.aliases.items())
+    text = (
+        f"{aliases}module attributes {{shoal.replicas = {replicas}}} {{\n"
+        f"func.func @{quote(entry)}({takes}) -> ({gives}) {program.body.region()} {where}\n"
+        f"}} {where}\n"
+    )
+    return Module(text, [c.snapshot for c in captured], [r.value.dtype for r in results])

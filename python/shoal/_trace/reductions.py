@@ -1,0 +1,153 @@
+"""Sums, extremes and statistics over axes."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from .axes import Ints, one_axis, some_axes
+from .casts import cast
+from .constants import constant
+from .dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, family, is_half, part_type
+from .kernels import kernel, loop_index
+from .shapes import expand_dims
+from .ufuncs import apply_ufunc, where
+from .value import Operand, Traced, implements
+
+_SUM_TYPES = {"b": INT64, "i": INT64, "u": UINT64}
+
+
+def _identity(ufunc: np.ufunc, dtype: DType) -> Operand:
+    if ufunc.identity is not None:
+        return np.asarray(ufunc.identity).astype(dtype)
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).max if ufunc is np.minimum else np.iinfo(dtype).min
+    return ufunc is np.minimum if dtype == BOOL else math.inf if ufunc is np.minimum else -math.inf
+
+
+def reduce(
+    ufunc: np.ufunc,
+    a: Operand,
+    axis: Ints | None,
+    dtype: npt.DTypeLike | None = None,
+    keepdims: bool = False,
+    initial: Operand = None,
+    mask: Operand = True,
+) -> Traced:
+    x = constant(a)
+    if dtype is None and ufunc in (np.add, np.multiply):
+        dtype = _SUM_TYPES.get(x.dtype.kind)
+    x = cast(x, x.dtype if dtype is None else dtype)
+    axes = sorted(some_axes(axis, x.ndim))
+    lengths = [x.shape[n] for n in axes]
+    if ufunc.identity is None and initial is None and (0 in lengths or mask is not True):
+        raise ValueError(f"the {ufunc.__name__} of no elements is not defined; give `initial`")
+    identity = _identity(ufunc, x.dtype)
+    x = x if mask is True else where(mask, x, identity)
+    kept = [n for n in range(x.ndim) if n not in axes]
+    result = kernel(
+        lambda x, total: apply_ufunc(ufunc, total, x),
+        [x.shape[n] for n in kept],
+        [(x, [[*kept, *axes].index(n) for n in range(x.ndim)])],
+        reduce=lengths,
+        start=cast(identity if initial is None else initial, x.dtype),
+    )
+    return expand_dims(result, axes) if keepdims else result
+
+
+def _register(ufunc: np.ufunc, *functions: object, fixed: DType | None = None) -> None:
+    def reducer(default_axis: int | None) -> Callable[..., Traced]:
+        return (
+            lambda a, axis=default_axis, dtype=fixed, *, keepdims=False, initial=None, where=True: (
+                reduce(ufunc, a, axis, fixed if dtype is None else dtype, keepdims, initial, where)
+            )
+        )
+
+    implements(*functions)(reducer(None))
+    implements((ufunc, "reduce"))(reducer(0))
+
+
+_register(np.add, np.sum)
+_register(np.multiply, np.prod)
+_register(np.minimum, np.min, np.amin)
+_register(np.maximum, np.max, np.amax)
+_register(np.logical_or, np.any, fixed=BOOL)
+_register(np.logical_and, np.all, fixed=BOOL)
+
+
+def _averaging(a: Traced, dtype: npt.DTypeLike | None) -> tuple[Traced, DType]:
+    """Returns `a` in the type in which it is averaged, and the type of the average."""
+    result = np.dtype(dtype or (a.dtype if family(a.dtype) in "fc" else FLOAT64))
+    return cast(a, FLOAT32 if is_half(result) else result), result
+
+
+def _count(a: Traced, axis: Ints | None) -> int:
+    return math.prod(a.shape[n] for n in some_axes(axis, a.ndim))
+
+
+@implements(np.mean)
+def mean(
+    a: Traced,
+    axis: Ints | None = None,
+    dtype: npt.DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+) -> Traced:
+    x, result = _averaging(a, dtype)
+    return cast(reduce(np.add, x, axis, keepdims=keepdims) / _count(a, axis), result)
+
+
+def _squares(x: Traced) -> Traced:
+    return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
+
+
+def _spread(finish: np.ufunc) -> Callable[..., Traced]:
+    def spread(
+        a: Traced,
+        axis: Ints | None = None,
+        dtype: npt.DTypeLike | None = None,
+        *,
+        ddof: float = 0,
+        keepdims: bool = False,
+    ) -> Traced:
+        x, result = _averaging(a, dtype)
+        total = reduce(np.add, _squares(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims)
+        return cast(apply_ufunc(finish, total / max(_count(a, axis) - ddof, 0)), part_type(result))
+
+    return spread
+
+
+implements(np.var)(_spread(np.positive))
+implements(np.std)(_spread(np.sqrt))
+
+
+@implements(np.linalg.norm)
+def norm(x: Traced, *, axis: Ints | None = None, keepdims: bool = False) -> Traced:
+    x, result = _averaging(x, None)
+    total = reduce(np.add, _squares(x), axis, keepdims=keepdims)
+    return cast(apply_ufunc(np.sqrt, total), part_type(result))
+
+
+def _position(ufunc: np.ufunc) -> Callable[..., Traced]:
+    def position(a: Traced, axis: int | None = None, *, keepdims: bool = False) -> Traced:
+        x = a.ravel() if axis is None else a
+        along = one_axis(axis or 0, x.ndim)
+        size, extreme = x.shape[along], reduce(ufunc, x, along)
+        kept = list(range(extreme.ndim))
+
+        # The first place that holds the extreme, which is a NaN if there is one.
+        def first(x: Any, extreme: Any, best: Traced) -> Traced:
+            place = where((x == extreme) | (x != x), loop_index(len(kept)), size)
+            return apply_ufunc(np.minimum, best, place)
+
+        inputs = [(x, [*kept[:along], len(kept), *kept[along:]]), (extreme, kept)]
+        found = kernel(first, extreme.shape, inputs, reduce=[size], start=np.int64(size))
+        return expand_dims(found, some_axes(axis, a.ndim)) if keepdims else found
+
+    return position
+
+
+implements(np.argmin)(_position(np.minimum))
+implements(np.argmax)(_position(np.maximum))

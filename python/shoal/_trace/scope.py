@@ -1,0 +1,86 @@
+"""The function that is being traced, as lines of MLIR in nested regions."""
+
+import itertools
+from contextvars import ContextVar, Token
+from textwrap import indent
+from typing import Any, NamedTuple, Self
+
+import numpy.typing as npt
+
+from .locations import Location, blame, here
+
+
+class Captured(NamedTuple):
+    """An array that the function closes over, and that becomes a hidden argument."""
+
+    name: str
+    # Held so that no other array takes its `id`.
+    source: object
+    snapshot: npt.NDArray[Any]
+
+
+class Trace:
+    """What all regions of one program share."""
+
+    def __init__(self, replicas: int) -> None:
+        self.replicas = replicas
+        self.captured: dict[int, list[Captured]] = {}
+        self.aliases: dict[Location, str] = {}
+        self._numbers = itertools.count()
+        self.body = Scope(self)
+
+    def new_name(self) -> str:
+        return f"%v{next(self._numbers)}"
+
+    def locate(self, location: Location) -> str:
+        """Returns the text that gives `location` to an op or an argument."""
+        return f"loc({self.aliases.setdefault(location, f'#loc{len(self.aliases)}')})"
+
+
+class Scope:
+    """A region. Inside `with scope`, new ops go to it, and its values may be used."""
+
+    def __init__(self, trace: Trace, is_kernel: bool = False) -> None:
+        self.trace = trace
+        self.is_kernel = is_kernel
+        self._lines: list[str] = []
+        self._token: Token[Scope | None] | None = None
+
+    def __enter__(self) -> Self:
+        self._token = active_scope.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        assert self._token
+        active_scope.reset(self._token)
+        self._token = None
+
+    @property
+    def is_visible(self) -> bool:
+        """Whether an op built now may use this region's values."""
+        active = active_scope.get()
+        return self._token is not None and active is not None and active.trace is self.trace
+
+    def add(self, op: str, results: int = 1) -> list[str]:
+        """Appends an op at the user's line, and returns the names of its results."""
+        names = [self.trace.new_name() for _ in range(results)]
+        assigned = f"{', '.join(names)} = " if names else ""
+        self._lines.append(f"{assigned}{op} {self.trace.locate(here())}\n")
+        return names
+
+    def region(self, arguments: str = "") -> str:
+        """Returns the ops in braces, as one block with these arguments."""
+        label = f"^bb0({arguments}):\n" if arguments else ""
+        return f"{{\n{label}{indent(''.join(self._lines), '  ')}}}"
+
+
+active_scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
+
+
+def current() -> Scope:
+    """Returns the region that new ops go to."""
+    scope = active_scope.get()
+    if scope is None:
+        message = "this works only inside a traced function; decorate the caller with shoal.jit"
+        raise blame(RuntimeError(message), here())
+    return scope

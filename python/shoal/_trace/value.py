@@ -1,0 +1,263 @@
+"""The traced value: NumPy's operators and methods, which hand on to NumPy's functions."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, NoReturn, TypeAlias, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+from .dtypes import (
+    DType,
+    OperandType,
+    Shape,
+    describe,
+    element_type,
+    family,
+    supported,
+    tensor_type,
+)
+from .locations import Location, blame, here
+from .scope import Scope, current
+
+# A traced value, a NumPy array or scalar, a Python number, or nested lists of those.
+Operand: TypeAlias = Any
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_implementations: dict[object, Callable[..., Any]] = {}
+_signature = cache(inspect.signature)
+
+
+def implements(*functions: object) -> Callable[[Function], Function]:
+    """Makes the decorated function what these NumPy functions do to traced values."""
+
+    def register(implementation: Function) -> Function:
+        _implementations.update(dict.fromkeys(functions, implementation))
+        return implementation
+
+    return register
+
+
+def _dispatch(key: object, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    implementation = _implementations.get(key)
+    if implementation is None:
+        raise TypeError(
+            f"{name} cannot be traced; write it with the functions that docs/tracing.md lists, "
+            "or call it outside the traced function"
+        )
+    if kwargs.get("out") is not None:
+        raise TypeError(f"{name} cannot write a traced value into `out`; write `a = a + b`")
+    kwargs = {keyword: value for keyword, value in kwargs.items() if keyword != "out"}
+    signature = _signature(implementation)
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        known = [p.name for p in signature.parameters.values() if p.kind != p.POSITIONAL_ONLY]
+        raise TypeError(f"{name}: {error}; when traced it takes {', '.join(known)}") from None
+    return implementation(*args, **kwargs)
+
+
+def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., "Traced"]:
+    def apply(self: "Traced", *other: Operand) -> "Traced":
+        operands = (*other, self) if reflected else (self, *other)
+        result: Traced = ufunc(*operands)
+        # Python's operators make a Python number of Python numbers.
+        weak = all(isinstance(type_of(x), type) for x in operands) and result.dtype.kind != "b"
+        return replace(result, weak=True) if weak else result
+
+    return apply
+
+
+def _operators(ufunc: np.ufunc) -> tuple[Callable[..., "Traced"], Callable[..., "Traced"]]:
+    return _operator(ufunc), _operator(ufunc, reflected=True)
+
+
+def _method(function: Callable[..., Any]) -> Callable[..., "Traced"]:
+    return lambda *args, **kwargs: function(*args, **kwargs)
+
+
+def _refusal(use: str, remedy: str) -> Callable[..., NoReturn]:
+    def refuse(self: "Traced", *args: object, **kwargs: object) -> NoReturn:
+        self.check()
+        raise TypeError(f"{self} has no value until the program runs, so {use}; {remedy}")
+
+    return refuse
+
+
+@dataclass(frozen=True, eq=False, repr=False, slots=True)
+class Traced:
+    """One replica's tensor, inside a traced function. It acts like an immutable NumPy array."""
+
+    name: str
+    shape: Shape
+    dtype: DType
+    # Whether it is an MLIR scalar and not a tensor. Its shape is then ().
+    is_scalar: bool = False
+    # Whether it stands for a Python number, and so takes on the other operand's type.
+    weak: bool = False
+    scope: Scope = field(default_factory=current)
+    origin: Location = field(default_factory=here)
+
+    def check(self) -> None:
+        if not self.scope.is_visible:
+            message = (
+                f"{self}, made at {self.origin}, is used outside the traced function, loop body "
+                "or branch that made it; return it from there instead of storing it"
+            )
+            raise blame(RuntimeError(message), here())
+
+    @property
+    def ref(self) -> str:
+        """Its name as an operand of an op that is built now."""
+        self.check()
+        return self.name
+
+    @property
+    def type(self) -> str:
+        return element_type(self.dtype) if self.is_scalar else tensor_type(self.shape, self.dtype)
+
+    def __repr__(self) -> str:
+        return f"Traced({describe(self.shape, self.dtype)})"
+
+    def __array_function__(
+        self, function: Any, types: object, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        self.check()
+        name = f"{function.__module__.replace('numpy', 'np')}.{function.__name__}"
+        return _dispatch(function, name, args, kwargs)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        self.check()
+        name = f"np.{ufunc.__name__}"
+        if method != "__call__":
+            return _dispatch((ufunc, method), f"{name}.{method}", args, kwargs)
+        if ufunc in _implementations:
+            return _dispatch(ufunc, name, args, kwargs)
+        return _dispatch(ufunc.__name__, name, (ufunc, *args), kwargs)
+
+    def __getitem__(self, index: Any) -> "Traced":
+        self.check()
+        item: Traced = _implementations["__getitem__"](self, index)
+        return item
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise TypeError(
+            "a traced value cannot be changed in place; make a new one with np.where, "
+            "np.concatenate or shoal.scatter_add"
+        )
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError(f"{self} has no dimensions, so it has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Traced"]:
+        return (self[row] for row in range(len(self)))
+
+    def __divmod__(self, other: Operand) -> tuple["Traced", "Traced"]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Operand) -> tuple["Traced", "Traced"]:
+        return other // self, other % self
+
+    __bool__ = _refusal(
+        "Python cannot branch on it", "use np.where, shoal.cond or shoal.while_loop"
+    )
+    __index__ = __int__ = __float__ = __complex__ = item = _refusal(
+        "it cannot be a Python number, a size or an index of a list",
+        "use astype, shoal.fori_loop or shoal.constant(table)[index], or close over the number",
+    )
+    __array__ = tolist = _refusal(
+        "it cannot become a NumPy array",
+        "use np.stack to join traced values, and shoal.constant(table)[index] to look one up",
+    )
+
+    __add__, __radd__ = _operators(np.add)
+    __sub__, __rsub__ = _operators(np.subtract)
+    __mul__, __rmul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__ = _operators(np.divide)
+    __floordiv__, __rfloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__ = _operators(np.remainder)
+    __pow__, __rpow__ = _operators(np.power)
+    __matmul__, __rmatmul__ = _operators(np.matmul)
+    __and__, __rand__ = _operators(np.bitwise_and)
+    __or__, __ror__ = _operators(np.bitwise_or)
+    __xor__, __rxor__ = _operators(np.bitwise_xor)
+    __lshift__, __rlshift__ = _operators(np.left_shift)
+    __rshift__, __rrshift__ = _operators(np.right_shift)
+    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
+    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
+    __eq__ = _operator(np.equal)  # type: ignore[assignment]
+    __ne__ = _operator(np.not_equal)  # type: ignore[assignment]
+    __neg__, __pos__ = _operator(np.negative), _operator(np.positive)
+    __abs__, __invert__ = _operator(np.absolute), _operator(np.invert)
+
+    sum, prod, mean = _method(np.sum), _method(np.prod), _method(np.mean)
+    var, std, min, max = _method(np.var), _method(np.std), _method(np.min), _method(np.max)
+    argmin, argmax = _method(np.argmin), _method(np.argmax)
+    any, all = _method(np.any), _method(np.all)
+    squeeze, swapaxes = _method(np.squeeze), _method(np.swapaxes)
+    ravel = flatten = _method(np.ravel)
+    conj = conjugate = _method(np.conjugate)
+    clip, round, copy = _method(np.clip), _method(np.round), _method(np.copy)
+    dot, take, repeat = _method(np.dot), _method(np.take), _method(np.repeat)
+    real, imag = property(_method(np.real)), property(_method(np.imag))
+    T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def astype(self, dtype: npt.DTypeLike, *, copy: bool = True) -> "Traced":
+        return self._call(np.astype, dtype)
+
+    def reshape(self, *shape: Any) -> "Traced":
+        return self._call(np.reshape, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> "Traced":
+        return self._call(np.transpose, axes[0] if len(axes) == 1 else axes or None)
+
+    def _call(self, function: Callable[..., Any], argument: object) -> "Traced":
+        result: Traced = function(self, argument)
+        return result
+
+
+def type_of(x: Operand) -> OperandType:
+    """Returns the type with which an operand takes part in promotion."""
+    if isinstance(x, Traced):
+        weak_types: dict[str, OperandType] = {"i": int, "f": float, "c": complex}
+        return weak_types[family(x.dtype)] if x.weak else x.dtype
+    if type(x) in (int, float, complex):
+        return type(x)
+    if isinstance(x, list | tuple) and x:
+        return np.result_type(*map(type_of, x))
+    return supported(host_array(x).dtype)
+
+
+def host_array(x: object) -> npt.NDArray[Any]:
+    """Returns an operand that is not traced as an array."""
+    if not isinstance(x, np.ndarray | np.generic | int | float | complex | list | tuple | range):
+        raise TypeError(
+            f"expected a traced value, a NumPy array or a number, but got {type(x).__name__}; "
+            "an array of any other kind has to be an argument of the traced function"
+        )
+    return np.asarray(x)
+
+
+def emit(op: str, shape: Shape, dtype: DType) -> Traced:
+    """Builds an op whose text ends in the type of its one result, a tensor."""
+    (name,) = current().add(f"{op} {tensor_type(shape, dtype)}")
+    return Traced(name, shape, dtype)
+
+
+def emit_scalar(op: str, dtype: DType) -> Traced:
+    """Builds an op, given in full, whose one result is a scalar."""
+    (name,) = current().add(op)
+    return Traced(name, (), dtype, is_scalar=True)
