@@ -31,7 +31,7 @@ public:
     }
     shown = std::max(shown, seen);
     for (const CommunicatorPtr &communicator : liveCommunicators())
-      if (&communicator->device == &device)
+      if (&communicator->device == &device && !communicator->isAborted)
         communicator->link.own().label = shown;
     // A device that has yet to notice its progress can pass on an old label,
     // but not one new label after another.

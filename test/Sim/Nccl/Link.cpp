@@ -24,7 +24,7 @@ struct Address {
 constexpr size_t seatBytes = maxRanks * sizeof(Seat);
 
 off_t offsetOfBox(int rank, int box) {
-  return (off_t{1} + rank * (maxRanks + 2) + box) << 36;
+  return (1 + off_t{rank} * (maxRanks + 2) + box) << 36;
 }
 
 Address addressIn(const ncclUniqueId &id) {

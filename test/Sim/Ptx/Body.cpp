@@ -181,8 +181,8 @@ Symbol BodyReader::readValue() {
   if (cursor.atNumber())
     return {symbols.literal(cursor.number())};
   std::string_view name = cursor.next();
-  for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope)
-    if (auto found = scope->find(name); found != scope->end())
+  for (size_t depth = scopes.size(); depth--;)
+    if (auto found = scopes[depth].find(name); found != scopes[depth].end())
       return found->second;
   if (std::optional<Symbol> symbol = symbols.findOutside(name))
     return *symbol;

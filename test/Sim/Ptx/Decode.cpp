@@ -58,6 +58,12 @@ std::string Opcode::rest() const {
   return text;
 }
 
+const NamedRule *findRule(std::span<const NamedRule> rules,
+                          std::string_view name) {
+  auto found = std::ranges::find(rules, name, &NamedRule::name);
+  return found == rules.end() ? nullptr : &*found;
+}
+
 std::optional<Rule> decodeInstruction(std::string_view name, Instruction &in,
                                       int written) {
   Opcode opcode(name);

@@ -6,6 +6,7 @@
 #include "Ptx/Instruction.h"
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,6 +41,15 @@ struct Rule {
   int operands;
   Handler run;
 };
+
+struct NamedRule {
+  std::string_view name;
+  Rule rule;
+};
+
+/// Null if there is no such rule.
+const NamedRule *findRule(std::span<const NamedRule> rules,
+                          std::string_view name);
 
 // Each decoder may set fields of `in`, whose types are already set. `written`
 // is the number of slots that the text gives.

@@ -54,7 +54,7 @@ uint64_t withSign(const Lane &l, uint64_t bits, uint64_t sign) {
 
 #define SHOAL_ROUNDED(...) SHOAL_LANEWISE(l.round(__VA_ARGS__))
 
-const std::vector<std::pair<std::string_view, Rule>> rules = {
+constexpr NamedRule rules[] = {
     {"add", {3, SHOAL_ROUNDED(l.real(l.a) + l.real(l.b))}},
     {"sub", {3, SHOAL_ROUNDED(l.real(l.a) - l.real(l.b))}},
     {"mul", {3, SHOAL_ROUNDED(l.real(l.a) * l.real(l.b))}},
@@ -81,11 +81,32 @@ const std::vector<std::pair<std::string_view, Rule>> rules = {
     {"copysign", {3, SHOAL_LANEWISE(withSign(l, l.b, l.a))}},
 };
 
+/// The commonest instructions again, for f32 with no modifier, for speed.
+template <typename Function>
+constexpr Handler plainF32(Function) {
+  return lanewise([](const Lane &l) {
+    auto real = [](uint64_t bits) {
+      return std::bit_cast<float>(uint32_t(bits));
+    };
+    float result = Function()(real(l.a), real(l.b), real(l.c));
+    return std::isnan(result) ? 0x7fffffff : std::bit_cast<uint32_t>(result);
+  });
+}
+
+constexpr NamedRule plainRules[] = {
+    {"add", {3, plainF32([](float a, float b, float) { return a + b; })}},
+    {"sub", {3, plainF32([](float a, float b, float) { return a - b; })}},
+    {"mul", {3, plainF32([](float a, float b, float) { return a * b; })}},
+    {"fma", {4, plainF32([](float a, float b, float c) {
+               return std::fma(a, b, c);
+             })}},
+};
+
 /// Runs the rule that `mode` indexes with the host rounding as `in` does.
 void runDirected(const Instruction &in, Warp &warp, Mask lanes) {
   constexpr int modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
   std::fesetround(modes[static_cast<int>(in.rounding)]);
-  rules[in.mode].second.run(in, warp, lanes);
+  rules[in.mode].rule.run(in, warp, lanes);
   std::fesetround(FE_TONEAREST);
 }
 
@@ -98,14 +119,15 @@ std::optional<Rule> decodeFloat(Opcode &opcode, Instruction &in) {
   in.saturate = opcode.take("sat");
   in.relu = opcode.take("relu");
   std::string name = opcode.rest();
-  auto found = std::ranges::find_if(
-      rules, [&](const auto &rule) { return rule.first == name; });
-  if (found == rules.end())
+  const NamedRule *found = findRule(rules, name);
+  if (!found)
     return std::nullopt;
-  if (in.rounding == Rounding::Nearest)
-    return found->second;
-  in.mode = found - rules.begin();
-  return Rule{found->second.operands, runDirected};
+  in.mode = found - rules;
+  if (in.rounding != Rounding::Nearest)
+    return Rule{found->rule.operands, runDirected};
+  const NamedRule *plain = findRule(plainRules, name);
+  bool isPlain = in.type.bits == 32 && !in.flush && !in.saturate;
+  return (plain && isPlain ? plain : found)->rule;
 }
 
 } // namespace shoal::sim::ptx

@@ -3,8 +3,6 @@
 #include "Ptx/Decode.h"
 #include "Ptx/Warp.h"
 
-#include <map>
-
 namespace shoal::sim::ptx {
 namespace {
 
@@ -97,9 +95,7 @@ unsigned atMost(uint64_t amount, unsigned limit) {
 
 __int128 magnitude(__int128 value) { return value < 0 ? -value : value; }
 
-using Rules = std::map<std::string_view, Rule>;
-
-const Rules plainRules = {
+constexpr NamedRule plainRules[] = {
     {"add", {3, SHOAL_LANEWISE(l.a + l.b)}},
     {"sub", {3, SHOAL_LANEWISE(l.a - l.b)}},
     {"neg", {2, SHOAL_LANEWISE(-l.a)}},
@@ -141,7 +137,7 @@ const Rules plainRules = {
     {"prmt", {4, SHOAL_LANEWISE(permuteBytes(l))}},
 };
 
-const Rules carryRules = {
+constexpr NamedRule carryRules[] = {
     {"add", {3, SHOAL_LANEWISE(addWithCarry(l, l.a, l.b, 1))}},
     {"sub", {3, SHOAL_LANEWISE(addWithCarry(l, l.a, l.b, -1))}},
     {"mad.lo", {4, SHOAL_LANEWISE(addWithCarry(l, l.a *l.b, l.c, 1))}},
@@ -159,9 +155,9 @@ std::optional<Rule> decodeInteger(Opcode &opcode, Instruction &in) {
     in.mode |= CarryIn;
     name.erase(3, 1);
   }
-  const Rules &rules = in.mode ? carryRules : plainRules;
-  auto found = rules.find(name);
-  return found == rules.end() ? std::nullopt : std::optional(found->second);
+  const NamedRule *found =
+      in.mode ? findRule(carryRules, name) : findRule(plainRules, name);
+  return found ? std::optional(found->rule) : std::nullopt;
 }
 
 } // namespace shoal::sim::ptx

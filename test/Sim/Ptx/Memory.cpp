@@ -84,7 +84,7 @@ void Memory::useShared(uint64_t address, unsigned thread, bool isWrite) {
   auto requireOrdered = [&](Use earlier, const char *verb) {
     bool sameWarp = earlier.thread / warpSize == thread / warpSize;
     if (earlier.thread != thread && earlier.time >= blockSyncedAt &&
-        !(sameWarp && earlier.time < warpSyncedAt[thread / warpSize]))
+        (!sameWarp || earlier.time >= warpSyncedAt[thread / warpSize]))
       throw Error(concat("missing barrier: thread ", unsigned(earlier.thread),
                          verb, "byte ", address, " of shared memory"));
   };

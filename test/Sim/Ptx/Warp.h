@@ -61,7 +61,7 @@ struct Lane {
 
 /// The handler that sets the first operand to a function of a `Lane`.
 template <typename Function>
-Handler lanewise(Function) {
+constexpr Handler lanewise(Function) {
   return [](const Instruction &in, Warp &warp, Mask lanes) {
     uint64_t *result = warp[in.slots[0]], *carry = warp[CarrySlot];
     const uint64_t *a = warp[in.slots[1]], *b = warp[in.slots[2]],
@@ -70,10 +70,14 @@ Handler lanewise(Function) {
       return Function()(Lane{in, a[i] >> shift, b[i] >> shift, c[i] >> shift,
                              d[i], carry[i]});
     };
-    if (!in.source.packed)
-      return forEachLane(lanes, [&](unsigned i) { result[i] = apply(i, 0); });
+    if (lanes == ~Mask{0} && !in.source.packed) {
+      for (unsigned i = 0; i < warpSize; ++i)
+        result[i] = apply(i, 0);
+      return;
+    }
     forEachLane(lanes, [&](unsigned i) {
-      result[i] = (apply(i, 0) & 0xffff) | apply(i, 16) << 16;
+      uint64_t low = apply(i, 0);
+      result[i] = in.source.packed ? (low & 0xffff) | apply(i, 16) << 16 : low;
     });
   };
 }

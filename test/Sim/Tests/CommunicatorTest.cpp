@@ -136,6 +136,30 @@ SHOAL_CLEAN_TEST(Communicator, GraphsReplayCollectivesInRegisteredMemory) {
   });
 }
 
+SHOAL_CLEAN_TEST(Communicator, ManyStepsOnAGridAreNoDeadlock) {
+  onThreads(8, [](Rank &r) {
+    ncclComm_t row, column;
+    ok(ncclCommSplit(r.comm, r.rank / 4, 0, &row, nullptr));
+    ok(ncclCommSplit(r.comm, r.rank % 4, 0, &column, nullptr));
+    CUdeviceptr data = r.prepare<int>({r.rank, 0});
+    void *own = pointer(data), *next = pointer(data + 4);
+    CUgraphExec graph = r.capture([&] {
+      for (ncclComm_t part : {row, column})
+        ok(ncclAllReduce(own, own, 1, ncclInt32, ncclMax, part, r.stream));
+      ok(ncclGroupStart());
+      ok(ncclSend(own, 1, ncclInt32, (r.rank + 1) % 8, r.comm, r.stream));
+      ok(ncclRecv(next, 1, ncclInt32, (r.rank + 7) % 8, r.comm, r.stream));
+      ok(ncclGroupEnd());
+    });
+    for (int step = 0; step < 300; ++step)
+      ok(cuGraphLaunch(graph, r.stream));
+    EXPECT_EQ(r.download<int>(data, 2), (std::vector{7, 7}));
+    ok(cuGraphExecDestroy(graph));
+    ok(ncclCommDestroy(row));
+    ok(ncclCommDestroy(column));
+  });
+}
+
 ncclResult_t awaitError(const Rank &r) {
   while (r.settle() == ncclSuccess)
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -153,6 +177,32 @@ SHOAL_CLEAN_TEST(Failure, AStallHoldsAllRanksUntilTheyAbort) {
     EXPECT_EQ(cuStreamQuery(r.stream), CUDA_ERROR_NOT_READY);
     r.meet();
     r.abort();
+  });
+}
+
+SHOAL_CLEAN_TEST(Failure, AStalledInitializationCanBeAborted) {
+  setVariable("SHOAL_SIM_INJECT", "stall=ncclCommInitRank");
+  setVariable("NCCL_COMM_BLOCKING", "0");
+  Gpu gpu;
+  ncclComm_t comm;
+  ncclResult_t status = ncclCommInitRank(&comm, 1, makeId(), 0);
+  for (int i = 0; i < 10; ++i)
+    ok(ncclCommGetAsyncError(comm, &status));
+  EXPECT_EQ(status, ncclInProgress);
+  ok(ncclCommAbort(comm));
+}
+
+SHOAL_CLEAN_TEST(Failure, AGroupAbortsCommunicatorsThatWaitForEachOther) {
+  setVariable("SHOAL_SIM_INJECT", "error=ncclAllReduce,gpu=1,code=3");
+  onThreads(2, [](Rank &r) {
+    ncclComm_t copy = r.duplicate();
+    CUdeviceptr data = r.prepare<int>({1});
+    EXPECT_EQ(r.sum(data, 1, copy), r.rank ? ncclInternalError : ncclSuccess);
+    ok(r.rank ? 0 : r.sum(data));
+    ok(ncclGroupStart());
+    r.abort();
+    ok(ncclCommAbort(copy));
+    ok(ncclGroupEnd());
   });
 }
 

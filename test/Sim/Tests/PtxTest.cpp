@@ -28,6 +28,7 @@ uint64_t bitsOf(T value) {
 /// and arbitrary bits.
 template <typename T>
 std::vector<T> makeInputs() {
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): the inputs must repeat.
   std::mt19937_64 random(1);
   constexpr uint64_t sign = uint64_t{1} << (8 * sizeof(T) - 1);
   constexpr double edges[] = {0,    1,        -1,        0.5, 2.5,
