@@ -60,6 +60,7 @@ void addLowering(OpPassManager &passes, const CompileOptions &options) {
   passes.addPass(createConvertShoalToNcclPass());
   addBufferPasses(passes.nest<func::FuncOp>(), options);
   passes.addPass(createPlanPoolPass());
+  passes.addNestedPass<func::FuncOp>(createCSEPass());
   passes.addNestedPass<func::FuncOp>(createVerifyBuffersPass());
 }
 

@@ -6,6 +6,8 @@
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/thread.h"
 
+#include <csignal>
+
 namespace mlir::shoal {
 
 /// Leaves room for the brackets of types and attributes in the deepest region.
@@ -61,7 +63,15 @@ std::unique_ptr<llvm::MemoryBuffer> readSource(const std::string &path) {
 }
 
 void runOnLargeStack(function_ref<void()> work) {
-  llvm::thread(std::optional<unsigned>(512U << 20), work).join();
+  llvm::thread(std::optional<unsigned>(512U << 20), [&] {
+    // If even this stack overflows, a tool's handler needs room to say so.
+    std::vector<char> spare(1 << 16);
+    stack_t stack = {spare.data(), 0, spare.size()};
+    sigaltstack(&stack, nullptr);
+    work();
+    stack.ss_flags = SS_DISABLE;
+    sigaltstack(&stack, nullptr);
+  }).join();
 }
 
 } // namespace mlir::shoal

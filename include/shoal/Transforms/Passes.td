@@ -123,9 +123,9 @@ def FeedKernelsPass : Pass<"shoal-feed-kernels", "::mlir::func::FuncOp"> {
 def NestPiecesPass : Pass<"shoal-nest-pieces", "::mlir::func::FuncOp"> {
   let summary = "Runs all-gather and reduce-scatter in place";
   let description = [{
-    A piece that lives only between such a call and the kernel next to it becomes
-    this rank's block of the call's larger buffer, unless that would need more
-    memory during the kernel than it saves during the call.
+    A short-lived piece that an all-gather ends or a reduce-scatter begins becomes
+    this rank's block of the call's larger buffer, unless keeping that buffer for
+    the piece's life would need more memory than it saves during the call.
   }];
   let dependentDialects = Shoal_BufferDialects;
 }
@@ -172,8 +172,8 @@ def VerifyBuffersPass : Pass<"shoal-verify-buffers", "::mlir::func::FuncOp"> {
   let description = [{
     Works on byte ranges, so on pool offsets too. It rejects an access that
     conflicts with a call in flight, calls of one group that conflict, buffers of
-    one call that overlap other than in NCCL's in-place form, a view outside the
-    pool, and a write to a constant or to an argument that is not returned.
+    one call that overlap other than in NCCL's in-place form, and a write to an
+    argument that is not returned.
     A view at a run-time offset counts as all of the buffer that it is a view of.
   }];
 }

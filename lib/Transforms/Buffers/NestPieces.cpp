@@ -6,18 +6,34 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_NESTPIECESPASS
 #include "shoal/Transforms/Passes.h.inc"
 namespace {
 
-/// The nearest op that does any work, before or after `op`.
-Operation *getNeighbour(Operation *op, bool before) {
-  do
-    op = before ? op->getPrevNode() : op->getNextNode();
-  while (op && (isa<memref::AllocOp>(op) || isMemoryEffectFree(op)));
-  return op;
+/// The ops that work while `piece` is live, other than `call`, which must be
+/// its first or last user. Returns nothing if they are many, or hold further
+/// ops.
+std::optional<SmallVector<Operation *>> getSpan(Value piece, Operation *call,
+                                                bool endsAtCall) {
+  constexpr size_t longest = 8;
+  SmallPtrSet<Operation *, 4> users;
+  for (OpOperand *use : getUsesThroughViews(piece))
+    users.insert(use->getOwner());
+  users.erase(call);
+
+  SmallVector<Operation *> span;
+  for (Operation *op = call; !users.empty();) {
+    op = endsAtCall ? op->getPrevNode() : op->getNextNode();
+    if (!op || isa<RegionBranchOpInterface>(op) || span.size() == longest)
+      return std::nullopt;
+    users.erase(op);
+    if (!isa<memref::AllocOp>(op) && !isMemoryEffectFree(op))
+      span.push_back(op);
+  }
+  return span;
 }
 
 /// Whether nothing reads the temporary `buffer` after `call`.
@@ -31,19 +47,21 @@ bool diesAt(Value buffer, Operation *call) {
          });
 }
 
-/// The bytes of the temporaries that `kernel` uses beside `piece`, or nothing
-/// if it touches `whole`.
-std::optional<int64_t> getOtherTemporaries(Operation *kernel, Value piece,
-                                           Value whole) {
+/// Whether `whole` can be live all through `span`. If it is a temporary, that
+/// must cost no more than the piece's own buffer did during the call.
+bool fitsBeside(ArrayRef<Operation *> span, Value piece, Value whole) {
+  SmallPtrSet<Value, 4> others;
+  for (Operation *op : span)
+    for (const Access &access : getAccesses(op))
+      others.insert(access.range.root);
+  if (others.contains(whole))
+    return false;
   int64_t bytes = 0;
-  for (const Access &access : getAccesses(kernel)) {
-    Value root = access.range.root;
-    if (root == whole)
-      return std::nullopt;
-    if (root != piece && root.getDefiningOp<memref::AllocOp>())
-      bytes += getBytes(getMemRefType(root));
-  }
-  return bytes;
+  for (Value other : others)
+    if (other != piece && other.getDefiningOp<memref::AllocOp>())
+      bytes += getBytes(getMemRefType(other));
+  return !whole.getDefiningOp<memref::AllocOp>() ||
+         bytes <= getBytes(getMemRefType(piece));
 }
 
 void nest(nccl::Call call, SymbolTableCollection &symbols) {
@@ -52,25 +70,16 @@ void nest(nccl::Call call, SymbolTableCollection &symbols) {
   Value large = (gathers ? call.findRecv() : call.findSend())->get();
   BufferRange piece = BufferRange::of(small), whole = BufferRange::of(large);
   auto alloc = piece.root.getDefiningOp<memref::AllocOp>();
-  Operation *kernel = getNeighbour(call, /*before=*/gathers);
   if (call.getRequest() || !alloc || alloc->getBlock() != call->getBlock() ||
       !piece.isSame(BufferRange::of(alloc)) || !whole.exact ||
-      getMemRefType(large).getRank() != 1 ||
-      !isa_and_present<linalg::LinalgOp>(kernel) ||
-      !llvm::all_of(getUsesThroughViews(alloc), [&](OpOperand *use) {
-        return use->getOwner() == call || use->getOwner() == kernel;
-      }))
+      getMemRefType(large).getRank() != 1)
     return;
-  if (!gathers && !diesAt(whole.root, call))
+  auto span = getSpan(alloc, call, /*endsAtCall=*/gathers);
+  if (!span || !fitsBeside(*span, piece.root, whole.root) ||
+      (!gathers && !diesAt(whole.root, call)))
     return;
 
-  // The whole now lives during the kernel too, which must not raise the peak.
   Operation *wholeAlloc = whole.root.getDefiningOp<memref::AllocOp>();
-  std::optional<int64_t> others =
-      getOtherTemporaries(kernel, piece.root, whole.root);
-  if (!others || (wholeAlloc && *others > piece.end))
-    return;
-
   if (wholeAlloc && wholeAlloc->getBlock() == alloc->getBlock() &&
       alloc->isBeforeInBlock(wholeAlloc))
     wholeAlloc->moveBefore(alloc);
@@ -85,10 +94,10 @@ void nest(nccl::Call call, SymbolTableCollection &symbols) {
 struct NestPiecesPass final : impl::NestPiecesPassBase<NestPiecesPass> {
   void runOnOperation() override {
     SymbolTableCollection symbols;
-    getOperation().walk([&](nccl::Call call) {
-      if (isa<nccl::AllGatherOp, nccl::ReduceScatterOp>(call))
-        nest(call, symbols);
-    });
+    // A piece between the two goes to the gather, whose buffer is needed later.
+    getOperation().walk([&](nccl::AllGatherOp call) { nest(call, symbols); });
+    getOperation().walk(
+        [&](nccl::ReduceScatterOp call) { nest(call, symbols); });
   }
 };
 

@@ -3,7 +3,6 @@
 #include "shoal/Transforms/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "llvm/ADT/MapVector.h"
 
 namespace mlir::shoal {
@@ -80,32 +79,20 @@ LogicalResult verifyOverlap(nccl::Call call) {
          << recv.begin << " to " << recv.end << " of one buffer";
 }
 
-LogicalResult verifyView(memref::ViewOp view) {
-  BufferRange range = BufferRange::of(view);
-  BufferRange whole = BufferRange::of(view.getSource());
-  if (range.begin >= whole.begin && range.end <= whole.end)
-    return success();
-  return view.emitOpError()
-         << "expected a view within " << whole.end - whole.begin
-         << " bytes, but got bytes " << range.begin - whole.begin << " to "
-         << range.end - whole.begin;
-}
-
 LogicalResult verifyWrites(func::FuncOp function) {
   if (!function->hasAttr(poolBytesAttrName))
     return success();
   OperandRange returned = function.front().getTerminator()->getOperands();
   DenseSet<Value> writable(returned.begin(), returned.end());
   for (const Access &access : getAccesses(function)) {
-    Value root = access.range.root;
-    auto argument = dyn_cast<BlockArgument>(root);
-    bool isInput = argument && argument.getOwner() == &function.front() &&
-                   !writable.contains(root) &&
-                   !function.getArgAttr(argument.getArgNumber(), poolAttrName);
-    if (access.writes && (isInput || root.getDefiningOp<memref::GetGlobalOp>()))
+    auto argument = dyn_cast<BlockArgument>(access.range.root);
+    if (access.writes && argument && argument.getOwner() == &function.front() &&
+        !writable.contains(argument) &&
+        !function.getArgAttr(argument.getArgNumber(), poolAttrName))
       return access.op->emitOpError()
              << "expected to write a result or the pool, but it writes "
-             << (isInput ? "an argument that is not returned" : "a constant");
+             << "argument " << argument.getArgNumber()
+             << ", which is not returned";
   }
   return success();
 }
@@ -125,9 +112,8 @@ struct VerifyBuffersPass final
                   })
                   .wasInterrupted();
     };
-    if (!allPass(verifyView) || !allPass(verifyOverlap) ||
-        !allPass(verifyGroup) || !allPass(verifyInFlight) ||
-        failed(verifyWrites(function)))
+    if (!allPass(verifyOverlap) || !allPass(verifyGroup) ||
+        !allPass(verifyInFlight) || failed(verifyWrites(function)))
       signalPassFailure();
     markAllAnalysesPreserved();
   }

@@ -24,11 +24,10 @@ LogicalResult checkType(Type type, Location loc) {
   // A scalar may have any width on its way between two tensors.
   if (getRuntimeType(type) ||
       (type.isSignlessInteger() && type.getIntOrFloatBitWidth() > 0 &&
-       type.getIntOrFloatBitWidth() <= 128))
+       type.getIntOrFloatBitWidth() <= 64))
     return success();
-  return emitError(loc) << "expected a tensor, or a scalar that is a signless "
-                           "integer, an index, a float of up to 64 bits or a "
-                           "complex number, but got "
+  return emitError(loc) << "expected a tensor, a signless integer of up to 64 "
+                           "bits or a scalar that tensors can hold, but got "
                         << type;
 }
 
