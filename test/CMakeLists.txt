@@ -6,6 +6,7 @@ if(SHOAL_BUILD_COMPILER)
   target_link_libraries(shoal-emit PRIVATE ShoalCompiler)
 
   add_subdirectory(Install)
+  add_test(NAME reference COMMAND ${CMAKE_COMMAND} -DCHECK=ON ${SHOAL_REFERENCE})
   # Debian's lit needs Debian's Python, which its first line names.
   add_test(NAME lit
     COMMAND ${LLVM_TOOLS_BINARY_DIR}/lit -sv ${CMAKE_CURRENT_SOURCE_DIR}

@@ -19,3 +19,9 @@ foreach(layer Transforms Conversion Target)
   shoal_tablegen(${layer}/Passes.td ${layer}/Passes.h.inc -gen-pass-decls -name=Shoal${layer})
   shoal_tablegen(${layer}/Passes.td docs/${layer}.md -gen-pass-doc)
 endforeach()
+
+set(SHOAL_REFERENCE -DGENERATED=${CMAKE_CURRENT_BINARY_DIR}/docs
+                    -P ${PROJECT_SOURCE_DIR}/lib/cmake/ShoalReference.cmake)
+set(SHOAL_REFERENCE ${SHOAL_REFERENCE} PARENT_SCOPE)
+add_custom_target(shoal-reference COMMAND ${CMAKE_COMMAND} ${SHOAL_REFERENCE})
+add_dependencies(shoal-reference shoal-generated)

@@ -30,7 +30,7 @@ struct HostArray {
   /// Whether elements of `typeName` may be given for a tensor of `type`.
   static bool serves(std::string_view typeName, const ElementType &type) {
     if (type.name == "index")
-      return typeName == "i64" || typeName == "ui64";
+      return typeName == "index" || typeName == "i64" || typeName == "ui64";
     return typeName == type.name || typeName == "u" + std::string(type.name) ||
            (typeName == "raw16" && type.name == "bf16") ||
            (typeName == "raw8" && type.name.starts_with("f8"));

@@ -1,0 +1,56 @@
+"""The manual's programs compile, its commands print what it shows, and its links lead somewhere."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language, containing=""):
+    return [
+        pytest.param(block, id=f"{page.name}-{number}")
+        for page in PAGES
+        for number, block in enumerate(
+            re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+        )
+        if containing in block
+    ]
+
+
+@pytest.mark.parametrize("program", blocks("mlir", containing="func.func @main"))
+def test_a_program_compiles(tools, program):
+    count = [] if "shoal.replicas" in program else ["--replicas", 4]
+    assert tools.compile(program, *count).exists()
+
+
+@pytest.mark.parametrize("session", blocks("console"))
+def test_commands_print_what_is_shown(tools, session):
+    (tools.folder / "docs").symlink_to(ROOT / "docs")
+    (tools.folder / "build").symlink_to(tools.programs.parent)
+    lines = session.splitlines(keepends=True)
+    done = subprocess.run(
+        ["bash", "-ec", "".join(line[2:] for line in lines if line.startswith("$ "))],
+        cwd=tools.folder,
+        env=os.environ | {"PATH": f"{tools.programs}:{os.environ['PATH']}"},
+        stdout=subprocess.PIPE,
+        text=True,
+        timeout=120,
+        check=True,
+    )
+    assert done.stdout == "".join(line for line in lines if not line.startswith("$ "))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
