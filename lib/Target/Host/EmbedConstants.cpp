@@ -64,8 +64,8 @@ static LogicalResult embedConstants(ModuleOp module) {
       return original.emitOpError() << "expected at most " << maxConstantBytes
                                     << " bytes of constants, but got " << total
                                     << "; pass large tensors as arguments";
-    FailureOr<std::string> bytes = readBytes(original);
-    if (failed(bytes))
+    std::optional<std::string> bytes = readBytes(original);
+    if (!bytes)
       return failure();
     LLVM::GlobalOp global =
         globals.addBytes(original.getLoc(), "constant", *bytes);
