@@ -105,7 +105,8 @@ void checkCalls(const Groups &groups, const std::vector<Case> &tests) {
   });
 }
 
-std::vector<Case> everyOp(std::span<const int64_t> counts, bool inPlace = false) {
+std::vector<Case> everyOp(std::span<const int64_t> counts,
+                          bool inPlace = false) {
   std::vector<Case> tests;
   for (ShoalOp op : {ShoalAllReduce, ShoalReduce, ShoalBroadcast,
                      ShoalReduceScatter, ShoalAllGather, ShoalAllToAll})
@@ -135,19 +136,20 @@ TEST(Collective, WorksOn64Replicas) {
   checkCalls(oneGroup(64), everyOp(Values{1, 37}));
 }
 
-TEST(Collective, WorksOnBuffersThatOutgrowTheCache) {
-  constexpr int64_t count = (6 << 20) / 8 + 3;
-  Rig(2).run([&](const Step &step) {
-    Buffer send(8 * count), recv(16 * count);
-    auto *sent = reinterpret_cast<int64_t *>(send.data());
-    auto *received = reinterpret_cast<int64_t *>(recv.data());
-    std::iota(sent, sent + count, step.id * count);
-    step.call(callOf(ShoalAllGather, count), sent, received);
-    int64_t right = 0;
-    while (right < 2 * count && received[right] == right)
-      ++right;
-    EXPECT_EQ(right, 2 * count);
-  });
+TEST(Collective, CopiesLargeBuffers) {
+  // In several pieces, and past the caches.
+  for (int64_t count : {(1 << 17) + 3, (6 << 17) + 3})
+    Rig(2).run([&](const Step &step) {
+      Buffer send(8 * count), recv(16 * count);
+      auto *sent = reinterpret_cast<int64_t *>(send.data());
+      auto *received = reinterpret_cast<int64_t *>(recv.data());
+      std::iota(sent, sent + count, step.id * count);
+      step.call(callOf(ShoalAllGather, count), sent, received);
+      int64_t right = 0;
+      while (right < 2 * count && received[right] == right)
+        ++right;
+      EXPECT_EQ(right, 2 * count);
+    });
 }
 
 TEST(Collective, FollowsBlockLayouts) {

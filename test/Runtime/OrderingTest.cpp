@@ -65,8 +65,10 @@ TEST(Ordering, BuffersAreFreeAfterTheWaitOnManyReplicas) {
 TEST(Ordering, AFastMemberWaitsForASlowReader) {
   // Replica 1's block is missing, so it finishes long before replica 0 has read
   // all of its rows.
-  Rig(2).run([](const Step &step) {
-    constexpr int64_t count = 1 << 17;
+  Rig rig(2);
+  rig.job.steps = 20;
+  rig.run([](const Step &step) {
+    constexpr int64_t count = 1 << 14;
     ShoalCall call = callOf(ShoalReduceScatter, count);
     call.sendBlocks = {1, 1};
     Values send(count, 1), recv(count);

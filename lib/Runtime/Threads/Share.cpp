@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstring>
 
 namespace shoal::runtime {
@@ -56,19 +55,26 @@ constexpr int64_t cacheBytes = 32 << 20;
 
 using Posts = std::span<const Post>;
 
-/// A copy is a fold of one source, as integers of the elements' size.
-FoldKernel kernelFor(const Call &call) {
-  if (call.reduces())
-    return findFoldKernel(call.scalar, call.kind);
-  int64_t doublings = std::countr_zero<uint64_t>(call.elementBytes());
-  return findFoldKernel(ShoalI8 + doublings, ShoalOr);
+/// The `FoldKernel` of calls that only move data. `memcpy` writes whole cache
+/// lines without reading them first, and a piece of the source stays in the
+/// core's cache from one target to the next.
+void copy(const Fold &fold, int64_t from, int64_t to, int64_t bytes) {
+  constexpr int64_t piece = 256 << 10;
+  if (fold.streaming && bytes >= piece)
+    return findFoldKernel(ShoalI8, ShoalOr)(fold, from, to, bytes);
+  for (int64_t done = 0; done < bytes; done += piece)
+    for (const Post &target : Posts(fold.targets, fold.targetCount))
+      std::memcpy(target.recv + to + done, fold.sources[0].send + from + done,
+                  std::min(piece, bytes - done));
 }
 
 class Share {
 public:
   Share(Posts posts, int64_t rank)
       : posts(posts), call(posts[rank]), rank(rank), k(std::ssize(posts)),
-        bytes(call.count * call.elementBytes()), kernel(kernelFor(call)) {}
+        bytes(call.count * call.elementBytes()),
+        kernel(call.reduces() ? findFoldKernel(call.scalar, call.kind) : copy) {
+  }
 
   void run() {
     Posts own = posts.subspan(rank, 1);
