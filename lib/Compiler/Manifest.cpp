@@ -1,4 +1,5 @@
 #include "Manifest.h"
+#include "shoal/Analysis/SourceLocation.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -19,6 +20,19 @@ static void countBytes(func::FuncOp entry, runtime::Manifest &manifest) {
        entry->getParentOfType<ModuleOp>().getOps<memref::GlobalOp>())
     if (isBuffer(constant.getType()))
       report.peakBytes += getBytes(constant.getType());
+}
+
+static runtime::External describe(InvokeOp op) {
+  runtime::External external;
+  external.symbol = op.getSymbol();
+  external.location = describeLocation(op.getLoc());
+  external.inputs = std::ssize(op.getInputs());
+  for (Type type : op.getOperandTypes()) {
+    auto buffer = cast<ShapedType>(type);
+    external.buffers.push_back(
+        {getRuntimeType(buffer.getElementType()), buffer.getShape().vec()});
+  }
+  return external;
 }
 
 std::optional<runtime::Manifest> buildManifest(ModuleOp lowered,
@@ -43,6 +57,7 @@ std::optional<runtime::Manifest> buildManifest(ModuleOp lowered,
   for (auto communicator : lowered.getOps<nccl::CommunicatorOp>())
     manifest.communicators.push_back(
         communicator.getGroup().getGroups(manifest.replicas));
+  entry.walk([&](InvokeOp op) { manifest.externals.push_back(describe(op)); });
   countBytes(entry, manifest);
   countCalls(entry, manifest.report);
 

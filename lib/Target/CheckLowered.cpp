@@ -33,7 +33,7 @@ static bool isScalarOp(Operation *op) {
 
 static bool isHostOp(Operation *op) {
   return isa<linalg::LinalgOp, nccl::Call, nccl::GroupOp, nccl::WaitOp, RankOp,
-             ViewOp, memref::ViewOp, memref::GetGlobalOp, memref::StoreOp,
+             InvokeOp, ViewOp, memref::ViewOp, memref::GetGlobalOp, memref::StoreOp,
              func::ReturnOp>(op);
 }
 

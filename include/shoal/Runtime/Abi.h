@@ -149,7 +149,7 @@ struct ShoalFunctions {
   /// Does nothing else. Loops call it so that they can be stopped.
   int64_t (*poll)(struct ShoalReplica *replica);
 
-  /// The rest are for code that runs on GPUs. `arguments` holds the address of
+  /// The next three are for code that runs on GPUs. `arguments` holds the address of
   /// each of the kernel's arguments, as `cuLaunchKernel` takes them.
   int64_t (*launch)(struct ShoalReplica *replica,
                     const struct ShoalLaunch *launch, void **arguments);
@@ -159,6 +159,11 @@ struct ShoalFunctions {
   /// Returns the device address of this replica's copy of the constants, which
   /// is aligned to 256 bytes.
   int64_t (*constants)(struct ShoalReplica *replica);
+
+  /// On any device: calls the user's function for one of the manifest's
+  /// externals, with the addresses of its inputs and then its outputs.
+  int64_t (*invoke)(struct ShoalReplica *replica, int64_t external,
+                    void *const *buffers);
 };
 
 /// Runs one step on replica number `id` and returns 0, or a negative number if

@@ -13,7 +13,7 @@ namespace shoal::runtime {
 struct ElementType {
   enum class Family { Bool, Integer, Float, Complex };
 
-  /// As MLIR spells it: "f32", "complex<f64>".
+  /// As MLIR spells it: "f32", "complex<f64>". It ends with a NUL.
   std::string_view name;
   Family family;
   /// The size in memory. A boolean is a byte that holds 0 or 1.

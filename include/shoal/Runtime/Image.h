@@ -13,6 +13,20 @@ constexpr int64_t maxReplicas = 65536;
 /// Every buffer, the pool and each temporary in it start at a multiple of this.
 constexpr int64_t bufferAlignment = 256;
 
+/// A place where the program calls a C function of the user's.
+struct External {
+  struct Buffer {
+    const ElementType *type = nullptr;
+    std::vector<int64_t> shape;
+  };
+
+  std::string symbol;
+  std::string location;
+  /// The first `inputs` are read, and the rest written.
+  std::vector<Buffer> buffers;
+  int64_t inputs = 0;
+};
+
 /// All that the runtime must know about the code.
 struct Manifest {
   int64_t replicas = 1;
@@ -24,6 +38,7 @@ struct Manifest {
   int64_t poolBytes = 0;
   Signature signature;
   std::vector<Groups> communicators;
+  std::vector<External> externals;
   Report report;
 };
 

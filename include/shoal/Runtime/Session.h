@@ -6,10 +6,12 @@
 
 #include "shoal/Runtime/Abi.h"
 #include "shoal/Runtime/Buffer.h"
+#include "shoal/Runtime/External.h"
 #include "shoal/Runtime/Image.h"
 
 #include <chrono>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 
@@ -47,6 +49,10 @@ struct SessionOptions {
   std::chrono::duration<double> timeout{600};
   /// The GPUs to use, in the order of the replicas. None stands for 0, 1, ...
   std::vector<int> devices = {};
+  /// Where to find the functions that the program gives no body: first by name
+  /// in `functions`, and then in these shared libraries, in order.
+  std::map<std::string, ShoalExternal> functions = {};
+  std::vector<std::string> libraries = {};
   /// Set by `run` when a launcher has spread the replicas over processes.
   Processes *processes = nullptr;
 };

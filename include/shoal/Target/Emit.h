@@ -27,7 +27,7 @@ FailureOr<Cpu> findCpu(StringRef name);
 /// Returns an ELF shared object that exports `SHOAL_ENTRY_SYMBOL`, or reports
 /// an error at the op that it cannot compile. Either way `lowered`, which must
 /// pass the verifier, is left in no useful state. Calls name a communicator by
-/// its position among the module's `nccl.communicator`s.
+/// its position among the module's `nccl.communicator`s, and each `shoal.invoke` has its own position among them all as its number.
 FailureOr<std::string> emitCode(ModuleOp lowered, const Cpu &cpu);
 
 } // namespace mlir::shoal

@@ -25,9 +25,11 @@ def ConfigurePass : Pass<"shoal-configure", "::mlir::ModuleOp"> {
 def InlinePass : Pass<"shoal-inline", "::mlir::ModuleOp"> {
   let summary = "Leaves only the entry function, with every call inlined";
   let description = [{
-    Recursion, a call of a function with no body, and a program past the limits
-    on nesting and size are errors. Inlined ops remember their call sites.
+    A call of a function with no body becomes `shoal.invoke`. Recursion, and a
+    program past the limits on nesting and size, are errors. Inlined ops remember
+    their call sites.
   }];
+  let dependentDialects = ["::mlir::shoal::ShoalDialect"];
   let options = [Option<"entry", "entry", "std::string", "\"main\"", "The entry function">];
 }
 

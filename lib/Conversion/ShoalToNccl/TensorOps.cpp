@@ -71,6 +71,15 @@ void Bufferizer::convertCollective(Collective op) {
   buildCalls(builder, globals, op, input, get(op.getResult()), root);
 }
 
+void Bufferizer::convertInvoke(InvokeOp op) {
+  auto inputs = llvm::map_to_vector(op.getInputs(), [&](Value input) {
+    return builder.makeContiguous(get(input));
+  });
+  bind(placement.choose(op, op.getResults()), op.getResults());
+  InvokeOp::create(builder, TypeRange(), op.getSymbolAttr(), inputs,
+                   get(op.getResults()));
+}
+
 LogicalResult Bufferizer::convert(Operation &op) {
   builder.setLoc(op.getLoc());
   if (auto loop = dyn_cast<scf::ForOp>(op))
@@ -81,6 +90,10 @@ LogicalResult Bufferizer::convert(Operation &op) {
     return convertBranch(&op);
   if (auto kernel = dyn_cast<linalg::GenericOp>(op))
     return convertKernel(kernel);
+  if (auto invoke = dyn_cast<InvokeOp>(op)) {
+    convertInvoke(invoke);
+    return success();
+  }
 
   auto define = [&](Value value) {
     mapping.map(op.getResult(0), value);

@@ -146,13 +146,16 @@ LogicalResult ShoalDialect::verifyOperationAttribute(Operation *op,
   auto emitError = [&] { return mlir::emitError(op->getLoc()); };
   if (isa<ModuleOp>(op) && attr.getName() == replicasAttrName)
     return getInteger(attr, 1, runtime::maxReplicas, emitError);
+  if (auto function = dyn_cast<FunctionOpInterface>(op);
+      function && function.isExternal() && attr.getName() == symbolAttrName)
+    return expect<StringAttr>(attr, "a string", emitError);
   if (isa<FunctionOpInterface>(op) &&
       (attr.getName() == poolBytesAttrName ||
        attr.getName() == poolLowerBoundAttrName))
     return getInteger(attr, 0, INT64_MAX, emitError);
   return emitError() << "expected no attribute " << attr.getName().strref()
                      << " on '" << op->getName()
-                     << "'; a module may have shoal.replicas";
+                     << "'; a module may have shoal.replicas, and a function with no body shoal.symbol";
 }
 
 } // namespace mlir::shoal

@@ -48,6 +48,17 @@ Operation *ShoalDialect::materializeConstant(OpBuilder &builder,
   return arith::ConstantOp::materialize(builder, value, type, loc);
 }
 
+void InvokeOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  // The function may keep state of its own, or print.
+  effects.emplace_back(MemoryEffects::Write::get());
+  for (OpOperand &input : getInputsMutable())
+    if (isa<MemRefType>(input.get().getType()))
+      effects.emplace_back(MemoryEffects::Read::get(), &input);
+  for (OpOperand &output : getOutputsMutable())
+    effects.emplace_back(MemoryEffects::Write::get(), &output);
+}
+
 std::optional<int64_t> getReplicas(Operation *op) {
   while (op && !isa<ModuleOp>(op))
     op = op->getParentOp();

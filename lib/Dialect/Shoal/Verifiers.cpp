@@ -208,6 +208,27 @@ LogicalResult RankOp::verify() { return verifyGroup(*this); }
 
 LogicalResult VaryOp::verify() { return verifyTensors(*this); }
 
+LogicalResult InvokeOp::verify() {
+  if (getSymbol().empty() || getSymbol().contains('\0'))
+    return emitOpError() << "expected the name of a C function, but got "
+                         << getSymbolAttr();
+  bool isLowered = llvm::any_of(getOperandTypes(), llvm::IsaPred<MemRefType>);
+  if (isLowered && getNumResults() != 0)
+    return emitOpError() << "expected buffers or results, but got both";
+  for (Type type : llvm::concat<Type>(getOperandTypes(), getResultTypes())) {
+    if (isLowered ? !isBuffer(type) || !isContiguous(cast<MemRefType>(type))
+                  : !isa<TensorType>(type))
+      return emitOpError() << "expected a C function to take and return "
+                           << (isLowered ? "contiguous buffers"
+                                         : "tensors (0-D for a scalar)")
+                           << ", but got " << type;
+    if (failed(verifyShapedType(cast<ShapedType>(type),
+                                [&] { return emitOpError(); })))
+      return failure();
+  }
+  return success();
+}
+
 LogicalResult ViewOp::verify() {
   for (MemRefType type : {getSource().getType(), getType()})
     if (type.getRank() > 1 &&

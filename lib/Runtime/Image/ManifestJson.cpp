@@ -87,6 +87,20 @@ std::string toJson(const Report &report) {
   return dump(encode(report), 2) + "\n";
 }
 
+static Json encode(const std::vector<External> &externals) {
+  Json list = Json::array();
+  for (const External &external : externals) {
+    Json buffers = Json::array();
+    for (const External::Buffer &buffer : external.buffers)
+      buffers.push_back({{"type", buffer.type->name}, {"shape", buffer.shape}});
+    list.push_back({{"symbol", external.symbol},
+                    {"location", external.location},
+                    {"buffers", buffers},
+                    {"inputs", external.inputs}});
+  }
+  return list;
+}
+
 std::string printManifest(const Manifest &manifest) {
   const Signature &signature = manifest.signature;
   Json communicators = Json::array();
@@ -102,6 +116,7 @@ std::string printManifest(const Manifest &manifest) {
                {"arguments", encode(signature.arguments, manifest.replicas)},
                {"results", encode(signature.results, manifest.replicas)},
                {"communicators", communicators},
+{"externals", encode(manifest.externals)},
                {"report", encode(manifest.report)}},
               -1);
 }
@@ -195,15 +210,31 @@ static Groups decodeGroups(const Field &field, int64_t replicas) {
   return groups;
 }
 
+static const ElementType *decodeType(const Field &field) {
+  const ElementType *type = findElementType(field.text());
+  if (!type)
+    field.reject("an element type");
+  return type;
+}
+
+static External decodeExternal(const Field &field) {
+  External external;
+  external.symbol = field["symbol"].text();
+  external.location = field["location"].text();
+  for (const Field &buffer : field["buffers"].items())
+    external.buffers.push_back(
+        {decodeType(buffer["type"]), buffer["shape"].counts()});
+  external.inputs = field["inputs"].count(std::ssize(external.buffers));
+  return external;
+}
+
 static std::vector<Tensor> decodeTensors(const Field &list, int64_t replicas) {
   std::vector<Tensor> tensors;
   for (const Field &field : list.items()) {
     Tensor &tensor = tensors.emplace_back();
     tensor.name = field["name"].text();
     tensor.location = field["location"].text();
-    tensor.type = findElementType(field["type"].text());
-    if (!tensor.type)
-      field["type"].reject("an element type");
+    tensor.type = decodeType(field["type"]);
     tensor.shape = field["shape"].counts();
     tensor.shared = decodeGroups(field["shared"], replicas);
     for (const Field &cut : field["cuts"].items())
@@ -252,6 +283,8 @@ Manifest parseManifest(std::string_view text) {
                         root["buffer_bytes"].counts()};
   for (const Field &groups : root["communicators"].items())
     manifest.communicators.push_back(decodeGroups(groups, replicas));
+  for (const Field &external : root["externals"].items())
+    manifest.externals.push_back(decodeExternal(external));
   manifest.report = decodeReport(root["report"]);
   verify(manifest);
   return manifest;

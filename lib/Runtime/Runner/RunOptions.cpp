@@ -44,6 +44,10 @@ std::vector<Option> describeOptions(RunOptions &options) {
               "or a step (default: ",
               SessionOptions().timeout.count(), ")."),
        [&](Value value) { options.session.timeout = parseSeconds(value); }},
+      {"--library", "FILE.so",
+       "A shared library with the C functions that the program declares without a body.",
+       [&](Value value) { options.session.libraries.push_back(nonEmpty(value)); },
+       /*repeats=*/true},
       {"--benchmark", "",
        "After the run, time more steps and print the median. The results are "
        "not affected.",

@@ -10,6 +10,8 @@ namespace {
 
 LogicalResult setReplicas(ModuleOp module, int64_t wanted) {
   if (wanted == 0)
+    wanted = getReplicas(module).value_or(0);
+  if (wanted == 0)
     return requireReplicas(module);
   if (std::optional<int64_t> own = getReplicas(module); own && *own != wanted)
     return emitError(module.getLoc())

@@ -72,9 +72,9 @@ private:
 
   std::optional<Extent> measureCallee(func::CallOp call, int level) {
     auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
-    if (!callee || callee.isExternal()) {
-      call.emitError() << "expected a function with a body, but "
-                       << call.getCalleeAttr() << " has none";
+    if (!callee) {
+      call.emitError() << "expected a function of the outermost module, but got "
+                       << call.getCalleeAttr();
       return std::nullopt;
     }
     auto [known, isNew] = callees.try_emplace(callee);
@@ -93,12 +93,26 @@ private:
   DenseMap<Operation *, std::optional<Extent>> callees;
 };
 
+void invoke(func::CallOp call, func::FuncOp callee) {
+  auto symbol = callee->getAttrOfType<StringAttr>(symbolAttrName);
+  OpBuilder builder(call);
+  call->replaceAllUsesWith(InvokeOp::create(
+      builder, call.getLoc(), call.getResultTypes(),
+      symbol ? symbol : callee.getSymNameAttr(), call.getOperands(), ValueRange()));
+  call.erase();
+}
+
 void inlineCalls(func::FuncOp function, const SymbolTable &symbols) {
   SmallVector<func::CallOp> calls;
   function.walk([&](func::CallOp call) { calls.push_back(call); });
   while (!calls.empty()) {
     func::CallOp call = calls.pop_back_val();
-    Block &body = symbols.lookup<func::FuncOp>(call.getCallee()).front();
+    auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+    if (callee.isExternal()) {
+      invoke(call, callee);
+      continue;
+    }
+    Block &body = callee.front();
     IRMapping mapping;
     mapping.map(body.getArguments(), call.getOperands());
     OpBuilder builder(call);

@@ -134,7 +134,7 @@ LogicalResult checkOp(Operation *op) {
             scf::ConditionOp, scf::ForOp, scf::IfOp, scf::IndexSwitchOp,
             scf::WhileOp, scf::YieldOp, tensor::CollapseShapeOp,
             tensor::EmptyOp, tensor::ExpandShapeOp, tensor::ExtractOp,
-            tensor::InsertOp, Collective, RankOp>(
+            tensor::InsertOp, Collective, InvokeOp, RankOp>(
           [](auto) { return success(); })
       .Default([](Operation *other) {
         return refuse(other) << "write it with 'linalg', 'tensor', 'arith', "

@@ -26,6 +26,9 @@ constexpr StringLiteral nextAttrName = "shoal.next";
 constexpr StringLiteral streamAttrName = "shoal.stream";
 constexpr StringLiteral nameAttrName = "shoal.name";
 
+/// On a function with no body: the C symbol, if that is not its own name.
+constexpr StringLiteral symbolAttrName = "shoal.symbol";
+
 /// On the arguments that lowering adds: the memory for a result, and the pool.
 constexpr StringLiteral outputAttrName = "shoal.output";
 constexpr StringLiteral poolAttrName = "shoal.pool";

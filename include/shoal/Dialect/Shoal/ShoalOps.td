@@ -200,6 +200,28 @@ def Shoal_VaryOp : Shoal_GroupedOp<"vary", [Shoal_Grouped, Pure, Shoal_SameType]
 def Shoal_Buffer : Type<CPred<"::mlir::shoal::isBuffer($_self)">,
     "memref with a static shape, static strides and no offset", "::mlir::MemRefType">;
 
+def Shoal_InvokeOp : Op<Shoal_Dialect, "invoke",
+    [AttrSizedOperandSegments, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Calls a C function of the user's";
+  let description = [{
+    This is what a call of a function with no body becomes. On tensors it has
+    results; once lowered it has contiguous buffers, and writes those after
+    `into`. Invocations keep their order, and none is removed or merged.
+
+    ```mlir
+    %y = shoal.invoke "attention"(%q, %k, %v : tensor<8xf32>, tensor<8xf32>, tensor<8xf32>) -> tensor<8xf32>
+    shoal.invoke "scale"(%x : memref<8xf32>) into %y : memref<8xf32>
+    ```
+  }];
+  let arguments = (ins StrAttr:$symbol, Variadic<AnyType>:$inputs, Variadic<Shoal_Buffer>:$outputs);
+  let results = (outs Variadic<AnyType>:$results);
+  let assemblyFormat = [{
+    $symbol `(` ($inputs^ `:` type($inputs))? `)` (`into` $outputs^ `:` type($outputs))?
+    attr-dict (`->` type($results)^)?
+  }];
+  let hasVerifier = 1;
+}
+
 def Shoal_ViewOp : Op<Shoal_Dialect, "view", [Pure, ViewLikeOpInterface]> {
   let summary = "Sees part of a buffer as another type";
   let description = [{
