@@ -2,6 +2,7 @@ find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/Runtime/Program.cpp$")
 add_library(ShoalRuntime STATIC ${sources})
 target_compile_features(ShoalRuntime PUBLIC cxx_std_20)
 target_include_directories(ShoalRuntime
@@ -11,6 +12,12 @@ target_link_libraries(ShoalRuntime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(ShoalRuntime PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_source_files_properties(Tool/RunTool.cpp PROPERTIES
   COMPILE_DEFINITIONS SHOAL_VERSION="${PROJECT_VERSION}")
+
+# libshoal.so, which exports the C interface and nothing else.
+add_library(ShoalC SHARED Program.cpp)
+set_target_properties(ShoalC PROPERTIES OUTPUT_NAME shoal SOVERSION 1)
+target_link_libraries(ShoalC PRIVATE ShoalRuntime)
+target_link_options(ShoalC PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Program.map)
 
 # One source gives the fold kernels for three instruction sets. They round each
 # product, so that a reduction has the same bits on every processor.

@@ -22,6 +22,8 @@ public:
 
   /// The memory of a step's temporaries.
   virtual void *pool() = 0;
+  /// What a user's function queues its work on, or null if it runs at once.
+  virtual void *stream() = 0;
   virtual void matmul(const ShoalMatmul &matmul, const void *a, const void *b,
                       void *c) = 0;
 };

@@ -22,6 +22,7 @@ public:
   }
   void detach() noexcept override { _mm_setcsr(hostFloatMode); }
 
+  void *stream() override { return nullptr; }
   void *pool() override { return memory.data(); }
   void matmul(const ShoalMatmul &matmul, const void *a, const void *b,
               void *c) override {

@@ -5,9 +5,10 @@
 namespace shoal::runtime {
 
 Replica::Replica(int64_t id, const Manifest &manifest, ShoalEntry entry,
-                 std::unique_ptr<Device> device, Monitor &monitor)
+                 std::unique_ptr<Device> device, Monitor &monitor,
+                 const Externals &externals)
     : id(id), communicators(std::ssize(manifest.communicators)), entry(entry),
-      device(std::move(device)), monitor(monitor) {
+      device(std::move(device)), monitor(monitor), externals(externals) {
   group.reserve(manifest.report.calls.size());
 }
 
@@ -68,6 +69,7 @@ const ShoalFunctions Replica::functions = {
     .launch = nullptr,
     .read = nullptr,
     .constants = nullptr,
+    .invoke = serve<&Replica::invoke>,
 };
 
 int64_t Replica::start(const ShoalCall *fixed, const void *send, void *recv,
@@ -117,6 +119,11 @@ int64_t Replica::wait(int64_t request) {
 int64_t Replica::matmul(const ShoalMatmul *matmul, const void *a, const void *b,
                         void *c) {
   device->matmul(*matmul, a, b, c);
+  return 0;
+}
+
+int64_t Replica::invoke(int64_t external, void *const *buffers) {
+  externals.invoke(external, buffers, id, device->stream());
   return 0;
 }
 

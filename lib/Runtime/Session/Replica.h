@@ -5,6 +5,7 @@
 #define SHOAL_RUNTIME_SESSION_REPLICA_H
 
 #include "Device.h"
+#include "Session/Externals.h"
 #include "Transport.h"
 
 #include "shoal/Runtime/Session.h"
@@ -17,7 +18,8 @@ namespace shoal::runtime {
 class alignas(cacheSpacing) Replica : ShoalReplica {
 public:
   Replica(int64_t id, const Manifest &manifest, ShoalEntry entry,
-          std::unique_ptr<Device> device, Monitor &monitor);
+          std::unique_ptr<Device> device, Monitor &monitor,
+          const Externals &externals);
 
   /// Takes the job's steps. A failure goes to the monitor.
   void run(const Job &job, Endpoint &endpoint) noexcept;
@@ -39,6 +41,7 @@ private:
   int64_t wait(int64_t request);
   int64_t matmul(const ShoalMatmul *matmul, const void *a, const void *b,
                  void *c);
+  int64_t invoke(int64_t external, void *const *buffers);
   int64_t poll() { return 0; }
   int64_t launch(std::span<const Call> calls);
 
@@ -47,6 +50,7 @@ private:
   ShoalEntry entry;
   std::unique_ptr<Device> device;
   Monitor &monitor;
+  const Externals &externals;
 
   Endpoint *endpoint = nullptr;
   bool inGroup = false;

@@ -32,18 +32,19 @@ void checkJob(const Job &job, const Manifest &manifest) {
 
 class Session::Impl {
 public:
-  Impl(const Manifest &manifest, ShoalEntry entry, Seconds timeout)
-      : monitor(manifest.replicas, timeout),
+  Impl(const Manifest &manifest, ShoalEntry entry,
+       const SessionOptions &options)
+      : monitor(manifest.replicas, options.timeout),
         crew(manifest.replicas,
              [this](int64_t id) {
                replicas[id].run(*job, transport->endpoint(id));
              }),
-        manifest(manifest),
+        manifest(manifest), externals(this->manifest.externals, options),
         transport(createThreadsTransport(manifest, monitor)) {
     replicas.reserve(manifest.replicas);
     for (auto &device : createCpuDevices(manifest.replicas, manifest.poolBytes))
       replicas.emplace_back(std::ssize(replicas), manifest, entry,
-                            std::move(device), monitor);
+                            std::move(device), monitor, externals);
   }
 
   std::vector<Place> places;
@@ -73,6 +74,7 @@ private:
   Monitor monitor;
   Crew crew;
   Manifest manifest;
+  Externals externals;
   std::unique_ptr<Transport> transport;
   std::vector<Replica> replicas;
   const Job *job = nullptr;
@@ -97,7 +99,7 @@ Session::Session(const Manifest &manifest, Code code,
   checkManifest(manifest);
   std::vector<Place> places =
       placeReplicas(manifest.backend, manifest.replicas, options);
-  impl = std::make_unique<Impl>(manifest, code.entry, options.timeout);
+  impl = std::make_unique<Impl>(manifest, code.entry, options);
   impl->places = std::move(places);
 }
 

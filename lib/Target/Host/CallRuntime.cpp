@@ -30,6 +30,7 @@ private:
   void lowerCall(nccl::Call call);
   void lowerGroup(nccl::GroupOp group);
   void lowerMatmul(linalg::BatchMatmulOp matmul);
+  void lowerInvoke(InvokeOp invoke);
   void lowerRank(RankOp rank);
   void pollUnlessCalling(Block &trip);
   void returnOnFailure();
@@ -42,6 +43,8 @@ private:
     return LLVM::LoadOp::create(
         b, type, LLVM::GEPOp::create(b, pointer, type, array, index));
   }
+  /// Returns an array on the stack that holds `addresses`.
+  Value storeAddresses(ValueRange addresses);
   Value constant(int64_t value) {
     return arith::ConstantIntOp::create(b, i64, value);
   }
@@ -51,6 +54,7 @@ private:
   ImplicitLocOpBuilder b;
   Type pointer, i64;
   Value functions, replica, id;
+  int64_t externals = 0;
   /// The results of all services, and the blocks that call one.
   DenseSet<Operation *> statuses;
   DenseSet<Block *> calling;
@@ -134,6 +138,29 @@ void EntryBuilder::lowerMatmul(linalg::BatchMatmulOp matmul) {
   callService(offsetof(ShoalFunctions, matmul), arguments);
 }
 
+Value EntryBuilder::storeAddresses(ValueRange addresses) {
+  Value array;
+  {
+    // In a loop, an allocation would grow the stack with every trip.
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(&function.front());
+    array = LLVM::AllocaOp::create(b, pointer, pointer,
+                                   constant(std::ssize(addresses)));
+  }
+  for (auto [index, address] : llvm::enumerate(addresses))
+    LLVM::StoreOp::create(b, address,
+                          LLVM::GEPOp::create(b, pointer, pointer, array,
+                                              LLVM::GEPArg(int32_t(index))));
+  return array;
+}
+
+void EntryBuilder::lowerInvoke(InvokeOp invoke) {
+  auto addresses = llvm::map_to_vector(
+      invoke.getOperands(), [&](Value buffer) { return toPointer(b, buffer); });
+  callService(offsetof(ShoalFunctions, invoke),
+              {constant(externals++), storeAddresses(addresses)});
+}
+
 void EntryBuilder::lowerRank(RankOp rank) {
   int64_t replicas = getReplicas(rank).value_or(1);
   GroupAttr group = rank.getGroup();
@@ -169,6 +196,8 @@ void EntryBuilder::lower(Operation *op) {
     callService(offsetof(ShoalFunctions, wait), op->getOperand(0));
   else if (isRuntimeMatmul(op))
     lowerMatmul(cast<linalg::BatchMatmulOp>(op));
+  else if (auto invoke = dyn_cast<InvokeOp>(op))
+    lowerInvoke(invoke);
   else if (auto rank = dyn_cast<RankOp>(op))
     lowerRank(rank);
   else if (isa<func::ReturnOp>(op))

@@ -239,3 +239,21 @@ func.func @f(%x: memref<4xf32>) {
   %y = shoal.view %x[%at] : memref<4xf32> to memref<i32>
   return
 }
+
+// -----
+
+// expected-error @below {{expected the name of a C function, but got ""}}
+shoal.invoke ""()
+
+// -----
+
+// expected-error @below {{to take and return tensors (0-D for a scalar), but got 'f32'}}
+%y = shoal.invoke "f"() -> f32
+
+// -----
+
+func.func @f(%x: memref<f32>) {
+  // expected-error @below {{expected buffers or results, but got both}}
+  %y = shoal.invoke "f"(%x : memref<f32>) -> tensor<f32>
+  return
+}

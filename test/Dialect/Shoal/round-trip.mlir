@@ -43,6 +43,15 @@ func.func @view(%matrix: memref<3x5xf32>, %bytes: index) {
   return
 }
 
+// CHECK-LABEL: func.func @invoke
+func.func @invoke(%x: tensor<f32>, %buffer: memref<f32>) {
+  // CHECK: shoal.invoke "f"(%arg0 : tensor<f32>) -> tensor<2xi8>, tensor<f32>
+  %y:2 = shoal.invoke "f"(%x : tensor<f32>) -> tensor<2xi8>, tensor<f32>
+  // CHECK: shoal.invoke "g"() into %arg1 : memref<f32>
+  shoal.invoke "g"() into %buffer : memref<f32>
+  return
+}
+
 // CHECK-LABEL: func.func private @attributes
 // CHECK-SAME: {shoal.name = "w", shoal.next = 0 : i64, shoal.shared = #shoal.group<all>}
 // CHECK-SAME: shoal.split = [#shoal.cut<dim 1 of 19 over <consecutive 2>>, #shoal.cut<dim 1 of 10>], shoal.stream
