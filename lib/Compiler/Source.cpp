@@ -46,7 +46,11 @@ std::unique_ptr<llvm::MemoryBuffer> readSource(const std::string &path) {
   auto file = llvm::MemoryBuffer::getFileOrSTDIN(path);
   if (!file)
     runtime::fail("cannot read ", path, ": ", file.getError().message());
-  std::unique_ptr<llvm::MemoryBuffer> source = std::move(*file);
+  return prepareSource(std::move(*file));
+}
+
+std::unique_ptr<llvm::MemoryBuffer>
+prepareSource(std::unique_ptr<llvm::MemoryBuffer> source) {
   if (isBytecode(*source))
     return source;
 

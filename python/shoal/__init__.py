@@ -1,5 +1,9 @@
 """Shoal compiles one program that runs on many replicas at once."""
 
+from ._core.compiler import compile
+from ._core.program import Program
+from ._core.resident import Resident, memory_used
+from ._native import Error
 from ._trace import Layout, Traced, constant
 from ._trace.collectives import (
     all_gather,
@@ -22,19 +26,24 @@ from ._trace.ufuncs import erf
 __all__ = [
     "ALL",
     "NONE",
+    "Error",
     "Group",
     "Layout",
+    "Program",
+    "Resident",
     "Traced",
     "all_gather",
     "all_reduce",
     "all_to_all",
     "broadcast",
+    "compile",
     "cond",
     "consecutive",
     "constant",
     "erf",
     "fori_loop",
     "groups",
+    "memory_used",
     "orthogonal",
     "permute",
     "rank",

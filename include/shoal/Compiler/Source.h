@@ -9,9 +9,13 @@
 
 namespace mlir::shoal {
 
-/// Reads a file, or standard input for "-". Text loses its byte-order mark, and
-/// becomes UTF-8 if that says UTF-16. Throws a `runtime::Error` if the file
-/// cannot be read, or nests too deeply for the parser.
+/// Text loses its byte-order mark, and becomes UTF-8 if that says UTF-16.
+/// Throws a `runtime::Error` if it nests too deeply for the parser.
+std::unique_ptr<llvm::MemoryBuffer>
+prepareSource(std::unique_ptr<llvm::MemoryBuffer> source);
+
+/// Reads and prepares a file, or standard input for "-". Throws a
+/// `runtime::Error` if it cannot be read.
 std::unique_ptr<llvm::MemoryBuffer> readSource(const std::string &path);
 
 /// Runs `work`, which must not throw, on a stack that is deep enough for MLIR's

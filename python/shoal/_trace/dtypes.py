@@ -47,6 +47,12 @@ def element_type(dtype: DType) -> str:
     return _SPELLINGS[dtype]
 
 
+def dtype_of(element: str) -> DType:
+    """Returns the dtype for an element type; that of an integer is signed."""
+    spelling = "i64" if element == "index" else element
+    return next(dtype for dtype, known in _SPELLINGS.items() if known == spelling)
+
+
 def tensor_type(shape: Shape, dtype: DType) -> str:
     return f"tensor<{''.join(f'{size}x' for size in shape)}{_SPELLINGS[dtype]}>"
 

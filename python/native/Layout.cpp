@@ -1,0 +1,184 @@
+#include "Layout.h"
+
+#include "Image/VerifyManifest.h"
+#include "shoal/Runtime/Error.h"
+
+#include <cstring>
+#include <span>
+
+namespace shoal::python {
+
+using namespace runtime;
+
+namespace {
+
+/// Beyond this many copies to a GPU, it is quicker to arrange a piece on the
+/// host and make one.
+constexpr int64_t maxGpuCopies = 1024;
+
+const Tensor &verified(const Tensor &tensor, int64_t replicas) {
+  if (replicas < 1 || replicas > maxReplicas)
+    fail("expected 1 to ", maxReplicas, " replicas, but got ", replicas);
+  Manifest manifest;
+  manifest.replicas = replicas;
+  Tensor &alone = manifest.signature.arguments.emplace_back(tensor);
+  alone.buffer = 0;
+  alone.next.reset();
+  manifest.signature.bufferBytes = {INT64_MAX};
+  verify(manifest);
+  return tensor;
+}
+
+/// Returns a buffer's contents: its own if it is on the host, or else `staged`.
+std::byte *onHost(const Buffer &buffer, Buffer &staged) {
+  if (buffer.place().isHost())
+    return buffer.data();
+  if (!staged.data()) {
+    staged = Buffer(buffer.size());
+    staged.copyFrom(0, buffer, 0, buffer.size());
+  }
+  return staged.data();
+}
+
+/// Calls `visit(offset, bytes)` for each run of a tensor of `shape` and `bytes`
+/// that lies outside `extent`.
+template <typename Visit>
+void forEachPadding(std::span<const int64_t> shape,
+                    std::span<const int64_t> extent, int64_t offset,
+                    int64_t bytes, const Visit &visit) {
+  if (bytes == 0 || std::ranges::equal(shape, extent))
+    return;
+  int64_t stride = bytes / shape[0], kept = extent[0] * stride;
+  if (!std::ranges::equal(shape.subspan(1), extent.subspan(1)))
+    for (int64_t at = 0; at < kept; at += stride)
+      forEachPadding(shape.subspan(1), extent.subspan(1), offset + at, stride,
+                     visit);
+  if (kept < bytes)
+    visit(offset + kept, bytes - kept);
+}
+
+} // namespace
+
+Layout::Layout(const Tensor &tensor, int64_t replicas)
+    : HostLayout(verified(tensor, replicas), replicas), replicas(replicas),
+      elementBytes(tensor.type->bytes),
+      rows(Rows::of(*this, rowMajor(shape(), elementBytes), elementBytes)),
+      padded(std::ranges::any_of(pieces(), [&](const Piece &piece) {
+        return piece.extent != localShape();
+      })) {}
+
+void Layout::check(const Memory &memory, const Buffer &whole) const {
+  if (std::ssize(memory.devices()) != replicas ||
+      memory.bytes() != localBytes() || whole.size() != bytes())
+    fail("expected ", bytes(), " bytes as ", replicas, " pieces of ",
+         localBytes(), ", but got ", whole.size(), " as ",
+         memory.devices().size(), " of ", memory.bytes());
+}
+
+bool Layout::copyDirectly(const Buffer &whole, Buffer &local,
+                          int64_t replica) const {
+  struct Run {
+    int64_t host, local, bytes;
+  };
+  std::vector<Run> runs;
+  auto add = [&](Run run) {
+    if (!runs.empty() && runs.back().host + runs.back().bytes == run.host &&
+        runs.back().local + runs.back().bytes == run.local)
+      runs.back().bytes += run.bytes;
+    else
+      runs.push_back(run);
+  };
+  auto isFew = [&] { return std::ssize(runs) <= maxGpuCopies; };
+  rows[pieceOf(replica)].forEach([&](const Row &row) {
+    bool dense =
+        row.hostStride == elementBytes && row.localStride == elementBytes;
+    int64_t length = dense ? row.count : 1;
+    for (int64_t i = 0; i < row.count && isFew(); i += length)
+      add({row.host + i * row.hostStride, row.local + i * row.localStride,
+           length * elementBytes});
+  });
+  if (!isFew() || (runs.size() > 1 && whole.place() != local.place() &&
+                   (whole.place().isHost() || local.place().isHost())))
+    return false;
+  for (const Run &run : runs)
+    local.copyFrom(run.local, whole, run.host, run.bytes);
+  return true;
+}
+
+void Layout::scatter(const Buffer &whole, Memory &memory) const {
+  check(memory, whole);
+  Buffer stagedWhole, stagedPiece;
+  for (int64_t replica = 0; replica < replicas; ++replica) {
+    Buffer &local = memory[replica];
+    bool isHost = local.place().isHost();
+    if (!(isHost && whole.place().isHost()) &&
+        copyDirectly(whole, local, replica))
+      continue;
+    if (!isHost && !stagedPiece.data())
+      stagedPiece = Buffer(localBytes());
+    const std::byte *from = onHost(whole, stagedWhole);
+    std::byte *to = isHost ? local.data() : stagedPiece.data();
+    rows[pieceOf(replica)].forEach([&](const Row &row) {
+      copyElements(to + row.local, row.localStride, from + row.host,
+                   row.hostStride, row.count, elementBytes);
+    });
+    if (!isHost)
+      local.copyFrom(0, stagedPiece, 0, localBytes());
+  }
+  clearPadding(memory);
+}
+
+void Layout::gather(Memory &memory, Buffer &whole) const {
+  check(memory, whole);
+  for (int64_t replica = 0; replica < replicas; ++replica) {
+    Buffer staged;
+    const std::byte *local = onHost(memory[replica], staged);
+    int64_t owner = pieces()[pieceOf(replica)].owner;
+    rows[pieceOf(replica)].forEach([&](const Row &row) {
+      std::byte *host = whole.data() + row.host;
+      if (replica == owner)
+        copyElements(host, row.hostStride, local + row.local, row.localStride,
+                     row.count, elementBytes);
+      else if (!equalElements(host, row.hostStride, local + row.local,
+                              row.localStride, row.count, elementBytes))
+        fail("expected the same bits from replicas that share a value, but "
+             "replicas ",
+             owner, " and ", replica, " differ");
+    });
+  }
+}
+
+void Layout::clearPadding(Memory &memory) const {
+  if (!padded)
+    return;
+  for (int64_t replica = 0; replica < replicas; ++replica) {
+    auto forEachRun = [&](const auto &visit) {
+      forEachPadding(localShape(), pieces()[pieceOf(replica)].extent, 0,
+                     localBytes(), visit);
+    };
+    Buffer &local = memory[replica];
+    if (!local.place().isHost()) {
+      int64_t runs = 0, longest = 0;
+      forEachRun([&](int64_t, int64_t bytes) {
+        ++runs;
+        longest = std::max(longest, bytes);
+      });
+      if (runs <= maxGpuCopies) {
+        std::vector<std::byte> zeros(longest);
+        forEachRun([&](int64_t offset, int64_t bytes) {
+          local.upload(offset, zeros.data(), bytes);
+        });
+        continue;
+      }
+    }
+    Buffer staged;
+    std::byte *data = onHost(local, staged);
+    forEachRun([&](int64_t offset, int64_t bytes) {
+      std::memset(data + offset, 0, bytes);
+    });
+    if (staged.data())
+      local.copyFrom(0, staged, 0, localBytes());
+  }
+}
+
+} // namespace shoal::python

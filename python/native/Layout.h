@@ -1,0 +1,41 @@
+/// \file
+/// Moves an array between its host form and the replicas.
+
+#ifndef SHOAL_PYTHON_LAYOUT_H
+#define SHOAL_PYTHON_LAYOUT_H
+
+#include "Data/Rows.h"
+#include "Memory.h"
+
+namespace shoal::python {
+
+/// A host layout, for a whole array that is dense and in row-major order.
+class Layout : public runtime::HostLayout {
+public:
+  /// Fails unless the tensor's groups and cuts fit it and the replicas.
+  Layout(const runtime::Tensor &tensor, int64_t replicas);
+
+  /// Gives each replica its piece of `whole`, which may be on a GPU.
+  void scatter(const runtime::Buffer &whole, Memory &memory) const;
+  /// Fills `whole`, which is zeroed host memory. Fails if two replicas that
+  /// hold the same piece differ.
+  void gather(Memory &memory, runtime::Buffer &whole) const;
+  /// A step may leave anything in a result's padding, where the next expects
+  /// zeros.
+  void clearPadding(Memory &memory) const;
+
+  const int64_t replicas;
+
+private:
+  void check(const Memory &memory, const runtime::Buffer &whole) const;
+  bool copyDirectly(const runtime::Buffer &whole, runtime::Buffer &local,
+                    int64_t replica) const;
+
+  int64_t elementBytes;
+  std::vector<runtime::Rows> rows;
+  bool padded;
+};
+
+} // namespace shoal::python
+
+#endif // SHOAL_PYTHON_LAYOUT_H

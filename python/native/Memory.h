@@ -1,0 +1,59 @@
+/// \file
+/// The memory of resident arrays.
+
+#ifndef SHOAL_PYTHON_MEMORY_H
+#define SHOAL_PYTHON_MEMORY_H
+
+#include "shoal/Runtime/Buffer.h"
+
+#include <string>
+#include <vector>
+
+namespace shoal::python {
+
+/// For each replica, the number of its GPU, or -1 for the host.
+using Devices = std::vector<int>;
+
+/// A buffer of the same size on each replica. It is recycled, so it starts with
+/// any contents.
+class Memory {
+public:
+  Memory(int64_t bytes, Devices devices);
+  Memory(const Memory &) = delete;
+  Memory &operator=(const Memory &) = delete;
+  ~Memory();
+
+  int64_t bytes() const { return shape.first; }
+  const Devices &devices() const { return shape.second; }
+  /// Fails for a GPU that belongs to the process that forked this one.
+  runtime::Buffer &operator[](size_t replica);
+
+  std::shared_ptr<Memory> copy();
+
+private:
+  std::pair<int64_t, Devices> shape;
+  std::vector<runtime::Buffer> buffers;
+};
+
+/// What a resident array and its views refer to. Only a thread that has the
+/// interpreter's lock uses it. One that is about to work on the memory takes a
+/// reference of its own, which keeps a step from updating it in place.
+struct Storage {
+  std::shared_ptr<Memory> memory;
+  /// Once the memory is gone, what became of it.
+  const char *fate = nullptr;
+
+  /// Fails if the memory is gone. `what` names the array.
+  std::shared_ptr<Memory> get(std::string_view what = "the array") const;
+  void giveUp();
+};
+
+/// The size of every `Memory`, over all its replicas.
+int64_t memoryUsed();
+
+/// Fails if this process was forked from one that had used GPUs.
+void checkGpusUsable();
+
+} // namespace shoal::python
+
+#endif // SHOAL_PYTHON_MEMORY_H

@@ -1,0 +1,84 @@
+#include "Sessions.h"
+
+#include "Fork.h"
+#include "Runner/MemoryLimit.h"
+#include "shoal/Runtime/Error.h"
+
+#include <algorithm>
+#include <mutex>
+
+namespace shoal::python {
+
+using namespace runtime;
+
+namespace {
+
+constexpr size_t maxIdleSessions = 32;
+/// The most recent sessions are kept however many replicas they have.
+constexpr size_t minIdleSessions = 2;
+constexpr size_t maxIdleReplicas = 128;
+
+/// Sessions end outside the mutex, because that waits for their threads.
+struct Idle {
+  std::mutex mutex;
+  /// The most recently used is first.
+  std::list<Loaded> sessions;
+  size_t replicas = 0;
+
+  void remove(std::list<Loaded>::iterator session, std::list<Loaded> &to) {
+    replicas -= session->session.places().size();
+    to.splice(to.end(), sessions, session);
+  }
+
+  template <typename Predicate>
+  void endIf(const Predicate &predicate) {
+    std::list<Loaded> ended;
+    std::lock_guard lock(mutex);
+    for (auto next = sessions.begin(); next != sessions.end();)
+      if (auto session = next++; predicate(*session))
+        remove(session, ended);
+  }
+};
+
+} // namespace
+
+Lease::Lease(const void *program, const Image &image,
+             const SessionOptions &options) {
+  Idle &idle = perProcess<Idle>();
+  {
+    std::lock_guard lock(idle.mutex);
+    auto found = std::ranges::find(idle.sessions, program, &Loaded::program);
+    if (found != idle.sessions.end()) {
+      idle.remove(found, held);
+      return;
+    }
+  }
+  if (image.manifest.backend == "threads") {
+    static const int64_t limit = memoryLimit();
+    checkMemory(image.manifest, limit);
+  }
+  try {
+    held.emplace_back(program, image, options);
+  } catch (const Error &) {
+    // The idle sessions may have the memory or the threads that it lacked.
+    idle.endIf([](const Loaded &) { return true; });
+    held.emplace_back(program, image, options);
+  }
+}
+
+Lease::~Lease() {
+  Idle &idle = perProcess<Idle>();
+  std::lock_guard lock(idle.mutex);
+  idle.replicas += session().places().size();
+  idle.sessions.splice(idle.sessions.begin(), held);
+  while (idle.sessions.size() >
+         (idle.replicas > maxIdleReplicas ? minIdleSessions : maxIdleSessions))
+    idle.remove(std::prev(idle.sessions.end()), held);
+}
+
+void endSessions(const void *program) {
+  perProcess<Idle>().endIf(
+      [&](const Loaded &loaded) { return loaded.program == program; });
+}
+
+} // namespace shoal::python

@@ -1,0 +1,49 @@
+/// \file
+/// The sessions that programs take their steps in.
+
+#ifndef SHOAL_PYTHON_SESSIONS_H
+#define SHOAL_PYTHON_SESSIONS_H
+
+#include "shoal/Runtime/Session.h"
+
+#include <list>
+
+namespace shoal::python {
+
+/// A program's code, and a session that runs it.
+struct Loaded {
+  Loaded(const void *program, const runtime::Image &image,
+         const runtime::SessionOptions &options)
+      : program(program), code(image),
+        session(image.manifest, code.get(), options) {}
+
+  const void *program;
+  runtime::LoadedCode code;
+  runtime::Session session;
+};
+
+/// The use of one session, which is an idle one or else new. So calls from
+/// several threads need no lock. Only the most recent sessions stay idle, which
+/// bounds the threads, pools and files that many programs hold.
+class Lease {
+public:
+  /// `program` stands for the image and the options together.
+  Lease(const void *program, const runtime::Image &image,
+        const runtime::SessionOptions &options);
+  Lease(const Lease &) = delete;
+  Lease &operator=(const Lease &) = delete;
+  ~Lease();
+
+  runtime::Session &session() { return held.front().session; }
+
+private:
+  /// Has one element, which moves between lists without an allocation.
+  std::list<Loaded> held;
+};
+
+/// Ends the idle sessions of `program`.
+void endSessions(const void *program);
+
+} // namespace shoal::python
+
+#endif // SHOAL_PYTHON_SESSIONS_H

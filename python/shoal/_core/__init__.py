@@ -1,0 +1,1 @@
+"""Compiled programs, and the arrays that they keep on the replicas."""

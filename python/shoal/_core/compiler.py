@@ -1,0 +1,113 @@
+"""`shoal.compile`: from MLIR text to a program."""
+
+import atexit
+import difflib
+import os
+import threading
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from .. import _native
+from . import cache
+from .program import Program
+from .resident import device_numbers
+
+# By keyword, each flag of the tools and whether it takes a value.
+_FLAGS = {
+    flag.lstrip("-").replace("-", "_"): (flag, takes_value)
+    for flag, takes_value in _native.compile_flags().items()
+}
+
+# LLVM survives neither a fork nor the end of the process while another thread is inside it.
+_compiling = threading.RLock()
+
+
+def _renew_lock() -> None:
+    global _compiling
+    _compiling = threading.RLock()
+
+
+atexit.register(lambda: _compiling.acquire())
+os.register_at_fork(
+    before=lambda: _compiling.acquire(),
+    after_in_parent=lambda: _compiling.release(),
+    after_in_child=_renew_lock,
+)
+
+
+def _words(options: dict[str, Any]) -> Iterator[str]:
+    for keyword, value in sorted(options.items()):
+        if keyword not in _FLAGS:
+            known = sorted({*_FLAGS, "devices", "optimize", "timeout"} - {"O0"})
+            near = difflib.get_close_matches(keyword, known, 1)
+            hint = f"did you mean '{near[0]}'?" if near else f"expected one of {', '.join(known)}"
+            raise TypeError(f"unknown option '{keyword}'; {hint}")
+        flag, takes_value = _FLAGS[keyword]
+        if value is None:
+            continue
+        if takes_value:
+            yield f"{flag}={value}"
+        elif value not in (True, False):
+            raise TypeError(f"expected True or False as {keyword}, but got {value!r}")
+        elif value:
+            yield flag
+
+
+def _with_keywords(message: str) -> str:
+    """Spells the option that a message starts with as Python's caller did."""
+    flag, colon, rest = message.partition(": ")
+    if colon and flag.startswith("--") and " " not in flag:
+        return f"{flag[2:].replace('-', '_')}: {rest}"
+    return message
+
+
+def _find_image(source: bytes, name: bytes, options: dict[str, Any]) -> _native.Image:
+    words = list(_words(options))
+    parts = [source, name, *map(os.fsencode, words)]
+    if (target := Path(str(options.get("target")))).is_file():
+        parts.append(target.read_bytes())
+    entry = cache.find_entry(parts)
+    if entry and (cached := cache.read(entry)):
+        return cached
+    with _compiling:
+        image, remarks = _native.compile(source, name, words)
+    if remarks:
+        # It is not cached, so that every run gives the warning.
+        warnings.warn(remarks, stacklevel=3)
+    elif entry:
+        cache.write(entry, image)
+    return image
+
+
+def compile(
+    text: str | bytes | os.PathLike[str],
+    *,
+    devices: Iterable[int] | None = None,
+    timeout: float | None = None,
+    optimize: bool = True,
+    **options: Any,
+) -> Program:
+    """Compiles MLIR text or bytecode, or the file that a `pathlib.Path` names.
+
+    `options` are those of `shoal-compile`, with underscores: `replicas=4, chunk_bytes=1 << 20`.
+    `optimize=False` is `-O0`, and None leaves an option at its default.
+    """
+    if isinstance(text, os.PathLike):
+        source, name = Path(text).read_bytes(), os.fsencode(text)
+    elif isinstance(text, str | bytes):
+        source = text.encode(errors="surrogateescape") if isinstance(text, str) else text
+        name = b"<string>"
+    else:
+        raise TypeError(f"expected MLIR text or a path, but got {type(text).__name__}")
+    numbers = device_numbers(devices)
+    try:
+        image = _find_image(source, name, options if optimize else {**options, "O0": True})
+        program = Program(image, numbers, [] if timeout is None else [f"--timeout={timeout}"])
+    except _native.Error as error:
+        raise _native.Error(_with_keywords(str(error))) from None
+    # A `target` alone needs no device until the first call, so its report can be read anywhere.
+    if numbers or options.get("backend"):
+        _ = program.places
+    return program

@@ -1,0 +1,126 @@
+"""A compiled program, as a function of arrays."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from .. import _native
+from .._trace.dtypes import DType, describe, dtype_of, family
+from .forms import Form, make_form
+from .resident import Places, Resident, find_places, scatter
+from .sources import as_source
+
+_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+
+
+class Parameter(NamedTuple):
+    """An argument or a result."""
+
+    name: str
+    form: Form
+    is_state: bool
+
+
+def _parameters(tensors: "list[_native._Tensor]", replicas: int) -> tuple[Parameter, ...]:
+    return tuple(
+        Parameter(name, make_form(dtype_of(element), shape, replicas, shared, cuts), to is not None)
+        for name, element, shape, shared, cuts, to in tensors
+    )
+
+
+def _from_literal(value: Any, dtype: DType) -> npt.NDArray[Any]:
+    """Gives Python's numbers a dtype, which must not be of a lower kind."""
+    found = np.asarray(value)
+    if found.size and _KINDS.get(found.dtype.kind, len(_KINDS)) > _KINDS[family(dtype)]:
+        raise TypeError(f"expected values that {dtype} holds, but got {found.dtype}")
+    if dtype.kind == "i" and found.size and found.min() >= 0:
+        dtype = np.dtype(f"u{dtype.itemsize}")
+    return np.array(value, dtype)
+
+
+class Program:
+    """What `shoal.compile` returns. A call takes one step, and returns a result or a tuple."""
+
+    def __init__(self, image: _native.Image, devices: list[int], words: Sequence[str]) -> None:
+        self._image = image
+        self._devices = devices
+        self._executable = _native.Executable(image, devices, words)
+        self.replicas = image.replicas
+        self.backend = image.backend
+        self.arguments = _parameters(image.arguments(), image.replicas)
+        self.results = _parameters(image.results(), image.replicas)
+        self._keys = [argument.form.key for argument in self.arguments]
+        self._forms = [result.form for result in self.results]
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """The memory and the calls of one step."""
+        report: dict[str, Any] = json.loads(self._image.report())
+        return report
+
+    @cached_property
+    def places(self) -> Places:
+        return find_places(self.replicas, self.backend, self._devices or None)
+
+    def set_result_dtypes(self, dtypes: Sequence[npt.DTypeLike]) -> None:
+        """Makes later results have other dtypes of the same sizes, such as unsigned ones."""
+        pairs = zip(self.results, dtypes, strict=True)
+        self.results = tuple(x._replace(form=x.form.with_dtype(dtype)) for x, dtype in pairs)
+        self._forms = [result.form for result in self.results]
+
+    def put(self, position: int, value: object) -> Resident:
+        """Copies a value to the replicas, laid out for the argument at `position`."""
+        name, form, _ = self.arguments[position]
+        if isinstance(value, Resident):
+            value.storage.check(f"argument '{name}'")
+        try:
+            if isinstance(value, int | float | complex) and not isinstance(value, np.generic):
+                value = _from_literal(value, form.dtype)
+                if not form.piece_shape:
+                    value = np.full(form.shape, value)
+            elif isinstance(value, list | tuple):
+                value = _from_literal(value, form.dtype)
+            return scatter(as_source(value), form, self.places)
+        except TypeError as error:
+            raise TypeError(f"argument '{name}': {error}") from None
+        except (ValueError, OverflowError, BufferError) as error:
+            raise ValueError(f"argument '{name}': {error}") from None
+
+    def run(self, values: Sequence[Any]) -> list[Resident]:
+        """Takes one step, with a flat list of arguments and of results."""
+        if len(values) != len(self._keys):
+            names = ", ".join(argument.name for argument in self.arguments)
+            raise TypeError(
+                f"expected {len(self._keys)} arguments ({names}), but got {len(values)}"
+            )
+        places = self.places
+        storages: list[_native.Storage] = []
+        converted_state = []
+        for value, key in zip(values, self._keys, strict=False):
+            if isinstance(value, Resident):
+                if value.form.key is key and value.places == places:
+                    storages.append(value.storage)
+                    continue
+                if self.arguments[len(storages)].is_state:
+                    converted_state.append(value.storage)
+            storages.append(self.put(len(storages), value).storage)
+        results = zip(self._executable.run(storages), self._forms, strict=False)
+        for storage in converted_state:
+            storage.give_up()
+        return [Resident(storage, form, places) for storage, form in results]
+
+    def __call__(self, *values: object) -> Any:
+        results = self.run(values)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def __repr__(self) -> str:
+        def listed(parameters: Sequence[Parameter]) -> str:
+            return ", ".join(
+                f"{x.name}: {describe(x.form.shape, x.form.dtype)}" for x in parameters
+            )
+
+        return f"Program(({listed(self.arguments)}) -> ({listed(self.results)}))"

@@ -1,0 +1,148 @@
+"""Arrays that stay on the replicas."""
+
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from .. import _native
+from .._trace.dtypes import DType, Shape, describe, element_type
+from .forms import Form
+from .sources import Source, as_source, bytes_of
+
+# For each replica, the number of its GPU, or -1 for the host.
+Places: TypeAlias = tuple[int, ...]
+
+
+def device_numbers(devices: Iterable[int] | None) -> list[int]:
+    """Checks the value of a `devices` keyword."""
+    try:
+        numbers = [] if devices is None else [operator.index(device) for device in devices]
+    except TypeError:
+        raise TypeError(f"expected a list of GPU numbers as devices, but got {devices!r}") from None
+    if devices is not None and not (numbers and all(0 <= n < 2**31 for n in numbers)):
+        raise ValueError(f"expected a list of GPU numbers as devices, but got {numbers}")
+    return numbers
+
+
+def find_places(
+    replicas: int, backend: str | None = None, devices: Iterable[int] | None = None
+) -> Places:
+    """Returns where a back end keeps each replica's memory, and fails if it cannot."""
+    return tuple(_native.place(backend or "threads", replicas, device_numbers(devices)))
+
+
+class Resident:
+    """An array on the replicas. `np.asarray` copies it to the host, with this shape and dtype."""
+
+    __slots__ = ("__weakref__", "form", "places", "storage")
+
+    def __init__(self, storage: _native.Storage, form: Form, places: Places) -> None:
+        """Arrays that have the same storage are views: giving one up gives up all."""
+        self.storage = storage
+        self.form = form
+        self.places = places
+
+    @property
+    def shape(self) -> Shape:
+        return self.form.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.form.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def view(self, dtype: npt.DTypeLike) -> "Resident":
+        """Returns the same storage as another type of the same size, such as an unsigned one."""
+        return Resident(self.storage, self.form.with_dtype(dtype), self.places)
+
+    def piece(self, replica: int) -> npt.NDArray[Any]:
+        """Returns a copy of what one replica holds, with its padding."""
+        if not 0 <= operator.index(replica) < self.form.replicas:
+            raise IndexError(f"expected a replica below {self.form.replicas}, but got {replica}")
+        piece = np.empty(self.form.piece_shape, self.dtype)
+        self.storage.read(operator.index(replica), bytes_of(piece))
+        return piece
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
+        if copy is False:
+            raise ValueError("an array on the replicas cannot come to the host without a copy")
+        whole = np.zeros(self.shape, self.dtype)
+        self.form.layout.gather(self.storage, bytes_of(whole))
+        return whole if dtype is None else whole.astype(dtype, copy=False)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array with no axes has no length")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return bool(np.asarray(self))
+
+    def __int__(self) -> int:
+        return int(np.asarray(self))
+
+    def __float__(self) -> float:
+        return float(np.asarray(self))
+
+    def __format__(self, specification: str) -> str:
+        return format(np.asarray(self), specification) if specification else str(self)
+
+    def __copy__(self) -> "Resident":
+        return scatter(as_source(self), self.form, self.places)
+
+    def __deepcopy__(self, memo: object) -> "Resident":
+        return self.__copy__()
+
+    def __reduce__(self) -> Any:
+        raise TypeError("an array on the replicas cannot be pickled; use np.asarray or shoal.save")
+
+    def __repr__(self) -> str:
+        state = ", given up" if self.storage.is_given_up else ""
+        return f"Resident({describe(self.shape, self.dtype)}, replicas={self.form.replicas}{state})"
+
+
+def check_dtype(found: DType, expected: DType) -> None:
+    """Integers are signless, so only their size must match."""
+    if found != expected and element_type(found) != element_type(expected):
+        raise TypeError(f"expected the dtype {expected}, but got {found}")
+
+
+def scatter(whole: Source, form: Form, places: Places) -> Resident:
+    """Gives each replica its piece of an array that has the shape `form.shape`."""
+    check_dtype(whole.dtype, form.dtype)
+    if whole.shape != form.shape:
+        raise ValueError(
+            f"expected the shape {form.shape}, but got {whole.shape}; {form.layout.explanation}"
+        )
+    return Resident(form.layout.scatter(whole.data, places), form, places)
+
+
+def assemble(pieces: Sequence[Source], form: Form, places: Places) -> Resident:
+    """Gives each replica one of `pieces`, which have the shape `form.piece_shape`."""
+    if len(pieces) != form.replicas:
+        raise ValueError(f"expected {form.replicas} pieces, but got {len(pieces)}")
+    for piece in pieces:
+        check_dtype(piece.dtype, form.dtype)
+        if piece.shape != form.piece_shape:
+            raise ValueError(f"expected pieces of shape {form.piece_shape}, but got {piece.shape}")
+    return Resident(form.layout.assemble([piece.data for piece in pieces], places), form, places)
+
+
+def memory_used() -> int:
+    """Returns the bytes that live arrays take on all replicas together, padding included."""
+    return _native.memory_used()

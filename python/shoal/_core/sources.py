@@ -1,0 +1,96 @@
+"""NumPy and DLPack arrays, made ready to be copied to the replicas."""
+
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+import numpy.typing as npt
+
+from .. import _native
+from .._trace.dtypes import BFLOAT16, BOOL, DType, Shape, supported
+
+_FP8 = ["e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz"]
+# By DLPack's type code, bits and lanes.
+_DTYPES: dict[tuple[int, int, int], DType] = {
+    **{(0, 8 * size, 1): np.dtype(f"i{size}") for size in (1, 2, 4, 8)},
+    **{(1, 8 * size, 1): np.dtype(f"u{size}") for size in (1, 2, 4, 8)},
+    **{(2, 8 * size, 1): np.dtype(f"f{size}") for size in (2, 4, 8)},
+    (4, 16, 1): BFLOAT16,
+    **{(5, 8 * size, 1): np.dtype(f"c{size}") for size in (8, 16)},
+    (6, 8, 1): BOOL,
+    **{(7 + i, 8, 1): np.dtype(getattr(ml_dtypes, f"float8_{x}")) for i, x in enumerate(_FP8)},
+}
+# DLPack's devices: the CPU, CUDA, and CUDA's pinned and managed memory.
+_DEVICE_TYPES = (1, 2, 3, 13)
+
+
+class Source(NamedTuple):
+    """A dense array in row-major order and this machine's byte order, on the host or a GPU."""
+
+    shape: Shape
+    dtype: DType
+    data: _native.Foreign
+
+
+def bytes_of(dense: npt.NDArray[Any]) -> npt.NDArray[np.uint8]:
+    return dense.reshape(-1).view(np.uint8)
+
+
+def _from_numpy(array: npt.NDArray[Any]) -> Source:
+    dense = np.asarray(array, supported(array.dtype), order="C")
+    if dense.dtype == BOOL:
+        # Code expects 0 or 1, and a view of other data may hold any byte.
+        dense = np.asarray(dense.view(np.uint8) != 0)
+    return Source(dense.shape, dense.dtype, _native.Foreign(bytes_of(dense)))
+
+
+def _is_dense(shape: list[int], strides: list[int]) -> bool:
+    expected = 1
+    for size, stride in zip(reversed(shape), reversed(strides), strict=True):
+        if size > 1 and stride != expected:
+            return 0 in shape
+        expected *= size
+    return True
+
+
+def _from_dlpack(array: Any) -> Source:
+    try:
+        capsule = array.__dlpack__(max_version=(1, 1))
+    except TypeError:  # It predates DLPack 1.0.
+        capsule = array.__dlpack__()
+    data = _native.Foreign(capsule)
+    code, shape, strides, device_type = data.describe()
+    if device_type not in _DEVICE_TYPES:
+        raise TypeError(
+            f"expected an array on the CPU or CUDA, but got DLPack device {device_type}"
+        )
+    if code not in _DTYPES:
+        raise TypeError(f"expected a type that tensors hold, but got DLPack's {code}")
+    dtype = _DTYPES[code]
+    if _is_dense(shape, strides):
+        return Source(tuple(shape), dtype, data)
+
+    strides = [stride * dtype.itemsize for stride in strides]
+    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    start = sum(reach for reach in reaches if reach < 0)
+    span = np.empty(sum(map(abs, reaches)) + dtype.itemsize, np.uint8)
+    data.read(start, span)
+    return _from_numpy(np.ndarray(shape, dtype, span, -start, strides))
+
+
+def as_source(array: object) -> Source:
+    """Copies `array` only if it is not dense or has the other byte order."""
+    if isinstance(array, np.ma.MaskedArray):
+        raise TypeError("expected an array without a mask, but got a masked one; use `filled`")
+    if isinstance(array, np.ndarray | np.generic):
+        return _from_numpy(np.asarray(array))
+    if hasattr(array, "__dlpack__"):
+        try:
+            return _from_dlpack(array)
+        except BufferError:
+            # For one, JAX does not export an array that is spread over devices.
+            if not hasattr(array, "__array__"):
+                raise
+    if hasattr(array, "__array__"):
+        return _from_numpy(np.asarray(array))
+    raise TypeError(f"expected a NumPy, DLPack or Shoal array, but got {type(array).__name__}")
