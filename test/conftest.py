@@ -130,3 +130,9 @@ def build_dir(pytestconfig):
 @pytest.fixture
 def tools(build_dir, tmp_path):
     return Tools(build_dir / "bin", tmp_path)
+
+
+@pytest.fixture
+def rng(request):
+    """Random numbers that depend only on `--seed` and the test's name."""
+    return np.random.default_rng(list(f"{request.config.option.seed} {request.node.name}".encode()))

@@ -3,17 +3,24 @@
 import math
 import re
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .axes import as_ints, some_axes
 from .casts import promoted
+from .constants import constant
 from .kernels import along, kernel
 from .value import Operand, Traced, implements
 
 # A tensor, and a label for each of its dimensions.
 Term: TypeAlias = tuple[Traced, Sequence[Hashable]]
+
+
+def _factors(*operands: Operand) -> list[Traced]:
+    """NumPy's products make arrays of Python numbers first, so those are not weak."""
+    return promoted(*(replace(constant(x), weak=False) for x in operands))
 
 
 def _sizes(terms: Sequence[Term]) -> dict[Hashable, int]:
@@ -53,7 +60,7 @@ def _contract(terms: Sequence[Term], kept: Sequence[Hashable]) -> Traced:
 
 @implements(np.matmul)
 def matmul(x1: Operand, x2: Operand) -> Traced:
-    a, b = promoted(x1, x2)
+    a, b = _factors(x1, x2)
     if not a.ndim or not b.ndim:
         raise ValueError(f"expected matrices or vectors, but got {a} and {b}; use * to scale")
     if a.shape[-1] != (inner := b.shape[-min(b.ndim, 2)]):
@@ -67,7 +74,7 @@ def matmul(x1: Operand, x2: Operand) -> Traced:
 
 @implements(np.tensordot)
 def tensordot(a: Operand, b: Operand, axes: Any = 2) -> Traced:
-    a, b = promoted(a, b)
+    a, b = _factors(a, b)
     pair = (range(-axes, 0), range(axes)) if isinstance(axes, int | np.integer) else axes
     left, right = some_axes(as_ints(pair[0]), a.ndim), some_axes(as_ints(pair[1]), b.ndim)
     if len(left) != len(right):
@@ -129,7 +136,7 @@ def _parse(subscripts: str, operands: Sequence[Traced]) -> tuple[list[Term], lis
 def einsum(subscripts: str, *operands: Operand, optimize: object = None) -> Traced:
     if not isinstance(subscripts, str):
         raise TypeError("expected the subscripts of np.einsum as one string, such as 'ij,jk->ik'")
-    terms, kept = _parse(subscripts, promoted(*operands))
+    terms, kept = _parse(subscripts, _factors(*operands))
     sizes = _sizes(terms)
 
     def left_by(pair: tuple[int, int]) -> list[Hashable]:

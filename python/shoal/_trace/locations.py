@@ -82,6 +82,16 @@ def blaming_user() -> Iterator[None]:
 
 
 @contextmanager
+def naming(subject: str) -> Iterator[None]:
+    """Says which argument or result an error inside is about."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        error.args = (f"{subject}: {error}",)
+        raise
+
+
+@contextmanager
 def located(location: Location) -> Iterator[None]:
     """Gives `location` to the ops built inside, and to the errors raised there."""
     token = _chosen.set(location)

@@ -10,7 +10,7 @@ from .constants import as_tensor
 from .dtypes import DType, Shape, tensor_type
 from .kernels import operand_list
 from .layouts import Layout, shared
-from .locations import Location, blaming_user, here, located, quote
+from .locations import Location, blaming_user, here, located, naming, quote
 from .scope import Trace
 from .value import Operand, Traced
 
@@ -51,12 +51,10 @@ def _attributes(name: str, taken: set[str], layout: Layout, *more: str) -> str:
 
 
 def _finish(result: Result, replicas: int) -> Result:
-    try:
+    with naming(f"result '{result.name}'"):
         value = as_tensor(result.value)
         value.check()
         return replace(result, value=value, layout=result.layout.for_piece(value.shape, replicas))
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"result '{result.name}': {error}") from None
 
 
 def trace(

@@ -8,7 +8,7 @@ import numpy.typing as npt
 
 from .casts import cast, promoted, result_type
 from .constants import constant
-from .dtypes import BOOL, FLOAT32, INT64, DType, OperandType, family, is_half, resolve, supported
+from .dtypes import BOOL, FLOAT32, DType, OperandType, family, is_half, resolve, supported
 from .kernels import elementwise
 from .rules import RULES, apply_op
 from .value import Operand, Traced, emit_scalar, implements, type_of
@@ -36,8 +36,9 @@ def _compared_type(x: Operand, other: OperandType) -> OperandType:
     own = type_of(x)
     if own is not int or not isinstance(other, np.dtype) or other.kind not in "iu":
         return own
-    fits = not isinstance(x, Traced) and np.iinfo(other).min <= x <= np.iinfo(other).max
-    return other if fits else INT64
+    if isinstance(x, Traced):
+        return x.dtype
+    return other if np.iinfo(other).min <= x <= np.iinfo(other).max else np.asarray(x).dtype
 
 
 @implements(*RULES)

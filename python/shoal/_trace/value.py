@@ -232,7 +232,7 @@ class Traced:
 def type_of(x: Operand) -> OperandType:
     """Returns the type with which an operand takes part in promotion."""
     if isinstance(x, Traced):
-        weak_types: dict[str, OperandType] = {"i": int, "f": float, "c": complex}
+        weak_types: dict[str, OperandType] = {"i": int, "u": int, "f": float, "c": complex}
         return weak_types[family(x.dtype)] if x.weak else x.dtype
     if type(x) in (int, float, complex):
         return type(x)

@@ -1,0 +1,219 @@
+"""`shoal.jit`: traces and compiles a function for each new kind of call."""
+
+import functools
+import hashlib
+import inspect
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, overload
+from weakref import WeakValueDictionary
+
+import numpy as np
+import numpy.typing as npt
+
+from ._core.compiler import compile
+from ._core.forms import Form
+from ._core.program import Program
+from ._core.resident import Resident, device_numbers
+from ._core.sources import as_source, bytes_of
+from ._trace import Argument, Cut, Layout, Location, Module, Result, Traced, trace
+from ._trace.binding import Marked, leaves, mark_arguments, mark_results
+from ._trace.dtypes import supported
+from ._trace.groups import ALL, groups
+from ._trace.locations import blaming_user, naming
+from ._trace.scope import active_scope
+from ._trace.trees import NODES, Structure, Tree, flatten, unflatten
+
+_NUMBERS = (bool, int, float, complex)
+# Programs that close over equal arrays share one copy of them.
+_uploaded: WeakValueDictionary[Hashable, Resident] = WeakValueDictionary()
+
+
+def _kind(x: Any) -> Hashable:
+    """Returns what is equal for two leaves that one program can take in the same place."""
+    if isinstance(x, Resident):
+        return x.form, x.places
+    if type(x) in _NUMBERS:
+        return type(x), type(x) is int and x >= 2**63
+    if isinstance(x, NODES):
+        return None
+    if hasattr(x, "__dlpack__") and not (hasattr(x, "shape") and hasattr(x, "dtype")):
+        x = as_source(x)
+    return tuple(getattr(x, "shape", ())), getattr(x, "dtype", None)
+
+
+def _layout_of(form: Form) -> Layout:
+    cuts = tuple(Cut(dim, groups(over), size) for dim, size, over in form.cuts)
+    return Layout(groups(form.shared) if form.shared else None, cuts)
+
+
+def _describe(leaf: Marked, replicas: int) -> Argument:
+    name, x, layout = leaf
+    if isinstance(x, Resident) and not (layout.shared or layout.cuts):
+        if x.form.replicas != replicas:
+            raise ValueError(
+                f"expected an array on {replicas} replicas, but got one on {x.form.replicas}; "
+                "mark it shoal.shared() or shoal.split(dim) to have it moved"
+            )
+        return Argument(name, x.form.piece_shape, x.dtype, _layout_of(x.form) | layout)
+    if not (type(x) in _NUMBERS or hasattr(x, "__array__") or hasattr(x, "__dlpack__")):
+        raise TypeError(
+            f"expected an array or a number, but got {type(x).__name__}; close over anything else"
+        )
+    array = np.asarray(x) if type(x) in _NUMBERS else x
+    array = array if isinstance(array, np.ndarray | Resident) else as_source(array)
+    dtype = supported(array.dtype)
+    if not array.shape:
+        # State comes back as an array, so it is one from the start.
+        weak = type(x) in (int, float, complex) and not layout.is_state
+        return Argument(name, (), dtype, Layout(ALL, is_state=layout.is_state), weak)
+    layout, shape = layout.for_host_shape(array.shape, replicas)
+    return Argument(name, shape, dtype, layout)
+
+
+def _upload(program: Program, position: int, array: npt.NDArray[Any]) -> Resident:
+    digest = hashlib.sha256(bytes_of(np.ascontiguousarray(array)).data).digest()
+    key = digest, program.arguments[position].form, program.places
+    resident = _uploaded.get(key)
+    if resident is None:
+        resident = _uploaded[key] = program.put(position, array)
+    return resident
+
+
+class Compiled:
+    """A traced module's program, with the arrays that the trace closed over."""
+
+    def __init__(self, module: Module, **options: Any) -> None:
+        self.program = compile(module.text, **options)
+        self.program.set_result_dtypes(module.dtypes)
+        self._pending = module.constants
+        self._constants: list[Resident] = []
+
+    def run(self, values: Sequence[Any]) -> list[Resident]:
+        # Not before the first call, so that a report needs no device.
+        if pending := self._pending:
+            numbered = enumerate(pending, len(self.program.arguments) - len(pending))
+            self._constants = [_upload(self.program, *pair) for pair in numbered]
+            self._pending = []
+        return self.program.run([*values, *self._constants])
+
+
+class _Variant(NamedTuple):
+    compiled: Compiled
+    returns: Structure
+
+
+class Jitted:
+    """What `shoal.jit` returns. It is called like the function, with arrays as on the host."""
+
+    def __init__(
+        self, function: Callable[..., Tree], inputs: Tree, outputs: Tree, options: dict[str, Any]
+    ) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._inputs, self._outputs = function, inputs, outputs
+        self._options = options
+        self._signature = inspect.signature(function)
+        self._variants: dict[Hashable, _Variant] = {}
+
+    def __call__(self, /, *args: Tree, **kwargs: Tree) -> Tree:
+        if active_scope.get() is not None:
+            return self._function(*args, **kwargs)
+        variant, values = self._find(args, kwargs)
+        results = variant.compiled.run(values)
+        return results[0] if variant.returns is None else unflatten(variant.returns, results)
+
+    def lower(self, /, *args: Tree, **kwargs: Tree) -> str:
+        """Returns the MLIR text for a call with these arguments."""
+        return self._trace(args, kwargs)[0].text
+
+    def compile(self, /, *args: Tree, **kwargs: Tree) -> Program:
+        """Returns the program for a call with these arguments, which has the `report`."""
+        return self._find(args, kwargs)[0].compiled.program
+
+    def _find(
+        self, args: Sequence[Tree], kwargs: dict[str, Tree]
+    ) -> tuple[_Variant, Sequence[Any]]:
+        if kwargs:
+            bound = self._signature.bind(*args, **kwargs)
+            args, kwargs = bound.args, bound.kwargs
+        values, key = args, tuple(map(_kind, args))
+        if kwargs or None in key:
+            values, structure = flatten((args, kwargs))
+            key = (structure, *map(_kind, values))
+        variant = self._variants.get(key)
+        if variant is None:
+            module, returns, options = self._trace(args, kwargs)
+            variant = self._variants[key] = _Variant(Compiled(module, **options), returns)
+        return variant, values
+
+    def _complete_options(self, values: Sequence[Any]) -> dict[str, Any]:
+        """Takes what the options leave open from `devices`, or from a resident argument."""
+        options = dict(self._options)
+        if resident := [x for x in values if isinstance(x, Resident)]:
+            places = resident[0].places
+            options.setdefault("replicas", len(options.get("devices", places)))
+            is_placed = {"backend", "devices", "target"} & options.keys()
+            if min(places) >= 0 and options["replicas"] == len(places) and not is_placed:
+                options |= {"backend": "nccl", "devices": places}
+        if "replicas" not in options and "devices" not in options:
+            raise TypeError("expected the number of replicas, as in shoal.jit(replicas=4)")
+        options.setdefault("replicas", len(options.get("devices", ())))
+        if operator.index(options["replicas"]) < 1:
+            raise ValueError(f"expected at least 1 replica, but got {options['replicas']}")
+        return options
+
+    @blaming_user()
+    def _trace(
+        self, args: Sequence[Tree], kwargs: dict[str, Tree]
+    ) -> tuple[Module, Structure, dict[str, Any]]:
+        bound = self._signature.bind(*args, **kwargs)
+        values, structure = flatten((bound.args, bound.kwargs))
+        options = self._complete_options(values)
+        replicas = operator.index(options["replicas"])
+        marked = mark_arguments(self._signature, self._inputs, bound.args, bound.kwargs)
+        arguments = []
+        for leaf in (leaf for part in marked for leaf in leaves(part)):
+            with naming(f"argument '{leaf.path}'"):
+                arguments.append(_describe(leaf, replicas))
+        returns: Structure = None
+
+        def run(*traced: Traced) -> list[Result]:
+            nonlocal returns
+            args, kwargs = unflatten(structure, traced)
+            returned = self._function(*args, **kwargs)
+            returns, results = mark_results(returned, self._outputs, marked, arguments)
+            return results
+
+        code = getattr(inspect.unwrap(self._function), "__code__", None)
+        location = code and Location(code.co_filename, code.co_firstlineno, 1)
+        entry = options.get("entry", "main")
+        return trace(run, arguments, replicas, entry=entry, location=location), returns, options
+
+
+@overload
+def jit(function: Callable[..., Tree], /, **options: Any) -> Jitted: ...
+@overload
+def jit(**options: Any) -> Callable[[Callable[..., Tree]], Jitted]: ...
+def jit(
+    function: Callable[..., Tree] | None = None,
+    /,
+    *,
+    inputs: Tree = None,
+    outputs: Tree = None,
+    **options: Any,
+) -> Jitted | Callable[[Callable[..., Tree]], Jitted]:
+    """Makes a program of a function that computes one replica's part with NumPy.
+
+    `inputs` and `outputs` mark arguments and results as `shared`, `split` or `state`. The other
+    options are those of `shoal.compile`.
+    """
+    options = {keyword: value for keyword, value in options.items() if value is not None}
+    if "devices" in options:
+        options["devices"] = device_numbers(options["devices"])
+    if function is None:
+        return lambda function: Jitted(function, inputs, outputs, options)
+    if not callable(function):
+        raise TypeError(
+            f"expected a function, or keywords such as replicas=4, but got {function!r}"
+        )
+    return Jitted(function, inputs, outputs, options)
