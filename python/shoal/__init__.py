@@ -3,6 +3,7 @@
 from ._core.compiler import compile
 from ._core.program import Program
 from ._core.resident import Resident, memory_used
+from ._jit import Jitted, jit
 from ._native import Error
 from ._trace import Layout, Traced, constant
 from ._trace.collectives import (
@@ -28,6 +29,7 @@ __all__ = [
     "NONE",
     "Error",
     "Group",
+    "Jitted",
     "Layout",
     "Program",
     "Resident",
@@ -43,6 +45,7 @@ __all__ = [
     "erf",
     "fori_loop",
     "groups",
+    "jit",
     "memory_used",
     "orthogonal",
     "permute",
