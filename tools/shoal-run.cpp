@@ -16,7 +16,8 @@ int main(int argc, char **argv) {
                   mlir::shoal::readSource(file), compileOptions, llvm::errs());
               if (!image)
                 failQuietly();
-              run(*image, runOptions);
+              mlir::shoal::releaseCompilerMemory();
+run(*image, runOptions);
             }};
   std::ranges::move(describeOptions(runOptions),
                     std::back_inserter(tool.options));

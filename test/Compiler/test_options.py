@@ -51,7 +51,9 @@ def test_the_report_of_a_chunked_step(tools):
 
 
 def test_without_optimization_the_temporary_is_whole(tools):
-    assert report_of(tools, SGD, "--replicas", 2, "--chunk-bytes", 1024, "-O0")["pool_bytes"] == 4096
+    assert (
+        report_of(tools, SGD, "--replicas", 2, "--chunk-bytes", 1024, "-O0")["pool_bytes"] == 4096
+    )
 
 
 @pytest.mark.parametrize(("bound", "times"), [("%c5", 5), ("%n", None)])

@@ -27,6 +27,10 @@ std::optional<::shoal::runtime::Image>
 compile(std::unique_ptr<llvm::MemoryBuffer> source,
         const CompileOptions &options, llvm::raw_ostream &diagnostics);
 
+/// Hands back the memory that compiling left resident, about 100 MiB, for a
+/// process that now only runs. It can still compile again.
+void releaseCompilerMemory();
+
 } // namespace mlir::shoal
 
 #endif // SHOAL_COMPILER_COMPILE_H

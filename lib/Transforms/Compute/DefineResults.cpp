@@ -4,9 +4,12 @@
 
 #include "shoal/Transforms/Passes.h"
 
+#include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
 #include "mlir/Dialect/Affine/Utils.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Transforms/DialectConversion.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::shoal {
@@ -173,13 +176,33 @@ void guard(Operation *op, const KnownRanges &ranges) {
       });
 }
 
+/// Upstream folds (x - y) + y and log(exp(x)) to x, and x * 1 too, which holds
+/// for real numbers only. It knows better of the ops on their parts.
+LogicalResult expandComplexIdentities(func::FuncOp function) {
+  SmallVector<Operation *> ops;
+  function.walk([&](Operation *op) {
+    if (isa<complex::AddOp, complex::SubOp, complex::MulOp, complex::ExpOp,
+            complex::LogOp>(op))
+      ops.push_back(op);
+  });
+  RewritePatternSet patterns(function.getContext());
+  populateComplexToStandardConversionPatterns(patterns);
+  ConversionTarget target(*function.getContext());
+  target.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
+  for (Operation *op : ops)
+    target.addIllegalOp(op->getName());
+  ConversionConfig config;
+  config.foldingMode = DialectConversionFoldingMode::Never;
+  return applyPartialConversion(ops, target, std::move(patterns), config);
+}
+
 struct DefineResultsPass final
     : impl::DefineResultsPassBase<DefineResultsPass> {
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
     WalkResult exposed = getOperation().walk(
         [&](Operation *op) -> WalkResult { return expose(rewriter, op); });
-    if (exposed.wasInterrupted())
+    if (exposed.wasInterrupted() || failed(expandComplexIdentities(getOperation())))
       return signalPassFailure();
 
     // The walk does not visit the ops that guards add.

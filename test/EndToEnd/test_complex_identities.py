@@ -1,4 +1,4 @@
-"""Sums of complex numbers are float sums, which do not cancel as integers do."""
+"""Identities of real numbers that complex floats do not obey."""
 
 import numpy as np
 import pytest
@@ -28,3 +28,14 @@ def test_a_term_and_its_negation_both_round(tools, first, second, model):
     (got,) = tools.run(program, [x, y], "--replicas=1", "--deterministic").outputs
     with np.errstate(invalid="ignore"):
         np.testing.assert_array_equal(got.view(np.float32), model(x, y).view(np.float32))
+
+
+def test_the_logarithm_of_an_exponential_is_on_the_principal_branch(tools):
+    program = """func.func @main(%x: complex<f32>) -> complex<f32> {
+      %e = complex.exp %x : complex<f32>
+      %y = complex.log %e : complex<f32>
+      return %y : complex<f32>
+    }"""
+    x = np.complex64([1 + 7j])
+    (got,) = tools.run(program, [x], "--replicas=1").outputs
+    np.testing.assert_allclose(got, np.log(np.exp(x)), rtol=1e-5)
