@@ -30,7 +30,8 @@ External = CFUNCTYPE(c_int, POINTER(Invocation))
 
 # The function gets a column, which has gaps until it is packed, in each trip of a loop.
 PROGRAM = """module attributes {shoal.replicas = 2} {
-  func.func private @pair(tensor<3xi32>) -> (tensor<3xi32>, tensor<i32>) attributes {shoal.symbol = "mine"}
+  func.func private @pair(tensor<3xi32>) -> (tensor<3xi32>, tensor<i32>)
+      attributes {shoal.symbol = "mine"}
   func.func @main(%x: tensor<3x2xi32> {shoal.name = "x"}) -> tensor<3xi32> {
     %c0 = arith.constant 0 : index
     %c1 = arith.constant 1 : index
@@ -38,7 +39,8 @@ PROGRAM = """module attributes {shoal.replicas = 2} {
     %zero = arith.constant dense<0> : tensor<3xi32>
     %total = scf.for %i = %c0 to %c2 step %c1 iter_args(%sum = %zero) -> tensor<3xi32> {
       %column = tensor.extract_slice %x[0, %i] [3, 1] [1, 1] : tensor<3x2xi32> to tensor<3xi32>
-      %reversed, %unused = func.call @pair(%column) : (tensor<3xi32>) -> (tensor<3xi32>, tensor<i32>)
+      %reversed, %unused = func.call @pair(%column)
+          : (tensor<3xi32>) -> (tensor<3xi32>, tensor<i32>)
       %next = arith.addi %sum, %reversed : tensor<3xi32>
       scf.yield %next : tensor<3xi32>
     }
@@ -102,7 +104,7 @@ def test_a_bound_function_runs_on_the_callers_buffers(c, program, memory):
     memory[::2, :6] = x.reshape(2, 6)
     assert c.shoalBind(program, b"mine", mine) == 0
     assert run(c, program, memory) == -1
-    assert b"program.mlir:10:28: expected 'mine' to return 0" in c.shoalLastError()
+    assert b"program.mlir:11:28: expected 'mine' to return 0" in c.shoalLastError()
 
     seen.clear()
     status[0] = 0
