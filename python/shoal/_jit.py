@@ -34,7 +34,7 @@ def _kind(x: Any) -> Hashable:
     if isinstance(x, Resident):
         return x.form, x.places
     if type(x) in _NUMBERS:
-        return type(x), type(x) is int and x >= 2**63
+        return type(x).__name__, type(x) is int and x >= 2**63
     if isinstance(x, NODES):
         return None
     if hasattr(x, "__dlpack__") and not (hasattr(x, "shape") and hasattr(x, "dtype")):
@@ -112,7 +112,10 @@ class Jitted:
         functools.update_wrapper(self, function, updated=())
         self._function, self._inputs, self._outputs = function, inputs, outputs
         self._options = options
-        self._signature = inspect.signature(function)
+        try:
+            self._signature = inspect.signature(function)
+        except ValueError:  # Some functions written in C have none.
+            self._signature = inspect.signature(lambda *args, **kwargs: None)
         self._variants: dict[Hashable, _Variant] = {}
 
     def __call__(self, /, *args: Tree, **kwargs: Tree) -> Tree:

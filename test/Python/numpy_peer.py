@@ -36,7 +36,7 @@ def sample(rng, shape, dtype="float32"):
     dtype = np.dtype(dtype)
     if dtype.kind in "biu":
         return np.asarray(
-            rng.integers(-9 * (dtype.kind == "i"), 2 if dtype == bool else 10, shape), dtype
+            rng.integers(-9 * (dtype.kind == "i"), 2 if dtype.kind == "b" else 10, shape), dtype
         )
     values = rng.uniform(0.5, 2, shape)
     return np.asarray(

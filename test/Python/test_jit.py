@@ -122,13 +122,13 @@ def test_the_only_state_may_be_the_whole_result():
 
 def test_large_constants_stay_out_of_the_text(rng):
     table = rng.normal(size=(1000, 3))
-    expected = table[[7, 999]] * 2
 
     @shoal.jit(replicas=2)
     def f(i):
         return shoal.constant(table)[i] + (table + np.zeros((1000, 3)) * i)[i]
 
     text = f.lower(np.array([7, 999]))
+    assert_array_equal(f(np.array([7, 999])), table[[7, 999]] * 2)
     assert len(text) < 20_000
     assert text.count('shoal.name = "constant') == 1
 

@@ -55,18 +55,17 @@ def edges(dtype):
     return np.array([0, -0.0, 0.3, -0.7, 1, -1, 2.5, -3.5, 7, np.inf, -np.inf, np.nan], dtype)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_ufuncs_match_numpy_on_all_pairs_of_edge_values(family, rng):
-    cases = []
-    for ufunc in ufuncs_of(family):
-        x = edges(np.dtype(pick(rng, FAMILIES[family])))
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_ufuncs_match_numpy_on_all_pairs_of_edge_values(dtype):
+    cases, x = [], edges(dtype)
+    for ufunc in ufuncs_of(dtype.kind):
         # NumPy refuses negative powers of integers.
-        y = x[(x >= 0) & (x < 2**62)] if ufunc is np.power and family in "iu" else x
+        y = x[(x >= 0) & (x < 2**62)] if ufunc is np.power and dtype.kind in "iu" else x
         cases.append(Case((ufunc, x.dtype), ufunc, (x[:, None], y) if ufunc.nin == 2 else (x,)))
     check(cases)
 
 
-def test_bfloat16_ufuncs_round_the_float32_result_once(rng):
+def test_bfloat16_ufuncs_round_the_float32_result_once():
     x = edges(BFLOAT16)
 
     def rounded(ufunc):
@@ -77,7 +76,7 @@ def test_bfloat16_ufuncs_round_the_float32_result_once(rng):
         return Case(ufunc, ufunc, (x[:, None], x)[-ufunc.nin :], reference)
 
     ufuncs = [ufunc for ufunc in ufuncs_of("f") if ufunc not in (np.divmod, np.float_power)]
-    check([rounded(ufunc) for ufunc in rng.choice(ufuncs, 25, replace=False)])
+    check([rounded(ufunc) for ufunc in ufuncs])
 
 
 def test_zeros_keep_numpys_signs():
@@ -168,10 +167,9 @@ def test_integers_compare_by_value():
 
 
 @pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
-def test_casts_match_numpy(rng):
-    pairs = list(itertools.product([*DTYPES, BFLOAT16], repeat=2))
+def test_casts_match_numpy():
     cases = []
-    for source, target in (pairs[n] for n in rng.choice(len(pairs), 60, replace=False)):
+    for source, target in itertools.product([*DTYPES, BFLOAT16], repeat=2):
         wraps = source.kind in "iu" and target.kind in "iub"
         x = edges(source) if wraps else np.array([0, 1, 2.75, 100]).astype(source)
         cases.append(Case((source, target), lambda x, target=target: x.astype(target), (x,)))

@@ -2,17 +2,21 @@
 
 import operator
 from collections.abc import Iterable, Sequence
-from typing import SupportsIndex, TypeAlias
+from typing import SupportsIndex, TypeAlias, cast
 
-from .value import Traced
+from .dtypes import Shape
 
 Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
 
 def as_ints(numbers: Ints) -> tuple[int, ...]:
-    if isinstance(numbers, Iterable) and not isinstance(numbers, Traced):
+    if isinstance(numbers, Iterable) and getattr(numbers, "ndim", 1):
         return tuple(map(operator.index, numbers))
-    return (operator.index(numbers),)
+    return (operator.index(cast(SupportsIndex, numbers)),)
+
+
+def resized(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
 
 
 def one_axis(axis: SupportsIndex, ndim: int) -> int:

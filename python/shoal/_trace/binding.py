@@ -38,7 +38,7 @@ def apply_marks(marks: Tree, tree: Tree, path: str) -> Iterator[Marked]:
     if isinstance(marks, Layout | None):
         yield Marked(path, tree, marks or Layout())
         return
-    if not isinstance(marks, NODES):
+    if not isinstance(marks, dict | list | tuple):
         raise TypeError(
             f"expected shoal.shared(), shoal.split(dim), shoal.state() or None as the mark of "
             f"'{path}', but got {marks!r}"

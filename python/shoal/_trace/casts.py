@@ -24,7 +24,7 @@ def make_complex(real: Traced, imaginary: Traced) -> Traced:
 def _convert(x: Traced, dtype: DType) -> Traced:
     source, target = family(x.dtype), family(dtype)
     if dtype == BOOL:
-        return x.__ne__(0).astype(BOOL)
+        return x != 0
     if target == "c":
         return make_complex(cast(x.real, part_type(dtype)), cast(x.imag, part_type(dtype)))
     if source == "c":

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from .axes import Ints, as_ints, one_axis
+from .axes import Ints, as_ints, one_axis, resized
 from .casts import cast
 from .constants import as_tensor, constant
 from .dtypes import Shape
@@ -41,18 +41,21 @@ def _build(op: str, x: Traced, details: str, group: Group, shape: Shape | None =
     return emit(f"{head} {x.type} ->", shape, x.dtype)
 
 
+def _own_size(group: Group) -> Operand:
+    """Returns the size of the replica's own group, as a uint64."""
+    sizes = np.zeros(current().trace.replicas, np.uint64)
+    for members in group.members():
+        sizes[list(members)] = len(members)
+    return sizes[0] if (sizes == sizes[0]).all() else constant(sizes)[rank()]
+
+
 def _reduce(
     op: str, kind: str, x: Traced, details: str, group: Group, shape: Shape | None = None
 ) -> Traced:
     if kind not in _KINDS:
         raise ValueError(f"expected one of the kinds {', '.join(_KINDS)}, but got {kind!r}")
     if kind == "mean" and x.dtype.kind == "u":
-        sizes = {replica: len(members) for members in group.members() for replica in members}
-        size = constant([size for _, size in sorted(sizes.items())])[rank()]
-        if len(set(sizes.values())) == 1:
-            size = constant(sizes[0])
-        total = _build(f"{op} add", x, details, group, shape)
-        return cast(total // cast(size, np.uint64), x.dtype)
+        return cast(_build(f"{op} add", x, details, group, shape) // _own_size(group), x.dtype)
     kind = _KINDS_BY_FAMILY.get(x.dtype.kind, {}).get(kind, kind)
     return _build(f"{op} {kind}", x, details, group, shape)
 
@@ -62,11 +65,7 @@ def _cut(x: Traced, dim: int | None, group: Group) -> tuple[str, Group, Shape]:
     if dim is None:
         return "", group, (-(-x.size // group.size()),)
     dim = one_axis(dim, x.ndim)
-    return f"dim {dim}", group, _resized(x.shape, dim, -(-x.shape[dim] // group.size()))
-
-
-def _resized(shape: Shape, dim: int, size: int) -> Shape:
-    return (*shape[:dim], size, *shape[dim + 1 :])
+    return f"dim {dim}", group, resized(x.shape, dim, -(-x.shape[dim] // group.size()))
 
 
 def _known_rank(rank: int, group: Group) -> int:
@@ -127,8 +126,8 @@ def all_gather(
             size = joined_size(x.size, group.size(), None if wanted is None else math.prod(wanted))
             return _build("all_gather", x, "", group, (size,) if wanted is None else wanted)
         axis = one_axis(dim, x.ndim)
-        whole = _resized(x.shape, axis, x.shape[axis] * group.size()) if wanted is None else wanted
-        if len(whole) != x.ndim or _resized(whole, axis, x.shape[axis]) != x.shape:
+        whole = resized(x.shape, axis, x.shape[axis] * group.size()) if wanted is None else wanted
+        if len(whole) != x.ndim or resized(whole, axis, x.shape[axis]) != x.shape:
             raise ValueError(
                 f"expected a shape like {x.shape} but for axis {axis}, but got {whole}"
             )
@@ -149,8 +148,8 @@ def all_to_all(x: Tree, *, split: int, concat: int, over: Over = ALL) -> Tree:
                 f"expected a size that {count} members divide along axis {cut}, but got "
                 f"{x.shape[cut]}; pad it with np.pad"
             )
-        piece = _resized(x.shape, cut, x.shape[cut] // count)
-        shape = _resized(piece, joined, piece[joined] * count)
+        piece = resized(x.shape, cut, x.shape[cut] // count)
+        shape = resized(piece, joined, piece[joined] * count)
         return _build("all_to_all", x, f"split {cut} concat {joined}", group, shape)
 
     return _each(x, exchange)

@@ -84,17 +84,18 @@ def constant(x: Operand) -> Traced:
 
 def as_tensor(x: Operand) -> Traced:
     """Returns `x` as an MLIR tensor."""
-    x = constant(x)
-    if not x.is_scalar:
-        return x
-    return replace(emit(f"tensor.splat {x.ref} :", (), x.dtype), weak=x.weak)
+    value = constant(x)
+    if not value.is_scalar:
+        return value
+    return replace(emit(f"tensor.splat {value.ref} :", (), value.dtype), weak=value.weak)
 
 
 def as_scalar(x: Operand) -> Traced:
     """Returns `x`, which has no dimensions, as an MLIR scalar."""
-    x = constant(x)
-    if x.shape:
-        raise TypeError(f"expected a scalar, but got {x}")
-    if x.is_scalar:
-        return x
-    return replace(emit_scalar(f"tensor.extract {x.ref}[] : {x.type}", x.dtype), weak=x.weak)
+    value = constant(x)
+    if value.shape:
+        raise TypeError(f"expected a scalar, but got {value}")
+    if value.is_scalar:
+        return value
+    scalar = emit_scalar(f"tensor.extract {value.ref}[] : {value.type}", value.dtype)
+    return replace(scalar, weak=value.weak)

@@ -1,8 +1,8 @@
 """NumPy's element types: their MLIR spellings, and how they promote."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import ml_dtypes
 import numpy as np
@@ -96,7 +96,7 @@ def promote(*types: OperandType) -> DType:
 
 
 @cache
-def _resolve(ufunc: np.ufunc, keyed: tuple[tuple[bool, OperandType], ...]) -> list[DType]:
+def _resolve(ufunc: np.ufunc, keyed: tuple[tuple[bool, Any], ...]) -> list[DType]:
     known, half = _with_stand_in([t for _, t in keyed])
     loop = ufunc.resolve_dtypes((*known, *[None] * ufunc.nout))
     return [half if dtype == FLOAT16 else dtype for dtype in loop]
@@ -105,4 +105,5 @@ def _resolve(ufunc: np.ufunc, keyed: tuple[tuple[bool, OperandType], ...]) -> li
 def resolve(ufunc: np.ufunc, types: Sequence[OperandType]) -> list[DType]:
     """Returns the types of the operands and results of the loop that NumPy would run."""
     # The flag keeps `float` apart from `np.dtype(float)`, which NumPy calls equal.
-    return _resolve(ufunc, tuple((isinstance(t, np.dtype), t) for t in types))
+    keyed: Hashable = tuple((isinstance(t, np.dtype), cast(Hashable, t)) for t in types)
+    return _resolve(ufunc, keyed)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .axes import Ints, one_axis
+from .axes import Ints, one_axis, resized
 from .casts import cast
 from .constants import constant
 from .dtypes import INT64
@@ -159,7 +159,7 @@ def take_along_axis(arr: Operand, indices: Operand, axis: int | None = -1) -> Tr
     index = constant(positions(indices, x.shape[axis]))
     if index.ndim != x.ndim:
         raise ValueError(f"expected indices with {x.ndim} dimensions, but got {index}")
-    shape = broadcast_shapes((*x.shape[:axis], 1, *x.shape[axis + 1 :]), index.shape)
+    shape = broadcast_shapes(resized(x.shape, axis, 1), index.shape)
 
     def body(found: Traced) -> Traced:
         loops = [loop_index(n) if size > 1 else 0 for n, size in enumerate(x.shape)]

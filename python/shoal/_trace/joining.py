@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from .axes import Ints, as_ints, one_axis, some_axes
+from .axes import Ints, as_ints, one_axis, resized
 from .casts import cast, promoted
 from .constants import as_scalar, constant
 from .indexing import take
@@ -20,10 +20,6 @@ def _part(x: Traced, axis: int, start: int | None, stop: int | None) -> Traced:
     return x[(slice(None),) * axis + (slice(start, stop),)]
 
 
-def _resized(x: Traced, axis: int, size: int) -> tuple[int, ...]:
-    return (*x.shape[:axis], size, *x.shape[axis + 1 :])
-
-
 @implements(np.concatenate)
 def concatenate(
     arrays: Iterable[Operand], axis: int | None = 0, *, dtype: npt.DTypeLike | None = None
@@ -33,11 +29,11 @@ def concatenate(
         parts, axis = [x.ravel() for x in parts], 0
     first = parts[0]
     axis = one_axis(axis, first.ndim)
-    if any(x.ndim != first.ndim or _resized(x, axis, 0) != _resized(first, axis, 0) for x in parts):
+    if len({(x.ndim, resized(x.shape, axis, 0)) for x in parts}) > 1:
         shapes = " and ".join(str(x.shape) for x in parts)
         raise ValueError(f"expected shapes that differ only along axis {axis}, but got {shapes}")
     refs, types = ", ".join(x.ref for x in parts), ", ".join(x.type for x in parts)
-    shape = _resized(first, axis, sum(x.shape[axis] for x in parts))
+    shape = resized(first.shape, axis, sum(x.shape[axis] for x in parts))
     return emit(f"tensor.concat dim({axis}) {refs} : ({types}) ->", shape, first.dtype)
 
 
@@ -68,7 +64,7 @@ def hstack(tup: Iterable[Operand]) -> Traced:
 
 
 @implements(np.array_split)
-def array_split(ary: Traced, indices_or_sections: Ints, axis: int = 0) -> list[Traced]:
+def array_split(ary: Traced, indices_or_sections: Any, axis: int = 0) -> list[Traced]:
     axis = one_axis(axis, ary.ndim)
     cuts = as_ints(indices_or_sections)
     if np.ndim(indices_or_sections) == 0:
@@ -80,7 +76,7 @@ def array_split(ary: Traced, indices_or_sections: Ints, axis: int = 0) -> list[T
 
 
 @implements(np.split)
-def split(ary: Traced, indices_or_sections: Ints, axis: int = 0) -> list[Traced]:
+def split(ary: Traced, indices_or_sections: Any, axis: int = 0) -> list[Traced]:
     parts = array_split(ary, indices_or_sections, axis)
     if np.ndim(indices_or_sections) == 0 and parts[0].shape != parts[-1].shape:
         raise ValueError(
@@ -95,7 +91,7 @@ def roll(a: Traced, shift: Ints, axis: Ints | None = None) -> Traced:
     if axis is None:
         return roll(a.ravel(), shift, 0).reshape(a.shape)
     for steps, number in np.broadcast(as_ints(shift), as_ints(axis)):
-        (along,) = some_axes(number, a.ndim)
+        along = one_axis(number, a.ndim)
         cut = int(-steps % max(a.shape[along], 1))
         a = concatenate([_part(a, along, cut, None), _part(a, along, None, cut)], along)
     return a
@@ -109,7 +105,7 @@ def _pad_axis(x: Traced, axis: int, before: int, after: int, value: Operand) -> 
         scope.add(f"tensor.yield {fill.ref} : {fill.type}", results=0)
     region = scope.region(", ".join(f"{scope.trace.new_name()}: index" for _ in x.shape))
     low, high = ([n * (d == axis) for d in range(x.ndim)] for n in (before, after))
-    shape = _resized(x, axis, before + x.shape[axis] + after)
+    shape = resized(x.shape, axis, before + x.shape[axis] + after)
     return emit(f"tensor.pad {x.ref} low{low} high{high} {region} : {x.type} to", shape, x.dtype)
 
 

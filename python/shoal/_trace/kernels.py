@@ -134,8 +134,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
         raise ValueError(f"expected shapes that broadcast together, but got {listed}") from None
 
 
-def broadcast_to(x: Operand, shape: Shape) -> Traced:
-    x = constant(x)
+def broadcast_to(operand: Operand, shape: Shape) -> Traced:
+    x = constant(operand)
     if broadcast_shapes(x.shape, shape) != shape:
         raise ValueError(f"expected a shape that broadcasts to {shape}, but got {x.shape}")
     if x.shape == shape:

@@ -79,8 +79,8 @@ def trace(
             program.body.add(f"return {operand_list([r.value for r in results])}", results=0)
 
     captured = [version for versions in program.captured.values() for version in versions]
-    hidden = [Argument("constant", c.snapshot.shape, c.snapshot.dtype, shared()) for c in captured]
-    hidden = [replace(x, name=f"constant{number}") for number, x in enumerate(hidden)]
+    constants = [version.snapshot for version in captured]
+    hidden = [Argument(f"constant{n}", x.shape, x.dtype, shared()) for n, x in enumerate(constants)]
     names = [x.name for x in values] + [x.name for x in captured]
     nexts = {r.updates: [f"shoal.next = {number}"] for number, r in enumerate(results)}
     where = program.locate(location)
@@ -100,4 +100,4 @@ def trace(
         f"func.func @{quote(entry)}({takes}) -> ({gives}) {program.body.region()} {where}\n"
         f"}} {where}\n"
     )
-    return Module(text, [c.snapshot for c in captured], [r.value.dtype for r in results])
+    return Module(text, constants, [r.value.dtype for r in results])

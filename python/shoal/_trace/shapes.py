@@ -1,8 +1,7 @@
 """Functions that rearrange one tensor's elements, or make a tensor like it."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import numpy.typing as npt
@@ -10,19 +9,9 @@ import numpy.typing as npt
 from .axes import Ints, as_ints, one_axis, some_axes
 from .casts import cast
 from .constants import constant
-from .kernels import broadcast_shapes, broadcast_to, kernel, with_shape
+from .kernels import broadcast_shapes, broadcast_to, kernel, loop_index, with_shape
+from .ufuncs import where
 from .value import Operand, Traced, implements
-
-implements(np.shape)(lambda a: a.shape)
-implements(np.ndim)(lambda a: a.ndim)
-implements(np.size)(lambda a, axis=None: math.prod(a.shape[n] for n in some_axes(axis, a.ndim)))
-implements(np.iscomplexobj)(lambda x: x.dtype.kind == "c")
-implements(np.copy)(lambda a: cast(a, a.dtype))
-implements(np.ravel)(lambda a: reshape(a, -1))
-implements(np.matrix_transpose)(lambda x: swapaxes(x, -1, -2))
-implements(np.broadcast_to)(lambda array, shape: broadcast_to(array, as_ints(shape)))
-implements(np.zeros_like)(lambda a, dtype=None, shape=None: full_like(a, 0, dtype, shape=shape))
-implements(np.ones_like)(lambda a, dtype=None, shape=None: full_like(a, 1, dtype, shape=shape))
 
 
 @implements(np.full_like)
@@ -107,15 +96,22 @@ def tile(A: Operand, reps: Ints) -> Traced:
     return with_shape(copies, tuple(count * size for count, size in pairs))
 
 
-def _triangle(m: Any, mask: Sequence[Any]) -> Any:
-    return np.where(mask, m, np.zeros((), m.dtype))
-
-
-def _diagonals(m: Traced) -> Any:
-    """Numbers each element of the last two axes by its diagonal, as `np.tril` counts them."""
+def _triangle(m: Traced, keeps: Callable[[Traced], Traced]) -> Traced:
+    """Zeros the diagonals of the last two axes whose numbers `keeps` rejects."""
     rows, columns = m.shape[-2:] if m.ndim > 1 else m.shape * 2
-    return constant(np.arange(columns)) - np.arange(rows)[:, None]
+    mask = kernel(lambda: keeps(loop_index(1) - loop_index(0)), (rows, columns))
+    return where(mask, m, np.zeros((), m.dtype))
 
 
-implements(np.tril)(lambda m, k=0: _triangle(m, _diagonals(m) <= k))
-implements(np.triu)(lambda m, k=0: _triangle(m, _diagonals(m) >= k))
+implements(np.tril)(lambda m, k=0: _triangle(m, lambda diagonal: diagonal <= k))
+implements(np.triu)(lambda m, k=0: _triangle(m, lambda diagonal: diagonal >= k))
+implements(np.shape)(lambda a: a.shape)
+implements(np.ndim)(lambda a: a.ndim)
+implements(np.size)(lambda a, axis=None: math.prod(a.shape[n] for n in some_axes(axis, a.ndim)))
+implements(np.iscomplexobj)(lambda x: x.dtype.kind == "c")
+implements(np.copy)(lambda a: cast(a, a.dtype))
+implements(np.ravel)(lambda a: reshape(a, -1))
+implements(np.matrix_transpose)(lambda x: swapaxes(x, -1, -2))
+implements(np.broadcast_to)(lambda array, shape: broadcast_to(array, as_ints(shape)))
+implements(np.zeros_like)(lambda a, dtype=None, shape=None: full_like(a, 0, dtype, shape=shape))
+implements(np.ones_like)(lambda a, dtype=None, shape=None: full_like(a, 1, dtype, shape=shape))

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 Tree: TypeAlias = Any
 # None for a leaf; else the node's class, its keys if it is a dict, and its children's structures.
-Structure: TypeAlias = tuple[type, tuple[Any, ...], tuple["Structure", ...]] | None
+Structure: TypeAlias = tuple[Any, tuple[Any, ...], tuple["Structure", ...]] | None
 NODES = (dict, list, tuple, type(None))
 
 
