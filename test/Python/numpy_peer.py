@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
-
 import shoal
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)

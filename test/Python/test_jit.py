@@ -5,9 +5,8 @@ import re
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
-
 import shoal
+from numpy.testing import assert_array_equal
 
 Pair = collections.namedtuple("Pair", ["left", "right"])
 X = np.arange(6, dtype=np.float32).reshape(2, 3)

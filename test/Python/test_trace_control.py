@@ -1,7 +1,6 @@
 """Loops and branches in traced functions."""
 
 import numpy as np
-
 import shoal
 
 

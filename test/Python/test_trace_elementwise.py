@@ -7,7 +7,6 @@ import operator
 import ml_dtypes
 import numpy as np
 import pytest
-
 import shoal
 
 from .numpy_peer import (

@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pytest
-
 import shoal
 
 X = np.ones((2, 3, 4), np.float32)

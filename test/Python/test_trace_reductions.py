@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 import shoal
 
 from .numpy_peer import BFLOAT16, DTYPES, Case, check, check_each, pick, random_shape, sample

@@ -1,7 +1,6 @@
 """Indexing, rearranging and joining, against NumPy."""
 
 import numpy as np
-
 import shoal
 
 from .numpy_peer import DTYPES, Case, check, check_each, pick, random_shape, sample

@@ -10,7 +10,7 @@ Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
 
 def as_ints(numbers: Ints) -> tuple[int, ...]:
-    if isinstance(numbers, Iterable) and getattr(numbers, "ndim", 1):
+    if isinstance(numbers, Iterable) and getattr(numbers, "ndim", None) != 0:
         return tuple(map(operator.index, numbers))
     return (operator.index(cast(SupportsIndex, numbers)),)
 
