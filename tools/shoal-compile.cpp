@@ -5,13 +5,14 @@
 #include "shoal/Compiler/Source.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/OutputFiles.h"
+#include "shoal/Target/Emit.h"
 
 int main(int argc, char **argv) {
   using namespace shoal::runtime;
   mlir::shoal::CompileOptions options;
   options.cpu = "x86-64-v3";
   OutputFiles files;
-  const OutputFile *output = nullptr, *report = nullptr;
+  const OutputFile *output = nullptr, *report = nullptr, *ptx = nullptr;
 
   Tool tool{"shoal-compile",
             "Compiles a program to one file. Without -o it only checks.",
@@ -22,9 +23,11 @@ int main(int argc, char **argv) {
                 failQuietly();
               if (output)
                 output->write(serialize(*image));
+              if (ptx)
+                ptx->write(mlir::shoal::getPtx(image->code));
               if (report)
                 report->write(toJson(image->manifest.report));
-              else if (!output)
+              else if (!output && !ptx)
                 llvm::outs() << toJson(image->manifest.report);
               files.commit();
             }};
@@ -34,5 +37,8 @@ int main(int argc, char **argv) {
   tool.options.push_back(
       {"--report", "FILE.json", "Where to write the sizes and calls of a step",
        [&](const std::string &path) { report = &files.add(path); }});
+  tool.options.push_back(
+      {"--ptx", "FILE", "Where to write the kernels that run on a GPU",
+       [&](const std::string &path) { ptx = &files.add(path); }});
   return runTool(tool, argc, argv);
 }

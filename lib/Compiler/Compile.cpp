@@ -1,8 +1,10 @@
 #include "shoal/Compiler/Compile.h"
 #include "Manifest.h"
 #include "Pipeline.h"
+#include "TargetDescription.h"
 #include "shoal/Compiler/Registration.h"
 #include "shoal/Compiler/Source.h"
+#include "shoal/Runtime/Error.h"
 #include "shoal/Target/Emit.h"
 
 #include "mlir/IR/Verifier.h"
@@ -45,6 +47,13 @@ std::optional<runtime::Image> compile(ModuleOp module,
         << "expected the name of a processor, but got '" << options.cpu << "'";
     return std::nullopt;
   }
+  std::optional<Gpu> gpu;
+  try {
+    gpu = TargetDescription::of(options).gpu;
+  } catch (const runtime::Error &error) {
+    emitError(module.getLoc()) << error.what();
+    return std::nullopt;
+  }
   if (failed(lower(module, options)))
     return std::nullopt;
   std::optional<runtime::Manifest> manifest = buildManifest(module, options);
@@ -52,7 +61,7 @@ std::optional<runtime::Image> compile(ModuleOp module,
     return std::nullopt;
   manifest->cpu = cpu->name;
   manifest->cpuFeatures = cpu->features;
-  std::optional<std::string> code = emitCode(module, *cpu);
+  std::optional<std::string> code = emitCode(module, *cpu, gpu);
   if (!code)
     return std::nullopt;
   return runtime::Image{std::move(*manifest), std::move(*code)};

@@ -1,4 +1,5 @@
 #include "Manifest.h"
+#include "TargetDescription.h"
 #include "shoal/Analysis/SourceLocation.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 
@@ -50,7 +51,7 @@ std::optional<runtime::Manifest> buildManifest(ModuleOp lowered,
 
   runtime::Manifest manifest;
   manifest.replicas = getReplicas(lowered).value_or(1);
-  manifest.backend = options.backend;
+  manifest.backend = TargetDescription::of(options).backend;
   manifest.poolBytes =
       getBytes(cast<ShapedType>(entry.getArgumentTypes().back()));
   manifest.signature = std::move(*signature);

@@ -1,4 +1,5 @@
 #include "shoal/Compiler/Options.h"
+#include "TargetDescription.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Image.h"
 #include "shoal/Target/Emit.h"
@@ -33,10 +34,18 @@ std::vector<Option> describeOptions(CompileOptions &options) {
        }},
       {"--entry", "NAME", "The function to run (main)",
        [&](Text text) { options.entry = text; }},
-      {"--backend", "NAME", "What runs the replicas (threads)",
-       [&](Text text) { options.backend = parseChoice(text, {"threads"}); }},
-      {"--target", "NAME", "The machine to plan for (cpu)",
-       [&](Text text) { options.target = parseChoice(text, {"cpu"}); }},
+      {"--backend", "threads|nccl",
+       "What runs the replicas (threads, or nccl for a GPU target)",
+       [&](Text text) {
+         options.backend = text;
+         TargetDescription::of(options);
+       }},
+      {"--target", "cpu|a100|h100|h200",
+       "The machine to plan for (cpu, or a100 for nccl)",
+       [&](Text text) {
+         options.target = text;
+         TargetDescription::of(options);
+       }},
       {"--capabilities", "native|nccl",
        "Use all that the back end offers, or only what NCCL does (native)",
        [&](Text text) {
@@ -50,6 +59,8 @@ std::vector<Option> describeOptions(CompileOptions &options) {
        [&](Text) { options.optimize = false; }},
       {"--deterministic", "", "Never reassociate a float sum",
        [&](Text) { options.deterministic = true; }},
+      {"--tf32", "", "Let a GPU round the inputs of f32 matmuls to TF32",
+       [&](Text) { options.tf32 = true; }},
       {"--memory-limit", "BYTES", "Fail if a replica needs more memory",
        [&](Text text) { options.memoryLimit = parseBytes(text); }},
   };

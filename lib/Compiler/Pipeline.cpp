@@ -33,6 +33,8 @@ static void addTensorPasses(OpPassManager &function,
 
   function.addPass(createGeneralizePass());
   function.addPass(createWidenAccumulatorsPass({options.deterministic}));
+  if (TargetDescription::of(options).gpu)
+    function.addPass(createKeepScalarsOnDevicePass());
   function.addPass(createFusePass());
   if (options.optimize)
     function.addPass(createOrderPass());
@@ -41,9 +43,10 @@ static void addTensorPasses(OpPassManager &function,
 static void addBufferPasses(OpPassManager &function,
                             const CompileOptions &options) {
   if (options.optimize) {
-    function.addPass(createFeedKernelsPass(
-        {options.chunkBytes ? options.chunkBytes
-                            : TargetDescription::of(options).feedBytes}));
+    if (int64_t bytes = options.chunkBytes
+                            ? options.chunkBytes
+                            : TargetDescription::of(options).feedBytes)
+      function.addPass(createFeedKernelsPass({bytes}));
     function.addPass(createNestPiecesPass());
   }
   if (options.chunkBytes)

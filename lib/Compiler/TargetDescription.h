@@ -6,15 +6,23 @@
 
 #include "shoal/Compiler/Options.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
+#include "shoal/Target/Emit.h"
 
 namespace mlir::shoal {
 
 struct TargetDescription {
+  /// Throws a `runtime::Error` if the options name a back end or a target that
+  /// does not exist, or two that do not go together.
   static TargetDescription of(const CompileOptions &options);
 
+  /// For the manifest.
+  StringRef backend;
+  /// The device that holds the tensors, unless the host does.
+  std::optional<Gpu> gpu;
   /// What the transport does that NCCL does not.
   nccl::Extensions extensions;
-  /// The size of the chunks in which a call best feeds a kernel.
+  /// The size of the chunks in which a call best feeds a kernel, or 0 if it is
+  /// best left whole.
   int64_t feedBytes;
 };
 

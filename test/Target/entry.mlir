@@ -1,4 +1,4 @@
-// RUN: shoal-opt %s --shoal-call-runtime --shoal-lower-buffers --shoal-convert-to-cpu-llvm | FileCheck %s
+// RUN: shoal-opt %s --shoal-call-runtime --shoal-lower-buffers --shoal-convert-scalars-to-llvm | FileCheck %s
 
 // A buffer is one pointer, and a loop that calls the runtime needs no poll.
 

@@ -1,14 +1,14 @@
 // RUN: shoal-opt %s --shoal-outline-cpu-kernels --cse --split-input-file | FileCheck %s
 
 // CHECK-LABEL: func.func @equal_after_merging
-// CHECK:         call @kernel.0(
-// CHECK:         call @kernel.0(
-// CHECK:         call @kernel.1(
+// CHECK:         call @kernel_0(
+// CHECK:         call @kernel_0(
+// CHECK:         call @kernel_1(
 // CHECK:       module
-// CHECK:         func.func @kernel.0(%{{.*}}: !llvm.ptr {llvm.noalias}, %{{.*}}: !llvm.ptr {llvm.noalias})
+// CHECK:         func.func @kernel_0(%{{.*}}: !llvm.ptr {llvm.noalias}, %{{.*}}: !llvm.ptr {llvm.noalias})
 // CHECK:           scf.for %{{.*}} = %c0 to %c24
 // CHECK-NOT:       scf.for
-// CHECK:         func.func @kernel.1(%{{[a-z0-9]+}}: !llvm.ptr {llvm.noalias})
+// CHECK:         func.func @kernel_1(%{{[a-z0-9]+}}: !llvm.ptr {llvm.noalias})
 func.func @equal_after_merging(%a: memref<4x6xf32>, %b: memref<4x6xf32>,
                                %c: memref<24xf32>, %d: memref<24xf32>) {
   linalg.exp ins(%a : memref<4x6xf32>) outs(%b : memref<4x6xf32>)
@@ -20,8 +20,8 @@ func.func @equal_after_merging(%a: memref<4x6xf32>, %b: memref<4x6xf32>,
 // -----
 
 // CHECK-LABEL: func.func @constants_tell_kernels_apart
-// CHECK:         call @kernel.0(
-// CHECK:         call @kernel.1(
+// CHECK:         call @kernel_0(
+// CHECK:         call @kernel_1(
 func.func @constants_tell_kernels_apart(%x: memref<4xf32>) {
   %zero = arith.constant 0.0 : f32
   %minus = arith.constant -0.0 : f32
@@ -34,8 +34,8 @@ func.func @constants_tell_kernels_apart(%x: memref<4xf32>) {
 
 // CHECK-LABEL: func.func @offsets_of_run_time
 // CHECK:       module
-// CHECK:         func.func @kernel.0(%{{[a-z0-9]+}}: !llvm.ptr {llvm.noalias})
-// CHECK:         func.func @kernel.1(%{{[a-z0-9]+}}: !llvm.ptr, %{{[a-z0-9]+}}: !llvm.ptr)
+// CHECK:         func.func @kernel_0(%{{[a-z0-9]+}}: !llvm.ptr {llvm.noalias})
+// CHECK:         func.func @kernel_1(%{{[a-z0-9]+}}: !llvm.ptr, %{{[a-z0-9]+}}: !llvm.ptr)
 func.func @offsets_of_run_time(%x: memref<64xf32>, %i: index, %j: index) {
   %a = shoal.view %x[%i] : memref<64xf32> to memref<8xf32>
   %same = shoal.view %x[%i] : memref<64xf32> to memref<8xf32>

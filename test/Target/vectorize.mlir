@@ -23,7 +23,7 @@
 func.func @main(%x: !matrix, %y: !matrix, %row: !row, %column: !column, %h: memref<1024xf16>,
                 %b: memref<1024xbf16>, %pool: memref<0xi8> {shoal.pool}) {
   // A chain in place, whose product is rounded since it has no `contract` flag.
-  // CHECK-LABEL: <kernel.0>:
+  // CHECK-LABEL: <kernel_0>:
   // CHECK:         vmulps {{.*}}[[V]]
   // CHECK:         vaddps {{.*}}[[V]]
   linalg.map ins(%x, %y : !matrix, !matrix) outs(%x : !matrix) (%p: f32, %q: f32, %out: f32) {
@@ -32,39 +32,39 @@ func.func @main(%x: !matrix, %y: !matrix, %row: !row, %column: !column, %h: memr
     linalg.yield %sum : f32
   }
 
-  // CHECK-LABEL: <kernel.1>:
+  // CHECK-LABEL: <kernel_1>:
   // CHECK:         vaddps {{.*}}[[V]]
   linalg.reduce ins(%x : !matrix) outs(%column : !column) dimensions = [1] (%p: f32, %q: f32) {
     %sum = arith.addf %p, %q fastmath<reassoc> : f32
     linalg.yield %sum : f32
   }
-  // CHECK-LABEL: <kernel.2>:
+  // CHECK-LABEL: <kernel_2>:
   // CHECK:         vaddps {{.*}}[[V]]
   linalg.reduce { arith.addf } ins(%x : !matrix) outs(%row : !row) dimensions = [0]
-  // CHECK-LABEL: <kernel.3>:
+  // CHECK-LABEL: <kernel_3>:
   // CHECK:         vpmaxsd {{.*}}[[V]]
   linalg.reduce { arith.maximumf } ins(%x : !matrix) outs(%column : !column) dimensions = [1]
-  // CHECK-LABEL: <kernel.4>:
+  // CHECK-LABEL: <kernel_4>:
   // CHECK:         vmaxps {{.*}}[[V]]
   linalg.reduce { arith.maximumf } ins(%x : !matrix) outs(%row : !row) dimensions = [0]
 
-  // CHECK-LABEL: <kernel.5>:
+  // CHECK-LABEL: <kernel_5>:
   // CHECK:         vcvtps2ph {{.*}}[[V]]
   linalg.square ins(%h : memref<1024xf16>) outs(%h : memref<1024xf16>)
-  // CHECK-LABEL: <kernel.6>:
+  // CHECK-LABEL: <kernel_6>:
   // CHECK:         vmulps {{.*}}[[V]]
   linalg.square ins(%b : memref<1024xbf16>) outs(%b : memref<1024xbf16>)
 
-  // CHECK-LABEL: <kernel.7>:
+  // CHECK-LABEL: <kernel_7>:
   // CHECK:         vfmadd{{...}}ps {{.*}}[[V]]
   linalg.exp ins(%x : !matrix) outs(%y : !matrix)
-  // CHECK-LABEL: <kernel.8>:
+  // CHECK-LABEL: <kernel_8>:
   // CHECK:         vfmadd{{...}}ps {{.*}}[[V]]
   linalg.tanh ins(%x : !matrix) outs(%y : !matrix)
-  // CHECK-LABEL: <kernel.9>:
+  // CHECK-LABEL: <kernel_9>:
   // CHECK:         vfmadd{{...}}ps {{.*}}[[V]]
   linalg.erf ins(%x : !matrix) outs(%y : !matrix)
-  // CHECK-LABEL: <kernel.10>:
+  // CHECK-LABEL: <kernel_10>:
   // CHECK:         vfmadd{{...}}ps {{.*}}[[V]]
   linalg.log ins(%x : !matrix) outs(%y : !matrix)
   return

@@ -13,14 +13,16 @@ namespace mlir::shoal {
 struct CompileOptions {
   int64_t replicas = 0;
   std::string entry = "main";
-  std::string backend = "threads";
-  std::string target = "cpu";
+  /// Either of these two that is empty follows from the other.
+  std::string backend;
+  std::string target;
   /// Whether calls may use only what NCCL offers, whatever the back end.
   bool onlyNccl = false;
   std::string cpu = "native";
   int64_t chunkBytes = 0;
   bool optimize = true;
   bool deterministic = false;
+  bool tf32 = false;
   int64_t memoryLimit = 0;
 };
 

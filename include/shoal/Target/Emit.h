@@ -6,6 +6,7 @@
 
 #include "mlir/IR/BuiltinOps.h"
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,14 @@ struct Cpu {
   std::vector<std::string> features;
 };
 
+/// A GPU to compile kernels for.
+struct Gpu {
+  /// 80 for sm_80.
+  int64_t computeCapability;
+  /// Whether the runtime may round the inputs of f32 matmuls to TF32.
+  bool allowsTf32;
+};
+
 /// Looks up one of LLVM's names for a 64-bit x86 processor, such as
 /// "x86-64-v3", or "native" for this one. Reports nothing if it fails.
 FailureOr<Cpu> findCpu(StringRef name);
@@ -27,8 +36,17 @@ FailureOr<Cpu> findCpu(StringRef name);
 /// Returns an ELF shared object that exports `SHOAL_ENTRY_SYMBOL`, or reports
 /// an error at the op that it cannot compile. Either way `lowered`, which must
 /// pass the verifier, is left in no useful state. Calls name a communicator by
-/// its position among the module's `nccl.communicator`s, and each `shoal.invoke` has its own position among them all as its number.
-FailureOr<std::string> emitCode(ModuleOp lowered, const Cpu &cpu);
+/// its position among the module's `nccl.communicator`s, and each
+/// `shoal.invoke` has its own position among them all as its number.
+///
+/// With a `gpu` the kernels run there, and the object also exports
+/// `SHOAL_GPU_CODE_SYMBOL`.
+FailureOr<std::string> emitCode(ModuleOp lowered, const Cpu &cpu,
+                                const std::optional<Gpu> &gpu = std::nullopt);
+
+/// The PTX in what `emitCode` returned, which is empty if no kernel runs on a
+/// GPU.
+StringRef getPtx(StringRef code);
 
 } // namespace mlir::shoal
 

@@ -22,6 +22,8 @@ def FindMatmulsPass : Pass<"shoal-find-matmuls", "::mlir::ModuleOp"> {
     of the output just before it is dropped for `accumulate = false`.
     Matrix-vector, outer and tiny products stay as they are.
   }];
+  let options = [Option<"blasStrides", "blas-strides", "bool", "false",
+                        "Take only matrices whose rows or columns are contiguous">];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
                            "::mlir::scf::SCFDialect", "::mlir::shoal::ShoalDialect"];
 }
@@ -35,6 +37,19 @@ def OutlineCpuKernelsPass : Pass<"shoal-outline-cpu-kernels", "::mlir::ModuleOp"
   let dependentDialects = ["::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
                            "::mlir::LLVM::LLVMDialect", "::mlir::memref::MemRefDialect",
                            "::mlir::scf::SCFDialect"];
+}
+
+def OutlineGpuKernelsPass : Pass<"shoal-outline-gpu-kernels", "::mlir::ModuleOp"> {
+  let summary = "Turns every other linalg op into launches of a function for one thread";
+  let description = [{
+    Takes the place of `shoal-outline-cpu-kernels`. A call has its kernel's number,
+    grid and block as `shoal.launch`. A `memref.store` of the host becomes a kernel
+    too, and a `memref.load` of anything but a constant is marked `shoal.read`.
+  }];
+  let dependentDialects = ["::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+                           "::mlir::gpu::GPUDialect", "::mlir::linalg::LinalgDialect",
+                           "::mlir::LLVM::LLVMDialect", "::mlir::memref::MemRefDialect",
+                           "::mlir::NVVM::NVVMDialect", "::mlir::scf::SCFDialect"];
 }
 
 def EmbedConstantsPass : Pass<"shoal-embed-constants", "::mlir::ModuleOp"> {
@@ -76,7 +91,12 @@ def LowerBuffersPass : Pass<"shoal-lower-buffers", "::mlir::ModuleOp"> {
                            "::mlir::LLVM::LLVMDialect"];
 }
 
-def ConvertToCpuLlvmPass : Pass<"shoal-convert-to-cpu-llvm", "::mlir::ModuleOp"> {
+def ConvertGpuToNvvmPass : Pass<"shoal-convert-gpu-to-nvvm", "::mlir::ModuleOp"> {
+  let summary = "Converts the kernels' `gpu` ops, and their math that needs libdevice";
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect"];
+}
+
+def ConvertScalarsToLlvmPass : Pass<"shoal-convert-scalars-to-llvm", "::mlir::ModuleOp"> {
   let summary = "Converts what remains to the LLVM dialect and calls of libm";
   let dependentDialects = ["::mlir::cf::ControlFlowDialect", "::mlir::LLVM::LLVMDialect"];
 }

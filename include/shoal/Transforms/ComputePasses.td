@@ -56,6 +56,16 @@ def WidenAccumulatorsPass : Shoal_ComputePass<"shoal-widen-accumulators"> {
   ];
 }
 
+def KeepScalarsOnDevicePass : Shoal_ComputePass<"shoal-keep-scalars-on-device"> {
+  let summary = "Leaves the host only the elements that it needs to decide something";
+  let description = [{
+    Needs and keeps kernel form. For a device with memory of its own, where a
+    `tensor.extract` outside a kernel costs a copy and a wait. Scalars that depend on
+    one become 0-D tensors, and the ops on them kernels, unless a branch, a loop, a
+    root or an offset needs them on the host.
+  }];
+}
+
 def FusePass : Shoal_ComputePass<"shoal-fuse"> {
   let summary = "Merges kernels, so that their temporaries never reach memory";
   let description = [{

@@ -29,8 +29,8 @@ namespace mlir::shoal {
 
 using namespace llvm;
 
-/// The functions of libm that LLVM and `shoal-convert-to-cpu-llvm` call. Each
-/// has a twin for f32, whose name ends in "f".
+/// The functions of libm that LLVM and `shoal-convert-scalars-to-llvm` call.
+/// Each has a twin for f32, whose name ends in "f".
 constexpr StringLiteral libmNames =
     "acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh erf erfc exp "
     "exp10 exp2 expm1 floor fma fmax fmin fmod ldexp log log10 log1p log2 "

@@ -1,4 +1,5 @@
 #include "Object.h"
+#include "../Optimize.h"
 #include "shoal/Runtime/Abi.h"
 #include "shoal/Runtime/CpuFeatures.h"
 
@@ -8,7 +9,6 @@
 #include "llvm/IR/Module.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
-#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/Host.h"
@@ -83,22 +83,6 @@ static void setAttributes(llvm::Function &function, const Cpu &cpu) {
     function.setVisibility(llvm::GlobalValue::HiddenVisibility);
 }
 
-static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager components;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(components);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, components, modules);
-  llvm::ModulePassManager passes;
-  llvm::cantFail(builder.parsePassPipeline(passes, kernelPipeline));
-  passes.run(module, modules);
-}
-
 FailureOr<std::string> compileObject(ModuleOp module, const Cpu &cpu,
                                      Effort effort) {
   llvm::LLVMContext context;
@@ -114,7 +98,7 @@ FailureOr<std::string> compileObject(ModuleOp module, const Cpu &cpu,
     if (!function.isDeclaration())
       setAttributes(function, cpu);
   if (effort == Effort::Vectorize)
-    optimize(*code, *machine);
+    optimize(*code, *machine, kernelPipeline);
 
   SmallString<0> object;
   llvm::raw_svector_ostream stream(object);

@@ -3,6 +3,7 @@
 /// vectorizes the innermost.
 
 #include "../Kernel/Body.h"
+#include "../Kernel/Carry.h"
 #include "../Kernel/Outline.h"
 #include "Extrema.h"
 #include "shoal/Target/Passes.h"
@@ -18,21 +19,8 @@ namespace mlir::shoal {
 
 using Loop = LoopNest::Loop;
 
-constexpr int64_t cacheLineBytes = 64;
 /// The edge of a tile of a transposing kernel, in elements.
 constexpr int64_t tileSize = 16;
-
-/// How many new bytes of cache a trip of `loop` brings in. Those of an output
-/// count twice, since they are written back.
-static int64_t getTraffic(const Kernel &kernel, const Loop &loop) {
-  linalg::LinalgOp op = kernel.op;
-  int64_t traffic = 0;
-  for (OpOperand &operand : op->getOpOperands())
-    traffic += (op.isDpsInit(&operand) ? 2 : 1) *
-               std::min(kernel.getStrideBytes(loop, operand.getOperandNumber()),
-                        cacheLineBytes);
-  return traffic;
-}
 
 /// Moves the loop with the least traffic innermost, though no reducing loop
 /// past another.
@@ -42,7 +30,7 @@ static void chooseInnermost(Kernel &kernel) {
   bool reducesInside = false;
   for (Loop &loop : llvm::reverse(loops)) {
     if (!(loop.reduces && reducesInside) &&
-        getTraffic(kernel, loop) < getTraffic(kernel, *best))
+        kernel.getTraffic(loop) < kernel.getTraffic(*best))
       best = &loop;
     reducesInside |= loop.reduces;
   }
@@ -105,10 +93,8 @@ LoopBuilder::LoopBuilder(ImplicitLocOpBuilder &b, const Kernel &kernel,
       firstOutput(linalg::LinalgOp(kernel.op).getNumDpsInputs()),
       indices(loops.size()), tileStarts(loops.size()) {
   for (unsigned i = firstOutput; i < kernel.op->getNumOperands(); ++i) {
-    const Kernel::Parameter &parameter =
-        kernel.parameters[kernel.parameterOf.at(kernel.op->getOperand(i))];
     size_t depth = loops.size();
-    if (parameter.noAlias && parameter.uses == 1 && kernel.nest.offsets[i])
+    if (kernel.canHold(i))
       while (depth > 0 && loops[depth - 1].strides[i] == 0)
         --depth;
     depths.push_back(depth);
@@ -130,21 +116,6 @@ void LoopBuilder::build(size_t depth, MutableArrayRef<Value> held) {
   for (auto [output, value] : llvm::enumerate(held))
     if (depths[output] == depth)
       body.store(std::exchange(value, {}), firstOutput + output, indices);
-}
-
-/// Builds a loop that carries the values in `held` that are not null.
-static void buildFor(ImplicitLocOpBuilder &b, Value begin, Value end,
-                     Value step, MutableArrayRef<Value> held,
-                     function_ref<void(Value)> buildTrip) {
-  auto carried = llvm::make_filter_range(held, [](Value v) { return !!v; });
-  auto loop = scf::ForOp::create(
-      b, begin, end, step, llvm::to_vector(carried),
-      [&](OpBuilder &, Location, Value index, ValueRange values) {
-        llvm::copy(values, carried.begin());
-        buildTrip(index);
-        scf::YieldOp::create(b, llvm::to_vector(carried));
-      });
-  llvm::copy(loop.getResults(), carried.begin());
 }
 
 void LoopBuilder::buildLoop(size_t depth, MutableArrayRef<Value> held) {

@@ -1,5 +1,6 @@
 #include "../Pointers.h"
 #include "../Scalar/Branches.h"
+#include "DeviceOps.h"
 #include "Matmul.h"
 #include "Records.h"
 #include "shoal/Runtime/Abi.h"
@@ -7,6 +8,7 @@
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::shoal {
@@ -32,6 +34,9 @@ private:
   void lowerMatmul(linalg::BatchMatmulOp matmul);
   void lowerInvoke(InvokeOp invoke);
   void lowerRank(RankOp rank);
+  void lowerLaunch(Operation *call);
+  void lowerRead(memref::LoadOp load);
+  void lowerDeviceConstant(Operation *address);
   void pollUnlessCalling(Block &trip);
   void returnOnFailure();
 
@@ -39,6 +44,9 @@ private:
   Value callService(size_t offset, ValueRange arguments = {});
   /// Waits for `started` at once, or else lets it stand for `request`.
   void finishLaunch(Value started, Value request);
+  /// Memory on the stack for one scalar of any type, or for some pointers.
+  Value getSlot(size_t index);
+  Value allocate(int64_t pointers);
   Value loadWord(Type type, Value array, LLVM::GEPArg index) {
     return LLVM::LoadOp::create(
         b, type, LLVM::GEPOp::create(b, pointer, type, array, index));
@@ -55,6 +63,10 @@ private:
   Type pointer, i64;
   Value functions, replica, id;
   int64_t externals = 0;
+  /// What the services for GPUs share. Each is made when it is first needed.
+  SmallVector<Value> slots;
+  DenseMap<int64_t, Value> argumentLists;
+  Value deviceConstants;
   /// The results of all services, and the blocks that call one.
   DenseSet<Operation *> statuses;
   DenseSet<Block *> calling;
@@ -177,6 +189,71 @@ void EntryBuilder::lowerRank(RankOp rank) {
       arith::IndexCastOp::create(b, rank.getType(), result));
 }
 
+Value EntryBuilder::allocate(int64_t pointers) {
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(&function.front());
+  return LLVM::AllocaOp::create(b, pointer, pointer, constant(pointers),
+                                /*alignment=*/16);
+}
+
+Value EntryBuilder::getSlot(size_t index) {
+  while (slots.size() <= index)
+    slots.push_back(allocate(2));
+  return slots[index];
+}
+
+void EntryBuilder::lowerLaunch(Operation *call) {
+  Value &list = argumentLists[call->getNumOperands()];
+  if (!list)
+    list = allocate(call->getNumOperands());
+  for (auto [index, value] : llvm::enumerate(call->getOperands())) {
+    Value slot = getSlot(index);
+    Type type = value.getType();
+    if (getRuntimeType(type))
+      memref::StoreOp::create(b, value,
+                              toBuffer(b, slot, MemRefType::get({}, type)));
+    else
+      LLVM::StoreOp::create(b, value, slot);
+    LLVM::StoreOp::create(b, slot,
+                          LLVM::GEPOp::create(b, pointer, pointer, list,
+                                              LLVM::GEPArg(int32_t(index))));
+  }
+  callService(offsetof(ShoalFunctions, launch),
+              {LLVM::AddressOfOp::create(b, records.addLaunch(call)), list});
+}
+
+void EntryBuilder::lowerRead(memref::LoadOp load) {
+  int64_t bytes = getElementBytes(load.getType());
+  Value offset = arith::ConstantIndexOp::create(b, 0);
+  for (auto [index, stride] :
+       llvm::zip_equal(load.getIndices(), getStrides(load.getMemRefType()))) {
+    Value step = arith::ConstantIndexOp::create(b, stride * bytes);
+    offset =
+        arith::AddIOp::create(b, offset, arith::MulIOp::create(b, index, step));
+  }
+  auto type = MemRefType::get({}, load.getType());
+  Value element = ViewOp::create(b, type, load.getMemRef(), offset);
+  callService(offsetof(ShoalFunctions, read),
+              {toPointer(b, element), getSlot(0), constant(bytes)});
+  load->replaceAllUsesWith(
+      memref::LoadOp::create(b, toBuffer(b, getSlot(0), type)));
+}
+
+void EntryBuilder::lowerDeviceConstant(Operation *address) {
+  if (!deviceConstants) {
+    OpBuilder::InsertionGuard guard(b);
+    // What `allocate` makes must stay in the first block, which a call ends.
+    b.setInsertionPoint(&*llvm::find_if_not(function.front(), [](auto &op) {
+      return isa<arith::ConstantOp, LLVM::AllocaOp>(op);
+    }));
+    deviceConstants = callService(offsetof(ShoalFunctions, constants));
+  }
+  auto offset = address->getAttrOfType<IntegerAttr>(deviceOffsetAttrName);
+  Value sum =
+      arith::AddIOp::create(b, deviceConstants, constant(offset.getInt()));
+  address->replaceAllUsesWith(LLVM::IntToPtrOp::create(b, pointer, sum));
+}
+
 void EntryBuilder::pollUnlessCalling(Block &trip) {
   b.setInsertionPointToStart(&trip);
   if (!calling.contains(&trip))
@@ -200,6 +277,12 @@ void EntryBuilder::lower(Operation *op) {
     lowerInvoke(invoke);
   else if (auto rank = dyn_cast<RankOp>(op))
     lowerRank(rank);
+  else if (isa<func::CallOp>(op) && op->hasAttr(launchAttrName))
+    lowerLaunch(op);
+  else if (isa<memref::LoadOp>(op) && op->hasAttr(readAttrName))
+    lowerRead(cast<memref::LoadOp>(op));
+  else if (isa<LLVM::ZeroOp>(op) && op->hasAttr(deviceOffsetAttrName))
+    lowerDeviceConstant(op);
   else if (isa<func::ReturnOp>(op))
     func::ReturnOp::create(b, constant(0));
   else

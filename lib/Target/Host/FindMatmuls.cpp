@@ -96,6 +96,19 @@ static std::optional<Product> matchProduct(linalg::LinalgOp op) {
   return product;
 }
 
+/// Whether each matrix lies row by row or column by column, perhaps with gaps.
+static bool hasBlasStrides(const Product &product) {
+  return llvm::all_of(std::array{A, B, C}, [&](Operand operand) {
+    const Loop &rows = product.byRole[operand == B ? K : M];
+    const Loop &columns = product.byRole[operand == A ? K : N];
+    auto liesAlong = [&](const Loop &inner, const Loop &outer) {
+      return inner.strides[operand] == 1 &&
+             outer.strides[operand] >= inner.size;
+    };
+    return liesAlong(rows, columns) || liesAlong(columns, rows);
+  });
+}
+
 /// Whether `op` does nothing but set every element of `buffer` to +0.
 static bool fillsWithZero(linalg::LinalgOp op, Value buffer) {
   if (op.getNumDpsInits() != 1)
@@ -181,10 +194,12 @@ static void replaceByMatmul(linalg::LinalgOp op, const Product &product) {
 
 namespace {
 struct FindMatmulsPass final : impl::FindMatmulsPassBase<FindMatmulsPass> {
+  using Base::Base;
   void runOnOperation() override {
-    getOperation().walk([](linalg::LinalgOp op) {
+    getOperation().walk([&](linalg::LinalgOp op) {
       op->removeDiscardableAttr(accumulateAttrName);
-      if (std::optional<Product> product = matchProduct(op))
+      std::optional<Product> product = matchProduct(op);
+      if (product && (!blasStrides || hasBlasStrides(*product)))
         replaceByMatmul(op, *product);
     });
   }

@@ -26,6 +26,27 @@ LLVM::GlobalOp Globals::addWords(Location loc, StringRef stem,
              b.getI64TensorAttr(words));
 }
 
+LLVM::GlobalOp Globals::addRecord(Location loc, StringRef stem,
+                                  ArrayRef<Field> fields) {
+  ImplicitLocOpBuilder b(loc, loc.getContext());
+  auto body = std::make_unique<Block>();
+  b.setInsertionPointToStart(body.get());
+  auto values = llvm::map_to_vector(fields, [&](const Field &field) -> Value {
+    if (const auto *word = std::get_if<int64_t>(&field))
+      return LLVM::ConstantOp::create(b, b.getI64Type(), *word);
+    return LLVM::AddressOfOp::create(b, std::get<LLVM::GlobalOp>(field));
+  });
+  Type type = LLVM::LLVMStructType::getLiteral(
+      b.getContext(), llvm::to_vector(ValueRange(values).getTypes()));
+  Value record = LLVM::ZeroOp::create(b, type);
+  for (auto [index, value] : llvm::enumerate(values))
+    record = LLVM::InsertValueOp::create(b, record, value, int64_t(index));
+  LLVM::ReturnOp::create(b, record);
+  LLVM::GlobalOp global = add(loc, stem, type, {});
+  global.getInitializerRegion().push_back(body.release());
+  return global;
+}
+
 LLVM::GlobalOp Globals::addWordsAndText(Location loc, StringRef stem,
                                         ArrayRef<int64_t> words,
                                         StringRef text) {

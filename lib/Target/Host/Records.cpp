@@ -1,4 +1,5 @@
 #include "Records.h"
+#include "DeviceOps.h"
 #include "Matmul.h"
 #include "shoal/Analysis/SourceLocation.h"
 #include "shoal/Runtime/Abi.h"
@@ -103,6 +104,13 @@ LLVM::GlobalOp Records::addMatmul(linalg::BatchMatmulOp matmul) {
                           .a = strides(0),
                           .b = strides(1),
                           .c = strides(2)}));
+}
+
+LLVM::GlobalOp Records::addLaunch(Operation *call) {
+  return globals.addWordsAndText(
+      call->getLoc(), "launch",
+      call->getAttrOfType<DenseI64ArrayAttr>(launchAttrName).asArrayRef(),
+      describeLocation(call->getLoc()));
 }
 
 LLVM::GlobalOp Records::getRanks(RankOp rank) {

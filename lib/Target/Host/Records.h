@@ -19,6 +19,8 @@ public:
   LLVM::GlobalOp addCall(nccl::Call call);
   /// A `ShoalMatmul`, for an op that `isRuntimeMatmul`.
   LLVM::GlobalOp addMatmul(linalg::BatchMatmulOp matmul);
+  /// A `ShoalLaunch`, for a call that has a `launchAttrName`.
+  LLVM::GlobalOp addLaunch(Operation *call);
   /// Each replica's rank, as an i64.
   LLVM::GlobalOp getRanks(RankOp rank);
 

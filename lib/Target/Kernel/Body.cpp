@@ -64,28 +64,35 @@ SmallVector<Value> KernelBody::getSubscripts(unsigned operand,
   return subscripts;
 }
 
-Value KernelBody::load(unsigned operand, ArrayRef<Value> indices) {
+Value KernelBody::load(unsigned operand, ArrayRef<Value> indices,
+                       llvm::MaybeAlign alignment) {
   if (!isa<MemRefType>(operands[operand].getType()))
     return operands[operand];
   return memref::LoadOp::create(b, operands[operand],
-                                getSubscripts(operand, indices));
+                                getSubscripts(operand, indices),
+                                /*nontemporal=*/false, alignment);
 }
 
-void KernelBody::store(Value value, unsigned operand, ArrayRef<Value> indices) {
+void KernelBody::store(Value value, unsigned operand, ArrayRef<Value> indices,
+                       llvm::MaybeAlign alignment) {
   memref::StoreOp::create(b, value, operands[operand],
-                          getSubscripts(operand, indices));
+                          getSubscripts(operand, indices),
+                          /*nontemporal=*/false, alignment);
 }
 
 SmallVector<Value> KernelBody::compute(ArrayRef<Value> indices,
-                                       ArrayRef<Value> outputs) {
+                                       ArrayRef<Value> outputs,
+                                       ArrayRef<Value> inputs) {
   IRMapping mapping = captures;
   Block *block = op.getBlock();
-  int64_t inputs = op.getNumDpsInputs();
+  SmallVector<Value> present(inputs);
+  present.resize(op.getNumDpsInputs());
+  llvm::append_range(present, outputs);
   for (BlockArgument argument : block->getArguments()) {
     if (argument.use_empty())
       continue;
     unsigned operand = op.getMatchingOpOperand(argument)->getOperandNumber();
-    Value held = operand >= inputs ? outputs[operand - inputs] : Value();
+    Value held = present[operand];
     mapping.map(argument, held ? held : load(operand, indices));
   }
   for (Operation &inner : block->without_terminator())

@@ -7,6 +7,7 @@
 #include "Kernel.h"
 
 #include "mlir/IR/IRMapping.h"
+#include "llvm/Support/Alignment.h"
 
 namespace mlir::shoal {
 
@@ -20,11 +21,15 @@ public:
   KernelBody(ImplicitLocOpBuilder &b, const Kernel &kernel,
              ValueRange arguments);
 
-  Value load(unsigned operand, ArrayRef<Value> indices);
-  void store(Value value, unsigned operand, ArrayRef<Value> indices);
+  Value load(unsigned operand, ArrayRef<Value> indices,
+             llvm::MaybeAlign alignment = {});
+  void store(Value value, unsigned operand, ArrayRef<Value> indices,
+             llvm::MaybeAlign alignment = {});
   /// Returns the outputs' new values. `outputs` holds their present ones, or
-  /// null for those that are to be loaded.
-  SmallVector<Value> compute(ArrayRef<Value> indices, ArrayRef<Value> outputs);
+  /// null for those that are to be loaded. So does `inputs`, unless it is
+  /// empty.
+  SmallVector<Value> compute(ArrayRef<Value> indices, ArrayRef<Value> outputs,
+                             ArrayRef<Value> inputs = {});
 
 private:
   /// The index of one of the op's own loops, which must be pinned or of size 1.

@@ -2,6 +2,7 @@
 #include "shoal/Analysis/BufferRange.h"
 #include "shoal/Dialect/Shoal/Shoal.h"
 
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -58,8 +59,10 @@ Kernel::Kernel(linalg::LinalgOp op) : op(op), nest(LoopNest::of(op)) {
   getUsedValuesDefinedAbove(op->getRegions(), captures);
   for (OpOperand &operand : op->getOpOperands())
     addUse(*this, operand.get(), op.isDpsInit(&operand));
+  DenseSet<Value> stored;
+  op->walk([&](memref::StoreOp store) { stored.insert(store.getMemRef()); });
   for (Value capture : captures)
-    addUse(*this, capture, /*writes=*/false);
+    addUse(*this, capture, stored.contains(capture));
   proveNoAlias(parameters);
 }
 
@@ -67,6 +70,21 @@ int64_t Kernel::getStrideBytes(const LoopNest::Loop &loop,
                                unsigned operand) const {
   return std::abs(loop.strides[operand]) *
          getElementBytes(getElementTypeOrSelf(op->getOperand(operand)));
+}
+
+int64_t Kernel::getTraffic(const LoopNest::Loop &loop) const {
+  int64_t traffic = 0;
+  for (OpOperand &operand : op->getOpOperands())
+    traffic += (linalg::LinalgOp(op).isDpsInit(&operand) ? 2 : 1) *
+               std::min(getStrideBytes(loop, operand.getOperandNumber()),
+                        cacheLineBytes);
+  return traffic;
+}
+
+bool Kernel::canHold(unsigned operand) const {
+  const Parameter &parameter =
+      parameters[parameterOf.at(op->getOperand(operand))];
+  return parameter.noAlias && parameter.uses == 1 && nest.offsets[operand];
 }
 
 namespace {

@@ -10,6 +10,8 @@
 
 namespace mlir::shoal {
 
+constexpr int64_t cacheLineBytes = 64;
+
 struct Kernel {
   /// A scalar, or a pointer that serves all buffers with the same bytes.
   struct Parameter {
@@ -28,6 +30,11 @@ struct Kernel {
   std::string getKey() const;
   /// The distance in bytes that `loop` moves an operand, in either direction.
   int64_t getStrideBytes(const LoopNest::Loop &loop, unsigned operand) const;
+  /// How many new bytes of cache a trip of `loop` brings in. Those of an output
+  /// count twice, since they are written back.
+  int64_t getTraffic(const LoopNest::Loop &loop) const;
+  /// Whether an output may stay in a register during loops that do not move it.
+  bool canHold(unsigned operand) const;
 
   linalg::LinalgOp op;
   /// Merged, with the loops that move the operands furthest outermost.

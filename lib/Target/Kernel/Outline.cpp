@@ -22,7 +22,8 @@ static void define(ImplicitLocOpBuilder b, func::FuncOp declaration,
   func::ReturnOp::create(b);
 }
 
-void outlineKernels(ModuleOp module, KernelBuilder buildKernel) {
+void outlineKernels(ModuleOp module, KernelBuilder buildKernel,
+                    function_ref<int64_t(const Kernel &)> getVariant) {
   SymbolTable symbols(module);
   auto kernels = ModuleOp::create(module.getLoc());
   llvm::StringMap<func::FuncOp> byKey;
@@ -40,10 +41,12 @@ void outlineKernels(ModuleOp module, KernelBuilder buildKernel) {
       arguments.push_back(isa<MemRefType>(value.getType()) ? toPointer(b, value)
                                                            : value);
     }
-    func::FuncOp &callee = byKey[kernel.getKey()];
+    int64_t variant = getVariant ? getVariant(kernel) : 0;
+    func::FuncOp &callee =
+        byKey[std::to_string(variant) + ":" + kernel.getKey()];
     if (!callee) {
       callee = func::FuncOp::create(
-          op.getLoc(), "kernel." + std::to_string(byKey.size() - 1),
+          op.getLoc(), "kernel_" + std::to_string(byKey.size() - 1),
           b.getFunctionType(ValueRange(arguments), {}));
       callee.setPrivate();
       symbols.insert(callee);

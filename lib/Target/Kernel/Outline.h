@@ -16,8 +16,10 @@ using KernelBuilder =
     function_ref<void(ImplicitLocOpBuilder &, Kernel &, ValueRange)>;
 
 /// Replaces each linalg op but the runtime's matmuls by a `func.call`. The
-/// callee is declared in `module` and defined in a new module inside it.
-void outlineKernels(ModuleOp module, KernelBuilder buildKernel);
+/// callee is declared in `module` and defined in a new module inside it. Equal
+/// kernels share a function, unless `getVariant` tells them apart.
+void outlineKernels(ModuleOp module, KernelBuilder buildKernel,
+                    function_ref<int64_t(const Kernel &)> getVariant = {});
 
 } // namespace mlir::shoal
 

@@ -74,25 +74,28 @@ static Value getImaginaryAddress(ScalarBuilder &b, Value address, Type part) {
   return advance(b, address, getElementBytes(part), b.getIndexAttr(1));
 }
 
-static Value load(ScalarBuilder &b, Type type, Value address) {
+static Value load(ScalarBuilder &b, Type type, Value address,
+                  unsigned alignment = 0) {
   auto complex = dyn_cast<ComplexType>(type);
   if (!complex)
-    return convert(b, LLVM::LoadOp::create(b, getStorageType(type), address),
-                   type);
+    return convert(
+        b, LLVM::LoadOp::create(b, getStorageType(type), address, alignment),
+        type);
   Type part = complex.getElementType();
-  Value re = load(b, part, address);
+  Value re = load(b, part, address, alignment);
   Value im = load(b, part, getImaginaryAddress(b, address, part));
   return b.make<complex::CreateOp>(type, re, im);
 }
 
-static void store(ScalarBuilder &b, Value value, Value address) {
+static void store(ScalarBuilder &b, Value value, Value address,
+                  unsigned alignment = 0) {
   if (!isa<ComplexType>(value.getType())) {
     LLVM::StoreOp::create(b, convert(b, value, getStorageType(value.getType())),
-                          address);
+                          address, alignment);
     return;
   }
   Value re = b.make<complex::ReOp>(value), im = b.make<complex::ImOp>(value);
-  store(b, re, address);
+  store(b, re, address, alignment);
   store(b, im, getImaginaryAddress(b, address, im.getType()));
 }
 
@@ -102,10 +105,11 @@ static void lowerUse(Operation *op) {
   Value address;
   if (auto read = dyn_cast<memref::LoadOp>(op)) {
     if ((address = getAddress(b, read.getMemRef(), read.getIndices())))
-      read.replaceAllUsesWith(load(b, read.getType(), address));
+      read.replaceAllUsesWith(
+          load(b, read.getType(), address, read.getAlignment().value_or(0)));
   } else if (auto write = dyn_cast<memref::StoreOp>(op)) {
     if ((address = getAddress(b, write.getMemRef(), write.getIndices())))
-      store(b, write.getValue(), address);
+      store(b, write.getValue(), address, write.getAlignment().value_or(0));
   } else if (isa<UnrealizedConversionCastOp>(op) &&
              isBuffer(op->getOperand(0).getType())) {
     if ((address = getAddress(b, op->getOperand(0))))

@@ -1,4 +1,4 @@
-#include "../Scalar/Branches.h"
+#include "Branches.h"
 #include "shoal/Target/Passes.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
@@ -16,7 +16,7 @@
 #include "mlir/Transforms/DialectConversion.h"
 
 namespace mlir::shoal {
-#define GEN_PASS_DEF_CONVERTTOCPULLVMPASS
+#define GEN_PASS_DEF_CONVERTSCALARSTOLLVMPASS
 #include "shoal/Target/Passes.h.inc"
 
 /// Replaces the math ops that LLVM has no intrinsic for by calls of libm, where
@@ -67,14 +67,15 @@ static LogicalResult convertToLlvm(ModuleOp module) {
 
   LLVMConversionTarget target(*context);
   target.addLegalOp<ModuleOp>();
+  target.addLegalDialect("nvvm");
   ConversionConfig config;
   config.foldingMode = DialectConversionFoldingMode::Never;
   return applyFullConversion(module, target, std::move(patterns), config);
 }
 
 namespace {
-struct ConvertToCpuLlvmPass final
-    : impl::ConvertToCpuLlvmPassBase<ConvertToCpuLlvmPass> {
+struct ConvertScalarsToLlvmPass final
+    : impl::ConvertScalarsToLlvmPassBase<ConvertScalarsToLlvmPass> {
   void runOnOperation() override {
     if (failed(convertToLlvm(getOperation())))
       signalPassFailure();

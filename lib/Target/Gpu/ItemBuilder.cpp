@@ -1,0 +1,177 @@
+#include "ItemBuilder.h"
+#include "../Kernel/Carry.h"
+#include "shoal/Dialect/Shoal/Types.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+namespace mlir::shoal {
+
+using namespace arith;
+using Digit = Schedule::Digit;
+
+ItemBuilder::ItemBuilder(ScalarBuilder &b, const Kernel &kernel,
+                         const Schedule &schedule, ValueRange arguments)
+    : b(b), kernel(kernel), schedule(schedule), body(b, kernel, arguments),
+      firstOutput(kernel.op->getNumOperands() - schedule.outputs.size()),
+      indices(kernel.nest.loops.size()) {}
+
+Value ItemBuilder::number(int64_t value) {
+  return b.integer(b.getIntegerType(schedule.needs64Bits() ? 64 : 32), value);
+}
+
+void ItemBuilder::decode(Value position, ArrayRef<Digit> digits) {
+  Type index = b.getIndexType();
+  for (const Digit &digit : digits)
+    indices[digit.loop] = b.integer(index, 0);
+  for (const Digit &digit : llvm::reverse(digits)) {
+    Value value = position;
+    if (&digit != digits.begin()) {
+      value = b.make<RemUIOp>(position, number(digit.size));
+      position = b.make<DivUIOp>(position, number(digit.size));
+    }
+    value = b.make<MulIOp>(b.make<IndexCastUIOp>(index, value),
+                           b.integer(index, digit.step));
+    indices[digit.loop] = b.make<AddIOp>(indices[digit.loop], value);
+  }
+}
+
+SmallVector<Value> ItemBuilder::getIndices(int64_t lane) {
+  SmallVector<Value> moved = indices;
+  if (lane > 0)
+    moved[*schedule.fast] = b.make<AddIOp>(moved[*schedule.fast],
+                                           b.integer(b.getIndexType(), lane));
+  return moved;
+}
+
+llvm::MaybeAlign ItemBuilder::getAlignment(unsigned operand,
+                                           int64_t lane) const {
+  if (schedule.lanes == 1 ||
+      kernel.nest.loops[*schedule.fast].strides[operand] != 1)
+    return std::nullopt;
+  int64_t bytes =
+      getElementBytes(getElementTypeOrSelf(kernel.op->getOperand(operand)));
+  return commonAlignment(llvm::Align(schedule.lanes * bytes), lane * bytes);
+}
+
+SmallVector<Value> ItemBuilder::load(unsigned operand, int64_t lanes) {
+  SmallVector<Value> values;
+  for (int64_t lane = 0; lane < lanes; ++lane)
+    values.push_back(
+        body.load(operand, getIndices(lane), getAlignment(operand, lane)));
+  return values;
+}
+
+void ItemBuilder::store(ArrayRef<Value> lanes, unsigned operand) {
+  for (auto [lane, value] : llvm::enumerate(lanes))
+    body.store(value, operand, getIndices(lane), getAlignment(operand, lane));
+}
+
+SmallVector<Value> ItemBuilder::loadTotals(int64_t lanes) {
+  size_t outputs = schedule.outputs.size();
+  SmallVector<Value> totals(lanes * outputs);
+  for (auto [i, output] : llvm::enumerate(schedule.outputs))
+    if (output.held)
+      for (auto [lane, value] : llvm::enumerate(load(firstOutput + i, lanes)))
+        totals[lane * outputs + i] = value;
+  return totals;
+}
+
+void ItemBuilder::storeTotals(ArrayRef<Value> totals) {
+  size_t outputs = schedule.outputs.size();
+  for (auto [i, output] : llvm::enumerate(schedule.outputs)) {
+    SmallVector<Value> lanes;
+    for (size_t at = i; output.held && at < totals.size(); at += outputs)
+      lanes.push_back(totals[at]);
+    store(lanes, firstOutput + i);
+  }
+}
+
+/// All loads come before all stores, so nothing keeps the lanes of an operand
+/// from becoming one access, even in place.
+void ItemBuilder::computeLanes(int64_t lanes, MutableArrayRef<Value> totals) {
+  linalg::LinalgOp op = kernel.op;
+  size_t outputs = schedule.outputs.size();
+  SmallVector<SmallVector<Value>> values(op->getNumOperands());
+  for (auto [i, operand] : llvm::enumerate(op->getOpOperands())) {
+    bool held = i >= firstOutput && schedule.outputs[i - firstOutput].held;
+    values[i] = !held && op.payloadUsesValueFromOperand(&operand)
+                    ? load(i, lanes)
+                    : SmallVector<Value>(lanes);
+  }
+  for (int64_t lane = 0; lane < lanes; ++lane) {
+    MutableArrayRef<Value> own =
+        totals.slice(schedule.isFastItem() ? lane * outputs : 0, outputs);
+    auto present =
+        llvm::map_to_vector(values, [&](auto &all) { return all[lane]; });
+    for (auto [i, total] : llvm::enumerate(own))
+      if (total)
+        present[firstOutput + i] = total;
+    SmallVector<Value> results =
+        body.compute(getIndices(lane), ArrayRef(present).take_back(outputs),
+                     ArrayRef(present).drop_back(outputs));
+    for (auto [i, total] : llvm::enumerate(own))
+      (total ? total : values[firstOutput + i][lane]) = results[i];
+  }
+  for (auto [i, output] : llvm::enumerate(schedule.outputs))
+    if (!output.held)
+      store(values[firstOutput + i], firstOutput + i);
+}
+
+void ItemBuilder::forLaneCounts(MutableArrayRef<Value> totals,
+                                function_ref<void(int64_t)> build) {
+  int64_t size = kernel.nest.loops[*schedule.fast].size;
+  int64_t rest = size % schedule.lanes;
+  Value index = indices[*schedule.fast];
+  auto buildIfIndex = [&](ScalarBuilder::I how, int64_t lanes) {
+    Value end = b.integer(index.getType(), size - rest);
+    buildIf(b, b.compare(how, index, end), totals, [&] { build(lanes); });
+  };
+  // The last tile of a transposing kernel may reach past the end too.
+  if (rest == 0 && !schedule.isFastItem())
+    return build(schedule.lanes);
+  buildIfIndex(ScalarBuilder::I::ult, schedule.lanes);
+  if (rest != 0)
+    buildIfIndex(ScalarBuilder::I::eq, rest);
+}
+
+/// `lanes` is the number that the item has.
+void ItemBuilder::buildTrip(int64_t lanes, MutableArrayRef<Value> totals) {
+  if (schedule.fast && !schedule.isFastItem())
+    forLaneCounts(totals, [&](int64_t count) { computeLanes(count, totals); });
+  else
+    computeLanes(lanes, totals);
+}
+
+void ItemBuilder::buildLoops(ArrayRef<Digit> digits, int64_t lanes,
+                             MutableArrayRef<Value> totals) {
+  if (digits.empty())
+    return buildTrip(lanes, totals);
+  Value zero = number(0), size = number(digits.front().size);
+  buildFor(b, zero, size, number(1), totals, [&](Value position) {
+    decode(position, digits.take_front());
+    buildLoops(digits.drop_front(), lanes, totals);
+  });
+}
+
+void ItemBuilder::buildTrips(Value first, int64_t step,
+                             MutableArrayRef<Value> totals) {
+  Value trips = number(schedule.getTrips());
+  buildFor(b, first, trips, number(step), totals, [&](Value position) {
+    decode(position, schedule.tripDigits);
+    buildTrip(schedule.lanes, totals);
+  });
+}
+
+void ItemBuilder::buildWholeItem() {
+  auto build = [&](int64_t lanes) {
+    SmallVector<Value> totals = loadTotals(lanes);
+    buildLoops(schedule.tripDigits, lanes, totals);
+    storeTotals(totals);
+  };
+  if (schedule.isFastItem())
+    forLaneCounts({}, build);
+  else
+    build(1);
+}
+
+} // namespace mlir::shoal

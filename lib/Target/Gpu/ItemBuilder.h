@@ -1,0 +1,60 @@
+/// \file
+/// What one thread of a GPU does for its item.
+
+#ifndef SHOAL_TARGET_GPU_ITEMBUILDER_H
+#define SHOAL_TARGET_GPU_ITEMBUILDER_H
+
+#include "../Kernel/Body.h"
+#include "../Scalar/ScalarBuilder.h"
+#include "Schedule.h"
+
+namespace mlir::shoal {
+
+/// Threads, items and trips are counted in 32 bits where that suffices.
+///
+/// *Totals* are the values of the held outputs, and null for the others. If the
+/// fast loop runs over items, there are such values for each lane in turn.
+class ItemBuilder {
+public:
+  ItemBuilder(ScalarBuilder &b, const Kernel &kernel, const Schedule &schedule,
+              ValueRange arguments);
+
+  /// A constant of the type that counts.
+  Value number(int64_t value);
+  /// Sets the indices that `digits` make up, from their position in its order.
+  void decode(Value position, ArrayRef<Schedule::Digit> digits);
+
+  /// Does all that there is to do for the present item.
+  void buildWholeItem();
+  /// Runs some trips of an item that has all its lanes.
+  void buildTrips(Value first, int64_t step, MutableArrayRef<Value> totals);
+  SmallVector<Value> loadTotals(int64_t lanes);
+  void storeTotals(ArrayRef<Value> totals);
+
+private:
+  void buildLoops(ArrayRef<Schedule::Digit> digits, int64_t lanes,
+                  MutableArrayRef<Value> totals);
+  void buildTrip(int64_t lanes, MutableArrayRef<Value> totals);
+  void computeLanes(int64_t lanes, MutableArrayRef<Value> totals);
+  /// Calls `build` for each number of lanes that the fast index may have.
+  void forLaneCounts(MutableArrayRef<Value> totals,
+                     function_ref<void(int64_t)> build);
+
+  SmallVector<Value> getIndices(int64_t lane);
+  /// The alignment to promise for an access, which lets LLVM join the lanes.
+  llvm::MaybeAlign getAlignment(unsigned operand, int64_t lane) const;
+  SmallVector<Value> load(unsigned operand, int64_t lanes);
+  void store(ArrayRef<Value> lanes, unsigned operand);
+
+  ScalarBuilder &b;
+  const Kernel &kernel;
+  const Schedule &schedule;
+  KernelBody body;
+  unsigned firstOutput;
+  /// Those of the first lane.
+  SmallVector<Value> indices;
+};
+
+} // namespace mlir::shoal
+
+#endif // SHOAL_TARGET_GPU_ITEMBUILDER_H

@@ -1,0 +1,79 @@
+#include "Ptx.h"
+#include "../Optimize.h"
+#include "Libdevice.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+namespace mlir::shoal {
+
+/// Lanes are joined first, while their addresses are still plain sums.
+constexpr StringLiteral kernelPipeline =
+    "function(early-cse,load-store-vectorizer),default<O2>";
+
+static std::unique_ptr<llvm::TargetMachine> createMachine(const Gpu &gpu) {
+  static const llvm::Triple triple("nvptx64-nvidia-cuda");
+  static const llvm::Target *const target = [] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    std::string error;
+    return llvm::TargetRegistry::lookupTarget(triple, error);
+  }();
+  // Each float op then names its rounding, which keeps the driver from fusing
+  // it too. Denormals, division and square roots follow IEEE 754 by default.
+  llvm::TargetOptions options;
+  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
+      triple, "sm_" + std::to_string(gpu.computeCapability), "+ptx81", options,
+      std::nullopt));
+}
+
+/// The first call of a function, all of which are libdevice's, or null.
+static LLVM::CallOp findCall(ModuleOp kernels) {
+  LLVM::CallOp first;
+  kernels.walk([&](LLVM::CallOp call) {
+    first = call;
+    return WalkResult::interrupt();
+  });
+  return first;
+}
+
+FailureOr<std::string> compilePtx(ModuleOp kernels, const Gpu &gpu) {
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> code =
+      translateModuleToLLVMIR(kernels, context, "shoal");
+  if (!code)
+    return failure();
+  std::unique_ptr<llvm::TargetMachine> machine = createMachine(gpu);
+  code->setTargetTriple(machine->getTargetTriple());
+  code->setDataLayout(machine->createDataLayout());
+  if (LLVM::CallOp call = findCall(kernels))
+    if (llvm::Error error = linkLibdevice(*code))
+      return emitError(call.getLoc())
+             << "this needs " << call.getCallee().value_or("a function")
+             << " from NVIDIA's libdevice, but: " << toString(std::move(error));
+  optimize(*code, *machine, kernelPipeline);
+  for (llvm::Function &function : *code)
+    if (function.isDeclaration() && !function.isIntrinsic() &&
+        !function.use_empty())
+      return emitError(kernels.getLoc())
+             << "expected libdevice to define '" << function.getName()
+             << "'; set CUDA_HOME to the folder of a CUDA 13 toolkit";
+
+  SmallString<0> ptx;
+  llvm::raw_svector_ostream stream(ptx);
+  llvm::legacy::PassManager passes;
+  if (machine->addPassesToEmitFile(passes, stream, nullptr,
+                                   llvm::CodeGenFileType::AssemblyFile))
+    return emitError(kernels.getLoc()) << "this LLVM cannot write PTX";
+  passes.run(*code);
+  return std::string(ptx);
+}
+
+} // namespace mlir::shoal

@@ -1,0 +1,146 @@
+#include "ScalarPlaces.h"
+#include "Kernel.h"
+
+#include "shoal/Dialect/Shoal/Shoal.h"
+
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace mlir::shoal {
+
+static bool isScalar(Value value) { return !isa<TensorType>(value.getType()); }
+
+/// The host has its own copy of these.
+static bool isConstantTable(Value tensor) {
+  while (isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
+      tensor.getDefiningOp()))
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  return tensor.getDefiningOp<arith::ConstantOp>() != nullptr;
+}
+
+/// An `scf.while` stays on the host, which can stop one that never ends.
+static std::optional<ScalarPlaces::Computation>
+matchComputation(Operation *op) {
+  if (op->getNumResults() == 0)
+    return std::nullopt;
+  bool readsDevice = false;
+  WalkResult walk = op->walk<WalkOrder::PreOrder>([&](Operation *inner) {
+    if (auto extract = dyn_cast<tensor::ExtractOp>(inner))
+      readsDevice |= !isConstantTable(extract.getTensor());
+    else if (isa<scf::WhileOp, RankOp, InvokeOp>(inner) ||
+             !llvm::all_of(inner->getResults(), isScalar))
+      return WalkResult::interrupt();
+    return WalkResult::advance();
+  });
+  if (walk.wasInterrupted())
+    return std::nullopt;
+  SetVector<Value> used(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), used);
+  return {{op, llvm::filter_to_vector(used, isScalar), readsDevice}};
+}
+
+static SmallVector<Value, 2> getReceivers(OpOperand &use) {
+  Operation *op = use.getOwner();
+  unsigned position = use.getOperandNumber();
+  if (auto condition = dyn_cast<scf::ConditionOp>(op)) {
+    auto loop = condition.getParentOp();
+    if (position == 0)
+      return {};
+    return {loop.getAfterArguments()[position - 1],
+            loop.getResult(position - 1)};
+  }
+  bool yields = isa<scf::YieldOp>(op);
+  Operation *owner = yields ? op->getParentOp() : op;
+  if (auto loop = dyn_cast<scf::WhileOp>(owner))
+    return {loop.getBeforeArguments()[position]};
+  if (auto loop = dyn_cast<scf::ForOp>(owner)) {
+    unsigned bounds = yields ? 0 : loop.getNumControlOperands();
+    if (position < bounds)
+      return {};
+    return {loop.getRegionIterArg(position - bounds),
+            loop.getResult(position - bounds)};
+  }
+  if (yields)
+    return {owner->getResult(position)};
+  return {};
+}
+
+ScalarPlaces::ScalarPlaces(func::FuncOp function) {
+  SmallVector<Value> decisions;
+  function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (isa<linalg::GenericOp>(op))
+      return WalkResult::skip();
+    if (std::optional<Computation> computation = matchComputation(op)) {
+      computations.push_back(std::move(*computation));
+      return WalkResult::skip();
+    }
+    for (OpOperand &use : op->getOpOperands()) {
+      bool isInserted =
+          isa<tensor::InsertOp>(op) && use.getOperandNumber() == 0;
+      if (!isScalar(use.get()) || isInserted)
+        continue;
+      if (SmallVector<Value, 2> receivers = getReceivers(use);
+          receivers.empty())
+        decisions.push_back(use.get());
+      else
+        flows.push_back({&use, std::move(receivers)});
+    }
+    return WalkResult::advance();
+  });
+  findHostNeeds(std::move(decisions));
+  findDeviceScalars();
+}
+
+/// A loop or a branch that reads tensors runs on the device whatever it is for.
+static bool staysOnDevice(const ScalarPlaces::Computation &computation) {
+  return computation.readsDevice && computation.op->getNumRegions() > 0;
+}
+
+void ScalarPlaces::findHostNeeds(SmallVector<Value> decisions) {
+  DenseMap<Value, SmallVector<Value>> needs;
+  for (const Computation &computation : computations)
+    if (!staysOnDevice(computation))
+      for (Value result : computation.op->getResults())
+        needs[result] = computation.inputs;
+  for (const Flow &flow : flows)
+    for (Value receiver : flow.receivers) {
+      needs[receiver].push_back(flow.source->get());
+      needs[receiver].append(flow.receivers);
+    }
+  while (!decisions.empty())
+    if (Value next = decisions.pop_back_val(); neededByHost.insert(next).second)
+      decisions.append(needs.lookup(next));
+}
+
+bool ScalarPlaces::belongsOnDevice(const Computation &computation) const {
+  Operation *op = computation.op;
+  auto inputs = llvm::make_filter_range(
+      computation.inputs, [&](Value input) { return isOnDevice(input); });
+  if (computation.readsDevice || inputs.empty())
+    return computation.readsDevice;
+  if (llvm::none_of(op->getResults(),
+                    [&](Value v) { return neededByHost.contains(v); }))
+    return true;
+  // Reading the result in place of the inputs must not mean more reads.
+  return op->getNumResults() == 1 && llvm::all_of(inputs, [&](Value input) {
+           return input.getParentBlock() == op->getBlock() &&
+                  llvm::all_of(input.getUsers(), [&](Operation *user) {
+                    return op->isAncestor(user);
+                  });
+         });
+}
+
+void ScalarPlaces::findDeviceScalars() {
+  // Only what a loop or a branch passes on can call for another round.
+  for (bool changed = true; changed;) {
+    for (const Computation &computation : computations)
+      if (belongsOnDevice(computation))
+        onDevice.insert_range(computation.op->getResults());
+    changed = false;
+    for (const Flow &flow : flows)
+      for (Value receiver : flow.receivers)
+        if (isOnDevice(flow.source->get()) && !neededByHost.contains(receiver))
+          changed |= onDevice.insert(receiver).second;
+  }
+}
+
+} // namespace mlir::shoal

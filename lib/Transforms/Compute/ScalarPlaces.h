@@ -1,0 +1,46 @@
+/// \file
+/// Which scalars outside kernels are best kept in the device's memory.
+
+#ifndef SHOAL_LIB_TRANSFORMS_COMPUTE_SCALARPLACES_H
+#define SHOAL_LIB_TRANSFORMS_COMPUTE_SCALARPLACES_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace mlir::shoal {
+
+/// A scalar is on the device if it depends on a tensor that is not constant,
+/// unless the host needs it and can have it with no more reads.
+class ScalarPlaces {
+public:
+  explicit ScalarPlaces(func::FuncOp function);
+
+  bool isOnDevice(Value scalar) const { return onDevice.contains(scalar); }
+
+  /// An op that computes only scalars, and that could be a kernel's body.
+  struct Computation {
+    Operation *op;
+    /// The scalars from outside that it uses.
+    SmallVector<Value> inputs;
+    bool readsDevice;
+  };
+  /// A scalar that a loop or a branch passes on, and what it becomes.
+  struct Flow {
+    OpOperand *source;
+    SmallVector<Value, 2> receivers;
+  };
+
+  /// Both are in program order.
+  SmallVector<Computation> computations;
+  SmallVector<Flow> flows;
+
+private:
+  void findHostNeeds(SmallVector<Value> decisions);
+  bool belongsOnDevice(const Computation &computation) const;
+  void findDeviceScalars();
+
+  DenseSet<Value> neededByHost, onDevice;
+};
+
+} // namespace mlir::shoal
+
+#endif // SHOAL_LIB_TRANSFORMS_COMPUTE_SCALARPLACES_H
