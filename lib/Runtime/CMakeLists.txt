@@ -3,7 +3,15 @@ find_package(nlohmann_json 3.10 REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/Runtime/Program.cpp$")
+if(SHOAL_WITH_CUDA)
+  list(FILTER sources EXCLUDE REGEX "/NoGpu\\.cpp$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/(Cuda|Nccl)/[^/]*$")
+endif()
 add_library(ShoalRuntime STATIC ${sources})
+if(SHOAL_WITH_CUDA)
+  target_link_libraries(ShoalRuntime PRIVATE $<BUILD_INTERFACE:ShoalCudaHeaders>)
+endif()
 target_compile_features(ShoalRuntime PUBLIC cxx_std_20)
 target_include_directories(ShoalRuntime
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>

@@ -4,12 +4,33 @@
 #ifndef SHOAL_RUNTIME_DEVICE_H
 #define SHOAL_RUNTIME_DEVICE_H
 
-#include "shoal/Runtime/Abi.h"
-
-#include <memory>
-#include <vector>
+#include "shoal/Runtime/Session.h"
 
 namespace shoal::runtime {
+
+/// What a device has if it works apart from the host. Work runs in the order in
+/// which it was queued, and a wait throws once the run has stopped.
+class Queue {
+public:
+  /// These serve `ShoalFunctions`.
+  virtual void launch(const ShoalLaunch &launch, void **arguments) = 0;
+  virtual void read(const void *device, void *host, int64_t bytes) = 0;
+  virtual void *constants() = 0;
+
+  /// Keeps what `step` queues, instead of running it.
+  virtual void record(const std::function<void()> &step) = 0;
+  /// Queues what was kept for this job, and returns whether anything was.
+  virtual bool replay() = 0;
+
+  /// Each wait is for the last such copies, and for all work before them.
+  virtual void upload(std::span<const Transfer> transfers) = 0;
+  virtual void awaitUploads() = 0;
+  virtual void download(std::span<const Transfer> transfers) = 0;
+  virtual void awaitDownloads() = 0;
+
+protected:
+  ~Queue() = default;
+};
 
 /// Each replica has its own, and uses it from one thread at a time.
 class Device {
@@ -26,6 +47,8 @@ public:
   virtual void *stream() = 0;
   virtual void matmul(const ShoalMatmul &matmul, const void *a, const void *b,
                       void *c) = 0;
+  /// Null if the replica's own thread does the work.
+  virtual Queue *queue() { return nullptr; }
 };
 
 /// Returns a device for each replica. Fails if the pools do not fit in memory.

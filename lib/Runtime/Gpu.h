@@ -5,13 +5,17 @@
 #ifndef SHOAL_RUNTIME_GPU_H
 #define SHOAL_RUNTIME_GPU_H
 
+#include "Backend.h"
 #include "Session/Allocation.h"
-
-#include "shoal/Runtime/Session.h"
 
 namespace shoal::runtime {
 
 std::vector<Place> placeOnGpus(int64_t replicas, const SessionOptions &options);
+
+std::shared_ptr<Backend> createNcclBackend(const Manifest &manifest, Code code,
+                                           std::span<const Place> places,
+                                           const SessionOptions &options,
+                                           Monitor &monitor);
 
 /// These do the work of `Buffer`.
 Allocation allocateOnGpu(int64_t bytes, Place place);

@@ -18,6 +18,11 @@ namespace shoal::runtime {
 std::vector<Place> placeOnGpus(int64_t, const SessionOptions &) {
   failWithoutCuda();
 }
+std::shared_ptr<Backend> createNcclBackend(const Manifest &, Code,
+                                           std::span<const Place>,
+                                           const SessionOptions &, Monitor &) {
+  failWithoutCuda();
+}
 Allocation allocateOnGpu(int64_t, Place) { failWithoutCuda(); }
 Allocation allocatePinned(int64_t, Place) { failWithoutCuda(); }
 std::shared_ptr<void> adoptOnGpu(std::shared_ptr<void>, Place) {

@@ -41,9 +41,10 @@ class Transport {
 public:
   virtual ~Transport() = default;
 
-  virtual Endpoint &endpoint(int64_t replica) = 0;
+  /// A seat is a position among the replicas of this process.
+  virtual Endpoint &endpoint(int64_t seat) = 0;
   /// After a stopped run: where a replica was blocked, if it was.
-  virtual std::optional<Stall> findStall(int64_t replica) const = 0;
+  virtual std::optional<Stall> findStall(int64_t seat) const = 0;
 };
 
 /// Connects replicas that are threads of this process. A transport whose run

@@ -16,6 +16,10 @@ struct RunOptions {
   bool benchmark = false;
   /// Where to write the report; empty for nowhere.
   std::string report;
+  /// For a process per GPU: the "HOST:PORT" at which they meet, if one is
+  /// needed, and whether several may use one GPU.
+  std::string rendezvous;
+  bool shareGpus = false;
   SessionOptions session;
 };
 
@@ -23,7 +27,9 @@ struct RunOptions {
 std::vector<Option> describeOptions(RunOptions &options);
 
 /// Reads the inputs, takes the steps, and writes or prints the results. If it
-/// fails, no output file has been made or changed.
+/// fails, no output file has been made or changed. If a launcher has started a
+/// process for each GPU, each runs one replica and the first writes the
+/// results.
 void run(const Image &image, const RunOptions &options);
 
 } // namespace shoal::runtime

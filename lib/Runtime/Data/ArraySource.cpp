@@ -1,6 +1,8 @@
 #include "Data/Rows.h"
 #include "Data/Source.h"
 
+#include <atomic>
+
 namespace shoal::runtime {
 namespace {
 
@@ -23,7 +25,7 @@ public:
   }
 
   void load(int64_t replica, int64_t step, std::byte *local) override {
-    if (replica == 0 && stepBytes > 0 && array.file)
+    if (stepBytes > 0 && array.file && leads(replica))
       prefetchAfter(step);
     rows[layout.pieceOf(replica)].forEach([&](const Row &row) {
       const std::byte *from = array.data() + step * stepBytes + row.host;
@@ -35,6 +37,13 @@ public:
   }
 
 private:
+  /// The first replica to load reads ahead for all in this process.
+  bool leads(int64_t replica) {
+    int64_t found = leader;
+    return found == replica ||
+           (found < 0 && leader.compare_exchange_strong(found, replica));
+  }
+
   /// Keeps the disk at least a step ahead, asking for a few megabytes at once.
   void prefetchAfter(int64_t step) {
     int64_t next = array.offset + (step + 1) * stepBytes;
@@ -68,6 +77,7 @@ private:
   int64_t stepBytes;
   std::vector<Rows> rows;
   std::vector<Trail> trails;
+  std::atomic<int64_t> leader = -1;
   int64_t prefetched = 0;
 };
 

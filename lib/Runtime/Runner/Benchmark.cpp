@@ -1,5 +1,7 @@
 #include "Runner/Benchmark.h"
 
+#include "Processes/Processes.h"
+
 #include <algorithm>
 
 namespace shoal::runtime {
@@ -16,33 +18,42 @@ static Microseconds timeBatch(Session &session, const Storage &storage,
                               int64_t steps) {
   std::vector<Clock::time_point> starts(storage.buffers().size());
   std::vector<Clock::time_point> ends(starts.size());
+  int64_t first = storage.replicas().front();
   Job job;
   job.steps = steps;
   job.buffers = storage.buffers();
   job.beforeStep = [&](int64_t replica, int64_t step) {
     if (step == 0)
-      starts[replica] = Clock::now();
+      starts[replica - first] = Clock::now();
   };
   job.afterStep = [&, last = steps - 1](int64_t replica, int64_t step) {
     if (step == last)
-      ends[replica] = Clock::now();
+      ends[replica - first] = Clock::now();
   };
   session.run(job);
   return std::ranges::max(ends) - std::ranges::min(starts);
 }
 
-double measureStep(Session &session, const Storage &storage) {
+double measureStep(Session &session, const Storage &storage,
+                   Processes *processes) {
+  // All processes must take the same steps, so they go by the longest time.
+  auto longest = [&](Microseconds own) {
+    return processes ? std::ranges::max(processes->allGather(own)) : own;
+  };
+  auto time = [&](int64_t steps) {
+    return longest(timeBatch(session, storage, steps));
+  };
+
   // The warm-up finds a batch that dwarfs the time that threads take to wake.
   // It asks twice, as one stall could make a short batch seem long enough.
   int64_t batch = 1;
-  while (timeBatch(session, storage, batch) < 3ms ||
-         timeBatch(session, storage, batch) < 3ms)
+  while (time(batch) < 3ms || time(batch) < 3ms)
     batch *= 2;
 
   std::vector<double> samples;
-  for (Clock::time_point end = Clock::now() + 300ms;
-       samples.size() < 5 || Clock::now() < end;)
-    samples.push_back((timeBatch(session, storage, batch) / batch).count());
+  for (Clock::time_point start = Clock::now();
+       samples.size() < 5 || longest(Clock::now() - start) < 300ms;)
+    samples.push_back((time(batch) / batch).count());
   std::ranges::sort(samples);
   return (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;
 }

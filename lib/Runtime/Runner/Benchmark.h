@@ -10,8 +10,10 @@ namespace shoal::runtime {
 
 /// Takes more steps on what is in `storage`, for about 0.3 s but at least 5
 /// after a warm-up, and returns the median step's microseconds. Short steps are
-/// timed in batches of a few milliseconds.
-double measureStep(Session &session, const Storage &storage);
+/// timed in batches of a few milliseconds. If there are `processes`, all must
+/// call this.
+double measureStep(Session &session, const Storage &storage,
+                   Processes *processes);
 
 } // namespace shoal::runtime
 

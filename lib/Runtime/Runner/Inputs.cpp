@@ -127,8 +127,8 @@ static HostArray readLiteral(const std::string &text, const Tensor &tensor,
 }
 
 Inputs::Inputs(const Manifest &manifest, std::span<const std::string> inputs,
-               int64_t steps)
-    : replicas(manifest.replicas) {
+               int64_t steps) {
+  int64_t replicas = manifest.replicas;
   const std::vector<Tensor> &tensors = manifest.signature.arguments;
   Archives archives;
   std::vector<std::string> assigned = assign(tensors, inputs, archives);
@@ -159,25 +159,25 @@ Inputs::Inputs(const Manifest &manifest, std::span<const std::string> inputs,
   }
 }
 
-void Inputs::Argument::load(const Storage &storage, int64_t replica,
+void Inputs::Argument::load(std::byte *local, int64_t replica,
                             int64_t step) const {
-  std::byte *local = storage.find(tensor, replica);
   if (layout.localBytes() > 0 &&
       layout.pieces()[layout.pieceOf(replica)].extent != layout.localShape())
     std::memset(local, 0, layout.localBytes());
   source->load(replica, step, local);
 }
 
-void Inputs::loadOnce(const Storage &storage) {
+void Inputs::loadOnce(Storage &storage) {
   for (; !fixed.empty(); fixed.pop_front())
-    for (int64_t replica = 0; replica < replicas; ++replica)
-      fixed.front().load(storage, replica, 0);
+    storage.fill(fixed.front().tensor, [&](int64_t replica, std::byte *local) {
+      fixed.front().load(local, replica, 0);
+    });
 }
 
 void Inputs::loadStep(const Storage &storage, int64_t replica,
                       int64_t step) const {
   for (const Argument &stream : streams)
-    stream.load(storage, replica, step);
+    stream.load(storage.find(stream.tensor, replica), replica, step);
 }
 
 } // namespace shoal::runtime

@@ -17,8 +17,9 @@ public:
   Inputs(const Manifest &manifest, std::span<const std::string> inputs,
          int64_t steps);
 
-  /// Loads the arguments that are not streams, and closes their files.
-  void loadOnce(const Storage &storage);
+  /// Loads the arguments that are not streams, on this process's replicas, and
+  /// closes their files.
+  void loadOnce(Storage &storage);
   /// Loads one replica's streams.
   void loadStep(const Storage &storage, int64_t replica, int64_t step) const;
   bool hasStreams() const { return !streams.empty(); }
@@ -29,10 +30,9 @@ private:
     HostLayout layout;
     std::unique_ptr<Source> source;
 
-    void load(const Storage &storage, int64_t replica, int64_t step) const;
+    void load(std::byte *local, int64_t replica, int64_t step) const;
   };
 
-  int64_t replicas;
   std::list<Argument> fixed, streams;
 };
 

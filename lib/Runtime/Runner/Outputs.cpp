@@ -96,10 +96,15 @@ void Outputs::takeStep(const Storage &storage, int64_t replica, int64_t step) {
     stream->takeStep(storage, replica, step);
 }
 
-void Outputs::finish(const Storage &storage) {
-  for (Result &result : results)
-    if (!result.tensor.stream)
-      result.takeLast(storage);
+void Outputs::finish(Storage &storage) {
+  for (Result &result : results) {
+    if (result.tensor.stream)
+      continue;
+    storage.gather(result.tensor);
+    result.takeLast(storage);
+    if (!prints)
+      storage.forget(result.tensor);
+  }
   if (prints)
     for (const Result &result : results)
       result.print(std::cout, storage);

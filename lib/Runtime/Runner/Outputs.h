@@ -19,9 +19,8 @@ public:
 
   /// Takes one replica's streams.
   void takeStep(const Storage &storage, int64_t replica, int64_t step);
-  bool hasStreams() const { return !streams.empty(); }
   /// Takes the other results, and prints all if they have no files.
-  void finish(const Storage &storage);
+  void finish(Storage &storage);
 
 private:
   std::deque<Result> results;

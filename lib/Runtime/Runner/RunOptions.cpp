@@ -21,6 +21,14 @@ static std::string nonEmpty(const std::string &text) {
   return text;
 }
 
+static std::vector<int> parseDevices(const std::string &text) {
+  std::vector<int> devices;
+  std::istringstream list(text + ",");
+  for (std::string entry; std::getline(list, entry, ',');)
+    devices.push_back(parseInteger(entry, 0, INT32_MAX));
+  return devices;
+}
+
 std::vector<Option> describeOptions(RunOptions &options) {
   using Value = const std::string &;
   return {
@@ -48,6 +56,16 @@ std::vector<Option> describeOptions(RunOptions &options) {
        "A shared library with the C functions that the program declares without a body.",
        [&](Value value) { options.session.libraries.push_back(nonEmpty(value)); },
        /*repeats=*/true},
+      {"--devices", "LIST",
+       "The GPUs of this machine's replicas, such as 0,2 (default: 0,1,...).",
+       [&](Value value) { options.session.devices = parseDevices(value); }},
+      {"--rendezvous", "HOST:PORT",
+       "Where process 0 listens for the others, when mpirun or srun starts "
+       "them on several machines.",
+       [&](Value value) { options.rendezvous = nonEmpty(value); }},
+      {"--share-gpus", "",
+       "Let several processes use one GPU. That is slow, and meant for tests.",
+       [&](Value) { options.shareGpus = true; }},
       {"--benchmark", "",
        "After the run, time more steps and print the median. The results are "
        "not affected.",

@@ -21,15 +21,16 @@ std::string nameReplicas(const std::vector<int32_t> &replicas) {
 }
 
 /// Returns a line for each place where replicas wait.
-std::string describeStalls(const Transport &transport, int64_t replicas) {
+std::string describeStalls(const Transport &transport, int32_t first,
+                           int64_t replicas) {
   struct Place {
     std::string text;
     std::vector<int32_t> waiters;
   };
   std::vector<Place> places;
   int64_t unlisted = 0;
-  for (int32_t replica = 0; replica < replicas; ++replica) {
-    std::optional<Stall> stall = transport.findStall(replica);
+  for (int32_t replica = first; replica < first + replicas; ++replica) {
+    std::optional<Stall> stall = transport.findStall(replica - first);
     if (!stall || stall->absent.empty())
       continue;
     std::string text =
@@ -55,12 +56,12 @@ std::string describeStalls(const Transport &transport, int64_t replicas) {
 } // namespace
 
 void throwFailure(const Monitor::Cause &cause, const Transport &transport,
-                  int64_t replicas) {
+                  int64_t first, int64_t replicas) {
   if (const auto *error = std::get_if<std::exception_ptr>(&cause))
     std::rethrow_exception(*error);
-  std::string stalls = describeStalls(transport, replicas);
+  std::string stalls = describeStalls(transport, first, replicas);
   if (const auto *timeout = std::get_if<Monitor::Timeout>(&cause))
-    fail("timed out: replica ", timeout->replica,
+    fail("timed out: replica ", first + timeout->replica,
          " finished no call or step in ", timeout->after.count(), " s", stalls);
   fail("deadlock: every replica is waiting or has finished", stalls);
 }

@@ -17,7 +17,8 @@ namespace shoal::runtime {
 struct Stopped : std::exception {};
 
 /// There is no watchdog thread: each replica checks its own deadline, and
-/// replica 0, which is on the caller's thread, asks about interruptions.
+/// replica 0, which is on the caller's thread, asks about interruptions. Here
+/// replicas are numbered by their seats in this process.
 class Monitor {
 public:
   /// Every replica that has not retired is asleep.

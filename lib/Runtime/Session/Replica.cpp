@@ -4,42 +4,88 @@
 
 namespace shoal::runtime {
 
-Replica::Replica(int64_t id, const Manifest &manifest, ShoalEntry entry,
-                 std::unique_ptr<Device> device, Monitor &monitor,
+Replica::Replica(int64_t id, int64_t seat, const Manifest &manifest,
+                 ShoalEntry entry, Device &device, Monitor &monitor,
                  const Externals &externals)
-    : id(id), communicators(std::ssize(manifest.communicators)), entry(entry),
-      device(std::move(device)), monitor(monitor), externals(externals) {
+    : id(id), seat(seat), communicators(std::ssize(manifest.communicators)),
+      entry(entry), device(device), monitor(monitor), externals(externals) {
   group.reserve(manifest.report.calls.size());
 }
 
-void Replica::run(const Job &job, Endpoint &endpoint) noexcept {
+void Replica::run(Round round, const Job &job, Endpoint &endpoint) noexcept {
   this->endpoint = &endpoint;
   inGroup = false;
   outstanding = 0;
   try {
-    device->attach();
-    for (int64_t step = 0; step < job.steps; ++step)
-      takeStep(job, step);
+    device.attach();
+    if (round == Round::Record) {
+      beginStep();
+      queue().record([&] { enter(job); });
+    } else if (device.queue()) {
+      queueSteps(job);
+    } else {
+      takeSteps(job);
+    }
   } catch (...) {
     giveUp();
   }
-  device->detach();
+  device.detach();
   monitor.retire();
 }
 
-void Replica::takeStep(const Job &job, int64_t step) {
-  monitor.noteProgress(id);
-  monitor.check(id);
-  if (job.beforeStep)
-    job.beforeStep(id, step);
+void Replica::takeSteps(const Job &job) {
+  for (int64_t step = 0; step < job.steps; ++step) {
+    beginStep();
+    if (job.beforeStep)
+      job.beforeStep(id, step);
+    enter(job);
+    if (job.afterStep)
+      job.afterStep(id, step);
+  }
+}
+
+/// Queues each step before it waits for the last one, so the device has work
+/// while the host empties the downloads and fills the uploads.
+void Replica::queueSteps(const Job &job) {
+  auto own = [&](std::span<const std::vector<Transfer>> all) {
+    return all.empty() ? std::span<const Transfer>() : all[seat];
+  };
+  auto finish = [&](int64_t step) {
+    queue().awaitDownloads();
+    if (job.afterStep)
+      job.afterStep(id, step);
+  };
+  std::span<const Transfer> uploads = own(job.uploads);
+  for (int64_t step = 0; step < job.steps; ++step) {
+    beginStep();
+    if (!uploads.empty())
+      queue().awaitUploads();
+    if (job.beforeStep)
+      job.beforeStep(id, step);
+    if (!uploads.empty())
+      queue().upload(uploads);
+    if (!queue().replay())
+      enter(job);
+    if (step > 0)
+      finish(step - 1);
+    queue().download(own(job.downloads));
+  }
+  if (job.steps > 0)
+    finish(job.steps - 1);
+}
+
+void Replica::beginStep() {
+  monitor.noteProgress(seat);
+  monitor.check(seat);
+}
+
+void Replica::enter(const Job &job) {
   int64_t status =
-      entry(&functions, this, id, job.buffers[id].data(), device->pool());
+      entry(&functions, this, id, job.buffers[seat].data(), device.pool());
   if (status != 0)
     fail("expected replica ", id, "'s step to return 0, but found ", status);
   if (inGroup || outstanding != 0)
     fail("expected replica ", id, " to wait for every call in its step");
-  if (job.afterStep)
-    job.afterStep(id, step);
 }
 
 void Replica::giveUp() noexcept {
@@ -51,7 +97,7 @@ template <auto Method, typename... Arguments>
 int64_t Replica::serve(ShoalReplica *replica, Arguments... arguments) noexcept {
   auto &self = *static_cast<Replica *>(replica);
   try {
-    self.monitor.check(self.id);
+    self.monitor.check(self.seat);
     return (self.*Method)(arguments...);
   } catch (...) {
     self.giveUp();
@@ -66,9 +112,9 @@ const ShoalFunctions Replica::functions = {
     .wait = serve<&Replica::wait>,
     .matmul = serve<&Replica::matmul>,
     .poll = serve<&Replica::poll>,
-    .launch = nullptr,
-    .read = nullptr,
-    .constants = nullptr,
+    .launch = serve<&Replica::launchKernel>,
+    .read = serve<&Replica::read>,
+    .constants = serve<&Replica::constants>,
     .invoke = serve<&Replica::invoke>,
 };
 
@@ -104,7 +150,7 @@ int64_t Replica::launch(std::span<const Call> calls) {
   int64_t request = endpoint->launch(calls);
   ++outstanding;
   if (!calls.empty())
-    monitor.noteProgress(id);
+    monitor.noteProgress(seat);
   return request;
 }
 
@@ -118,13 +164,33 @@ int64_t Replica::wait(int64_t request) {
 
 int64_t Replica::matmul(const ShoalMatmul *matmul, const void *a, const void *b,
                         void *c) {
-  device->matmul(*matmul, a, b, c);
+  device.matmul(*matmul, a, b, c);
   return 0;
 }
 
 int64_t Replica::invoke(int64_t external, void *const *buffers) {
-  externals.invoke(external, buffers, id, device->stream());
+  externals.invoke(external, buffers, id, device.stream());
   return 0;
+}
+
+Queue &Replica::queue() const {
+  if (!device.queue())
+    fail("expected code for the CPU, but it asks for a GPU");
+  return *device.queue();
+}
+
+int64_t Replica::launchKernel(const ShoalLaunch *launch, void **arguments) {
+  queue().launch(*launch, arguments);
+  return 0;
+}
+
+int64_t Replica::read(const void *from, void *host, int64_t bytes) {
+  queue().read(from, host, bytes);
+  return 0;
+}
+
+int64_t Replica::constants() {
+  return reinterpret_cast<intptr_t>(queue().constants());
 }
 
 } // namespace shoal::runtime

@@ -4,11 +4,8 @@
 #ifndef SHOAL_RUNTIME_SESSION_REPLICA_H
 #define SHOAL_RUNTIME_SESSION_REPLICA_H
 
-#include "Device.h"
+#include "Backend.h"
 #include "Session/Externals.h"
-#include "Transport.h"
-
-#include "shoal/Runtime/Session.h"
 
 /// What generated code holds: always a `Replica`.
 struct ShoalReplica {};
@@ -17,15 +14,17 @@ namespace shoal::runtime {
 
 class alignas(cacheSpacing) Replica : ShoalReplica {
 public:
-  Replica(int64_t id, const Manifest &manifest, ShoalEntry entry,
-          std::unique_ptr<Device> device, Monitor &monitor,
-          const Externals &externals);
+  Replica(int64_t id, int64_t seat, const Manifest &manifest, ShoalEntry entry,
+          Device &device, Monitor &monitor, const Externals &externals);
 
-  /// Takes the job's steps. A failure goes to the monitor.
-  void run(const Job &job, Endpoint &endpoint) noexcept;
+  /// Does its part in a round. A failure goes to the monitor.
+  void run(Round round, const Job &job, Endpoint &endpoint) noexcept;
 
 private:
-  void takeStep(const Job &job, int64_t step);
+  void takeSteps(const Job &job);
+  void queueSteps(const Job &job);
+  void beginStep();
+  void enter(const Job &job);
   /// Stops the run because of the exception being handled.
   void giveUp() noexcept;
 
@@ -43,12 +42,16 @@ private:
                  void *c);
   int64_t invoke(int64_t external, void *const *buffers);
   int64_t poll() { return 0; }
+  int64_t launchKernel(const ShoalLaunch *launch, void **arguments);
+  int64_t read(const void *from, void *host, int64_t bytes);
+  int64_t constants();
   int64_t launch(std::span<const Call> calls);
+  Queue &queue() const;
 
-  int64_t id;
+  int64_t id, seat;
   int64_t communicators;
   ShoalEntry entry;
-  std::unique_ptr<Device> device;
+  Device &device;
   Monitor &monitor;
   const Externals &externals;
 

@@ -2,6 +2,7 @@
 
 #include "Gpu.h"
 #include "Image/VerifyManifest.h"
+#include "Processes/Processes.h"
 #include "Session/Crew.h"
 #include "Session/Failure.h"
 #include "Session/Replica.h"
@@ -18,13 +19,19 @@ void checkManifest(const Manifest &manifest) {
   verify(manifest);
 }
 
-void checkJob(const Job &job, const Manifest &manifest) {
-  if (std::ssize(job.buffers) != manifest.replicas)
-    fail("expected buffers for ", manifest.replicas,
+void checkJob(const Job &job, const Signature &signature,
+              std::span<const Place> places) {
+  if (job.buffers.size() != places.size())
+    fail("expected buffers for ", places.size(),
          " replicas, but found them for ", job.buffers.size());
+  size_t onGpus = places.front().isHost() ? 0 : places.size();
+  for (size_t count : {job.uploads.size(), job.downloads.size()})
+    if (count != 0 && count != onGpus)
+      fail("expected transfers for ", onGpus,
+           " replicas on GPUs, but found them for ", count);
   for (const std::vector<void *> &buffers : job.buffers)
-    if (buffers.size() != manifest.signature.bufferBytes.size())
-      fail("expected ", manifest.signature.bufferBytes.size(),
+    if (buffers.size() != signature.bufferBytes.size())
+      fail("expected ", signature.bufferBytes.size(),
            " buffers for each replica, but found ", buffers.size());
 }
 
@@ -32,25 +39,28 @@ void checkJob(const Job &job, const Manifest &manifest) {
 
 class Session::Impl {
 public:
-  Impl(const Manifest &manifest, ShoalEntry entry,
-       const SessionOptions &options)
-      : monitor(manifest.replicas, options.timeout),
-        crew(manifest.replicas,
-             [this](int64_t id) {
-               replicas[id].run(*job, transport->endpoint(id));
+  Impl(const Manifest &manifest, Code code, const SessionOptions &options)
+      : places(placeReplicas(manifest.backend, manifest.replicas, options)),
+        first(firstReplica(options.processes)), manifest(manifest),
+        externals(this->manifest.externals, options),
+        monitor(std::ssize(places), options.timeout),
+        crew(std::ssize(places),
+             [this](int64_t seat) {
+               replicas[seat].run(round, *job,
+                                  backend->transport().endpoint(seat));
              }),
-        manifest(manifest), externals(this->manifest.externals, options),
-        transport(createThreadsTransport(manifest, monitor)) {
-    replicas.reserve(manifest.replicas);
-    for (auto &device : createCpuDevices(manifest.replicas, manifest.poolBytes))
-      replicas.emplace_back(std::ssize(replicas), manifest, entry,
-                            std::move(device), monitor, externals);
+        backend(
+            places.front().isHost()
+                ? createThreadsBackend(manifest, monitor)
+                : createNcclBackend(manifest, code, places, options, monitor)) {
+    replicas.reserve(places.size());
+    for (int64_t seat = 0; seat < std::ssize(places); ++seat)
+      replicas.emplace_back(first + seat, seat, manifest, code.entry,
+                            backend->device(seat), monitor, externals);
   }
 
-  std::vector<Place> places;
-
   void run(const Job &next) {
-    checkJob(next, manifest);
+    checkJob(next, manifest.signature, places);
     if (running.exchange(true))
       fail("expected an idle session, but found it running another job");
     struct Release {
@@ -58,26 +68,33 @@ public:
       ~Release() { flag = false; }
     } release{running};
 
-    // A stopped run leaves its calls half made.
-    if (monitor.isStopped())
-      transport = createThreadsTransport(manifest, monitor);
     job = &next;
-    monitor.begin(next.interrupted);
+    backend->run(next, [this](Round each) { play(each); });
+  }
+
+  const std::vector<Place> places;
+
+private:
+  void play(Round next) {
+    round = next;
+    monitor.begin(job->interrupted);
     crew.start();
     while (!crew.join(Monitor::tick))
       monitor.checkInterruption();
     if (monitor.isStopped())
-      throwFailure(monitor.cause(), *transport, manifest.replicas);
+      throwFailure(monitor.cause(), backend->transport(), first,
+                   std::ssize(places));
   }
 
-private:
-  Monitor monitor;
-  Crew crew;
+  int64_t first;
   Manifest manifest;
   Externals externals;
-  std::unique_ptr<Transport> transport;
+  Monitor monitor;
+  Crew crew;
+  std::shared_ptr<Backend> backend;
   std::vector<Replica> replicas;
   const Job *job = nullptr;
+  Round round = Round::Steps;
   std::atomic<bool> running = false;
 };
 
@@ -97,10 +114,7 @@ std::vector<Place> placeReplicas(const std::string &backend, int64_t replicas,
 Session::Session(const Manifest &manifest, Code code,
                  const SessionOptions &options) {
   checkManifest(manifest);
-  std::vector<Place> places =
-      placeReplicas(manifest.backend, manifest.replicas, options);
-  impl = std::make_unique<Impl>(manifest, code.entry, options);
-  impl->places = std::move(places);
+  impl = std::make_unique<Impl>(manifest, code, options);
 }
 
 Session::~Session() = default;

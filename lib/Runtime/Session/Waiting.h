@@ -1,9 +1,10 @@
 /// \file
-/// The two ways in which a thread waits: spinning and sleeping.
+/// The ways in which a thread waits: spinning, sleeping and polling.
 
 #ifndef SHOAL_RUNTIME_SESSION_WAITING_H
 #define SHOAL_RUNTIME_SESSION_WAITING_H
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -75,6 +76,23 @@ public:
   void sleepIf(uint32_t value, Seconds limit = Seconds::max());
   void wakeAll();
 };
+
+/// Waits for something that wakes nobody, such as a GPU. It spins at first, and
+/// then sleeps for a small part of the time that has passed. From then on it
+/// also calls `watch`, which ends the wait by throwing.
+template <typename Ready, typename Watch>
+void pollUntil(const Ready &ready, const Watch &watch) {
+  using namespace std::chrono;
+  for (steady_clock::time_point start = steady_clock::now(); !ready();) {
+    nanoseconds waited = steady_clock::now() - start;
+    if (waited < 200us) {
+      std::this_thread::yield();
+      continue;
+    }
+    watch();
+    std::this_thread::sleep_for(std::min<nanoseconds>(waited / 32, 1ms));
+  }
+}
 
 } // namespace shoal::runtime
 

@@ -138,6 +138,11 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
   });
 }
 
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
+  return driverCall(
+      __func__, [&] { *uuid = {{static_cast<char>(deviceAt(device).gpu)}}; });
+}
+
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
                               CUdevice device) {
   return driverCall(__func__,

@@ -91,13 +91,22 @@ CUresult cuGraphDestroy(CUgraph graph) {
 CUresult cuGraphInstantiate(CUgraphExec *result, CUgraph graph,
                             unsigned long long flags) {
   return driverCall("cuGraphInstantiate", [&] {
-    requireValue(flags == 0, "no flags");
+    requireValue((flags & ~CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY) == 0,
+                 "no flag but for priorities");
     auto executable =
         std::make_shared<Executable>(Executable{*machine().get<Graph>(graph)});
     for (const Graph::Node &node : executable->graph.nodes)
       if (!executable->timelines.contains(node.branch))
         executable->timelines[node.branch] = machine().addTimeline();
     *result = machine().addHandle<CUgraphExec>(executable);
+  });
+}
+
+CUresult cuGraphUpload(CUgraphExec executable, CUstream stream) {
+  return driverCall(__func__, [&] {
+    machine().get<Executable>(executable);
+    currentStream(stream);
+    machine().requireNoCommunication("cuGraphUpload");
   });
 }
 

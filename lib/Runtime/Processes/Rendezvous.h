@@ -1,0 +1,21 @@
+/// \file
+/// Connects the processes that a launcher has started.
+
+#ifndef SHOAL_RUNTIME_PROCESSES_RENDEZVOUS_H
+#define SHOAL_RUNTIME_PROCESSES_RENDEZVOUS_H
+
+#include "Processes/Launcher.h"
+#include "Processes/Processes.h"
+#include "Session/Waiting.h"
+
+#include <memory>
+
+namespace shoal::runtime {
+
+/// Returns once all have connected to process 0, which then listens no more.
+/// Without an address, they must be on one machine.
+std::unique_ptr<Processes> meet(const Launch &launch, Seconds timeout);
+
+} // namespace shoal::runtime
+
+#endif // SHOAL_RUNTIME_PROCESSES_RENDEZVOUS_H
