@@ -1,5 +1,6 @@
 add_subdirectory(Runtime)
 add_subdirectory(Sim)
+add_subdirectory(Gpu)
 
 if(SHOAL_BUILD_COMPILER)
   add_executable(shoal-emit Target/shoal-emit.cpp)

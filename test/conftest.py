@@ -6,6 +6,7 @@ def test_sum(tools):
 """
 
 import json
+import os
 import shlex
 import subprocess
 from dataclasses import dataclass
@@ -125,6 +126,20 @@ class Tools:
 @pytest.fixture(scope="session")
 def build_dir(pytestconfig):
     return pytestconfig.getoption("build_dir").resolve()
+
+
+@pytest.fixture(autouse=True)
+def _simulated_gpus(request, build_dir, monkeypatch):
+    """Gives the mark `gpu` its meaning."""
+    if not request.node.get_closest_marker("gpu"):
+        return
+    if not (build_dir / "sim/libcuda.so.1").exists():
+        (pytest.fail if os.environ.get("SHOAL_REQUIRE_CUDA") else pytest.skip)(
+            "needs the CUDA 13 toolkit with cuBLAS and NCCL 2.28; "
+            "`SHOAL_REQUIRE_CUDA=1 tools/dev test` installs them into .venv"
+        )
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(build_dir / "sim"), prepend=os.pathsep)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
 
 @pytest.fixture

@@ -20,10 +20,12 @@ class Options:
     optimize: bool
     deterministic: bool
     like_nccl: bool
+    backend: str
 
     def flags(self):
         return [
             f"--replicas={self.replicas}",
+            f"--backend={self.backend}",
             *([f"--chunk-bytes={self.chunk_bytes}"] if self.chunk_bytes else []),
             *([] if self.optimize else ["-O0"]),
             *(["--deterministic"] if self.deterministic else []),
@@ -58,7 +60,11 @@ def comparable(array):
 
 
 def test_matches_the_model(tools, pytestconfig, case):
-    rng = random.Random(f"{pytestconfig.getoption('seed')} {case}")
+    check_case(tools, pytestconfig.getoption("seed"), case, "threads")
+
+
+def check_case(tools, seed, case, backend, prepare=lambda replicas: None):
+    rng = random.Random(f"{seed} {case}")
     # Small whole numbers mostly add up exactly in any order, so that no tolerance is needed.
     deterministic = rng.random() < 0.3
     program = Program(rng, whole_numbers=not deterministic)
@@ -68,7 +74,9 @@ def test_matches_the_model(tools, pytestconfig, case):
         optimize=rng.random() < 0.8,
         deterministic=deterministic or program.rounded,
         like_nccl=rng.random() < 0.4,
+        backend=backend,
     )
+    prepare(program.replicas)
     for position, expected in enumerate(program.outputs):
         tools.save(f"expected{position}.npy", expected)
 

@@ -23,7 +23,7 @@ MIN_ACCURACY = 0.95
 MAX_DIFFERENCE = 1e-4
 
 
-def run(runner: Path, entry: str, replicas: int, inputs: list[Array], results: int) -> list[Array]:
+def run(runner: list[str], entry: str, replicas: int, inputs: list[Array], results: int) -> list[Array]:
     """Runs one function of the program, for as many steps as its last input has batches."""
     # Shapes are static, and the program's are for a quarter of a batch.
     text = PROGRAM.read_text().replace(
@@ -32,7 +32,7 @@ def run(runner: Path, entry: str, replicas: int, inputs: list[Array], results: i
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / PROGRAM.name).write_text(text)
-        command = [str(runner), str(folder / PROGRAM.name), f"--entry={entry}"]
+        command = [*runner, str(folder / PROGRAM.name), f"--entry={entry}"]
         command += [f"--replicas={replicas}", f"--steps={len(inputs[-1])}"]
         for position, array in enumerate(inputs):
             np.save(path := folder / f"input{position}.npy", array)
@@ -40,7 +40,7 @@ def run(runner: Path, entry: str, replicas: int, inputs: list[Array], results: i
         outputs = [folder / f"output{position}.npy" for position in range(results)]
         command += [f"--output={path}" for path in outputs]
         if subprocess.run(command, check=False).returncode != 0:
-            sys.exit(f"{runner} could not run @{entry}")
+            sys.exit(f"{runner[0]} could not run @{entry}")
         return [np.load(path) for path in outputs]
 
 
@@ -53,7 +53,7 @@ def initial_weights(rng: np.random.Generator) -> list[Array]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runner", type=Path, help="the path of shoal-run")
+    parser.add_argument("runner", nargs=argparse.PARSER, help="shoal-run, and any options for it")
     runner = parser.parse_args().runner
 
     rng = np.random.default_rng(0)

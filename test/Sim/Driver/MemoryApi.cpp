@@ -188,6 +188,20 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes,
   return copy(__func__, infer(to), infer(from), bytes, stream);
 }
 
+/// Goes by way of the host, as between GPUs with no peer access.
+CUresult cuMemcpyPeer(CUdeviceptr to, CUcontext toContext, CUdeviceptr from,
+                      CUcontext fromContext, size_t bytes) {
+  std::vector<std::byte> staged(bytes);
+  auto copyIn = [&](CUcontext context, End target, End source) {
+    cuCtxPushCurrent(context);
+    CUresult result = copy("cuMemcpyPeer", target, source, bytes);
+    cuCtxPopCurrent(nullptr);
+    return result;
+  };
+  CUresult result = copyIn(fromContext, staged.data(), from);
+  return result ? result : copyIn(toContext, to, staged.data());
+}
+
 CUresult cuMemsetD8(CUdeviceptr address, unsigned char value, size_t count) {
   return fill(__func__, address, value, count);
 }
