@@ -17,6 +17,11 @@ public:
   virtual void read(const void *device, void *host, int64_t bytes) = 0;
   virtual void *constants() = 0;
 
+  /// Comes before work that others queue. A launch into a full queue blocks,
+  /// beyond the reach of any timeout, so this keeps the host from running
+  /// ahead.
+  virtual void pace() = 0;
+
   /// Keeps what `step` queues, instead of running it.
   virtual void record(const std::function<void()> &step) = 0;
   /// Queues what was kept for this job, and returns whether anything was.

@@ -41,17 +41,11 @@ public:
       monitor.check(seat);
     });
   }
-  /// To be called before each launch. A launch into a full queue blocks, beyond
-  /// the reach of any timeout, so this keeps the host from getting far ahead.
-  void pace();
 
   void attach() override;
   void detach() noexcept override;
   void *pool() override { return poolMemory.get(); }
-  void *stream() override {
-    pace();
-    return compute;
-  }
+  void *stream() override { return compute; }
   void matmul(const ShoalMatmul &matmul, const void *a, const void *b,
               void *c) override;
   Queue *queue() override { return this; }
@@ -59,6 +53,7 @@ public:
   void launch(const ShoalLaunch &launch, void **arguments) override;
   void read(const void *device, void *host, int64_t bytes) override;
   void *constants() override { return constantMemory; }
+  void pace() override;
   void record(const std::function<void()> &step) override;
   bool replay() override;
   void upload(std::span<const Transfer> transfers) override;

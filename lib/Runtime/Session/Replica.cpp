@@ -169,6 +169,8 @@ int64_t Replica::matmul(const ShoalMatmul *matmul, const void *a, const void *b,
 }
 
 int64_t Replica::invoke(int64_t external, void *const *buffers) {
+  if (device.queue())
+    queue().pace();
   externals.invoke(external, buffers, id, device.stream());
   return 0;
 }
