@@ -1,5 +1,7 @@
 """Shoal compiles one program that runs on many replicas at once."""
 
+from ._arrays.array import Array
+from ._arrays.creation import array, elementwise
 from ._core.compiler import compile
 from ._core.program import Program
 from ._core.resident import Resident, memory_used
@@ -27,6 +29,7 @@ from ._trace.ufuncs import erf
 __all__ = [
     "ALL",
     "NONE",
+    "Array",
     "Error",
     "Group",
     "Jitted",
@@ -37,11 +40,13 @@ __all__ = [
     "all_gather",
     "all_reduce",
     "all_to_all",
+    "array",
     "broadcast",
     "compile",
     "cond",
     "consecutive",
     "constant",
+    "elementwise",
     "erf",
     "fori_loop",
     "groups",

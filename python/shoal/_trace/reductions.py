@@ -19,7 +19,7 @@ from .value import Operand, Traced, implements
 _SUM_TYPES = {"b": INT64, "i": INT64, "u": UINT64}
 
 
-def _identity(ufunc: np.ufunc, dtype: DType) -> Operand:
+def identity_of(ufunc: np.ufunc, dtype: DType) -> Operand:
     if ufunc.identity is not None:
         return np.asarray(ufunc.identity).astype(dtype)
     if dtype.kind in "iu":
@@ -44,7 +44,7 @@ def reduce(
     lengths = [x.shape[n] for n in axes]
     if ufunc.identity is None and initial is None and (0 in lengths or mask is not True):
         raise ValueError(f"the {ufunc.__name__} of no elements is not defined; give `initial`")
-    identity = _identity(ufunc, x.dtype)
+    identity = identity_of(ufunc, x.dtype)
     x = x if mask is True else where(mask, x, identity)
     kept = [n for n in range(x.ndim) if n not in axes]
     result = kernel(
@@ -77,7 +77,7 @@ _register(np.logical_or, np.any, fixed=BOOL)
 _register(np.logical_and, np.all, fixed=BOOL)
 
 
-def _averaging(a: Traced, dtype: npt.DTypeLike | None) -> tuple[Traced, DType]:
+def averaging(a: Traced, dtype: npt.DTypeLike | None) -> tuple[Traced, DType]:
     """Returns `a` in the type in which it is averaged, and the type of the average."""
     result = np.dtype(dtype or (a.dtype if family(a.dtype) in "fc" else FLOAT64))
     return cast(a, FLOAT32 if is_half(result) else result), result
@@ -95,11 +95,11 @@ def mean(
     *,
     keepdims: bool = False,
 ) -> Traced:
-    x, result = _averaging(a, dtype)
+    x, result = averaging(a, dtype)
     return cast(reduce(np.add, x, axis, keepdims=keepdims) / _count(a, axis), result)
 
 
-def _squares(x: Traced) -> Traced:
+def squares(x: Traced) -> Traced:
     return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
 
 
@@ -112,8 +112,8 @@ def _spread(finish: np.ufunc) -> Callable[..., Traced]:
         ddof: float = 0,
         keepdims: bool = False,
     ) -> Traced:
-        x, result = _averaging(a, dtype)
-        total = reduce(np.add, _squares(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims)
+        x, result = averaging(a, dtype)
+        total = reduce(np.add, squares(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims)
         return cast(apply_ufunc(finish, total / max(_count(a, axis) - ddof, 0)), part_type(result))
 
     return spread
@@ -125,8 +125,8 @@ implements(np.std)(_spread(np.sqrt))
 
 @implements(np.linalg.norm)
 def norm(x: Traced, *, axis: Ints | None = None, keepdims: bool = False) -> Traced:
-    x, result = _averaging(x, None)
-    total = reduce(np.add, _squares(x), axis, keepdims=keepdims)
+    x, result = averaging(x, None)
+    total = reduce(np.add, squares(x), axis, keepdims=keepdims)
     return cast(apply_ufunc(np.sqrt, total), part_type(result))
 
 
