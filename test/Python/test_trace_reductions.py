@@ -28,6 +28,16 @@ def test_random_reductions(rng):
     check([case(function) for function in REDUCTIONS for _ in range(7)])
 
 
+def test_running_totals(rng):
+    check_each(
+        [
+            lambda x: [x.cumsum(), x.cumsum(0), np.cumprod(x, -1), x[:, :0].cumsum(1)],
+            lambda x: [np.cumsum(x > 1), np.cumsum(x, 1, np.int8), x[0, 0].cumsum()],
+        ],
+        sample(rng, (3, 7)),
+    )
+
+
 def test_extremes_find_the_first_nan_or_the_first_of_equals():
     x = np.array([[1, np.nan, 3, np.nan], [2, 7, 7, 2], [-np.inf] * 4, [np.inf] * 4], np.float32)
     check_each([lambda x: [x.max(1), x.min(1), x.argmax(1), x.argmin(-1), x.argmax()]], x)

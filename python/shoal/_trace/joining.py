@@ -16,7 +16,7 @@ from .shapes import expand_dims
 from .value import Operand, Traced, emit, implements
 
 
-def _part(x: Traced, axis: int, start: int | None, stop: int | None) -> Traced:
+def part(x: Traced, axis: int, start: int | None, stop: int | None) -> Traced:
     return x[(slice(None),) * axis + (slice(start, stop),)]
 
 
@@ -72,7 +72,7 @@ def array_split(ary: Traced, indices_or_sections: Any, axis: int = 0) -> list[Tr
             raise ValueError(f"expected at least one section, but got {cuts[0]}")
         each, longer = divmod(ary.shape[axis], cuts[0])
         cuts = tuple(n * each + min(n, longer) for n in range(1, cuts[0]))
-    return [_part(ary, axis, *ends) for ends in pairwise([None, *cuts, None])]
+    return [part(ary, axis, *ends) for ends in pairwise([None, *cuts, None])]
 
 
 @implements(np.split)
@@ -93,7 +93,7 @@ def roll(a: Traced, shift: Ints, axis: Ints | None = None) -> Traced:
     for steps, number in np.broadcast(as_ints(shift), as_ints(axis)):
         along = one_axis(number, a.ndim)
         cut = int(-steps % max(a.shape[along], 1))
-        a = concatenate([_part(a, along, cut, None), _part(a, along, None, cut)], along)
+        a = concatenate([part(a, along, cut, None), part(a, along, None, cut)], along)
     return a
 
 

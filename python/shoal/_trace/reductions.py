@@ -11,6 +11,7 @@ from .axes import Ints, one_axis, some_axes
 from .casts import cast
 from .constants import constant
 from .dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, family, is_half, part_type
+from .joining import concatenate, part
 from .kernels import kernel, loop_index
 from .shapes import expand_dims
 from .ufuncs import apply_ufunc, where
@@ -59,11 +60,18 @@ def reduce(
 
 def _register(ufunc: np.ufunc, *functions: object, fixed: DType | None = None) -> None:
     def reducer(default_axis: int | None) -> Callable[..., Traced]:
-        return (
-            lambda a, axis=default_axis, dtype=fixed, *, keepdims=False, initial=None, where=True: (
-                reduce(ufunc, a, axis, fixed if dtype is None else dtype, keepdims, initial, where)
-            )
-        )
+        def reduction(
+            a: Operand,
+            axis: Ints | None = default_axis,
+            dtype: npt.DTypeLike | None = None,
+            *,
+            keepdims: bool = False,
+            initial: Operand = None,
+            where: Operand = True,
+        ) -> Traced:
+            return reduce(ufunc, a, axis, fixed or dtype, keepdims, initial, where)
+
+        return reduction
 
     implements(*functions)(reducer(None))
     implements((ufunc, "reduce"))(reducer(0))
@@ -151,3 +159,21 @@ def _position(ufunc: np.ufunc) -> Callable[..., Traced]:
 
 implements(np.argmin)(_position(np.minimum))
 implements(np.argmax)(_position(np.maximum))
+
+
+def _running(ufunc: np.ufunc) -> Callable[..., Traced]:
+    def running(a: Traced, axis: int | None = None, dtype: npt.DTypeLike | None = None) -> Traced:
+        result = np.dtype(dtype or _SUM_TYPES.get(a.dtype.kind, a.dtype))
+        x = cast(a.ravel() if axis is None else a, FLOAT32 if is_half(result) else result)
+        along, reach = one_axis(axis or 0, x.ndim), 1
+        # Each round doubles the number of elements that a total covers.
+        while reach < x.shape[along]:
+            totals = apply_ufunc(ufunc, part(x, along, None, -reach), part(x, along, reach, None))
+            x, reach = concatenate([part(x, along, None, reach), totals], along), reach * 2
+        return cast(x, result)
+
+    return running
+
+
+implements(np.cumsum)(_running(np.add))
+implements(np.cumprod)(_running(np.multiply))

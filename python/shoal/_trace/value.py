@@ -197,6 +197,7 @@ class Traced:
 
     sum, prod, mean = _method(np.sum), _method(np.prod), _method(np.mean)
     var, std, min, max = _method(np.var), _method(np.std), _method(np.min), _method(np.max)
+    cumsum, cumprod = _method(np.cumsum), _method(np.cumprod)
     argmin, argmax = _method(np.argmin), _method(np.argmax)
     any, all = _method(np.any), _method(np.all)
     squeeze, swapaxes = _method(np.squeeze), _method(np.swapaxes)
