@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from numpy.lib.stride_tricks import sliding_window_view
-
 import shoal
+from numpy.lib.stride_tricks import sliding_window_view
 from shoal._trace import Location, kernel, located
 
 from .numpy_peer import Case, check, sample
