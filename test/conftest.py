@@ -23,6 +23,11 @@ def pytest_addoption(parser):
     parser.addoption("--seed", default="0", help="which random programs to run")
 
 
+def pytest_configure(config):
+    # The tests leave the user's own cache of compiled programs alone.
+    os.environ["SHOAL_CACHE_DIR"] = str(config.rootpath / "build" / "cache")
+
+
 @dataclass
 class Outcome:
     # bf16 and fp8 come as raw void elements; `view` gives them their type.

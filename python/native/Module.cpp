@@ -3,13 +3,12 @@
 
 #include "Gil.h"
 
+#include "Bindings.h"
 #include "Compiler.h"
 #include "Executable.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Runner.h"
 
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -17,15 +16,12 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-namespace nb = nanobind;
-
 namespace shoal::python {
 
 using namespace runtime;
 
 namespace {
 
-using Bytes = nb::ndarray<uint8_t, nb::c_contig, nb::device::cpu>;
 using CutFields = std::tuple<int64_t, int64_t, Groups>;
 
 /// Another library's array, on the host or on a GPU.
@@ -47,12 +43,6 @@ struct Foreign {
 
 Buffer borrow(const Bytes &bytes) {
   return Buffer::adopt(bytes.data(), bytes.nbytes(), {}, nullptr);
-}
-
-/// Messages quote files and names, which need not be UTF-8.
-nb::object toText(std::string_view text) {
-  return nb::steal(
-      PyUnicode_DecodeUTF8(text.data(), text.size(), "backslashreplace"));
 }
 
 void bindError(nb::module_ &module) {
@@ -97,6 +87,12 @@ void bindStorage(nb::module_ &module) {
   nb::class_<Storage>(module, "Storage")
       .def("check",
            [](const Storage &self, const std::string &what) { self.get(what); })
+      .def("copy",
+           [](const Storage &self) {
+             std::shared_ptr<Memory> memory = self.get();
+             WithoutGil unlocked;
+             return Storage{memory->copy()};
+           })
       .def("give_up", &Storage::giveUp)
       .def_prop_ro("is_given_up",
                    [](const Storage &self) { return !self.memory; })
@@ -203,15 +199,14 @@ void bindCompiler(nb::module_ &module) {
         std::string file = serialize(self);
         return nb::bytes(file.data(), file.size());
       });
-  module.def("read_image", [](const nb::bytes &path) {
-    return readImage({path.c_str(), path.size()});
-  });
+  module.def("read_image",
+             [](const nb::bytes &path) { return readImage(toString(path)); });
   module.def("compile_flags", compileFlags);
   module.def("compiler_identity", compilerIdentity);
   module.def("compile", [](const nb::bytes &source, const nb::bytes &name,
                            const std::vector<std::string> &words) {
     std::string_view text(source.c_str(), source.size());
-    std::string file(name.c_str(), name.size());
+    std::string file = toString(name);
     auto [image, warnings] = [&] {
       WithoutGil unlocked;
       return compile(text, file, words);
@@ -249,4 +244,5 @@ NB_MODULE(_native, module) {
   bindLayout(module);
   bindCompiler(module);
   bindExecutable(module);
+  bindCheckpoints(module);
 }

@@ -2,6 +2,7 @@
 
 from ._arrays.array import Array
 from ._arrays.creation import array, elementwise
+from ._core.checkpoints import load, save
 from ._core.compiler import compile
 from ._core.program import Program
 from ._core.resident import Resident, memory_used
@@ -51,12 +52,14 @@ __all__ = [
     "fori_loop",
     "groups",
     "jit",
+    "load",
     "memory_used",
     "orthogonal",
     "permute",
     "rank",
     "reduce",
     "reduce_scatter",
+    "save",
     "scatter_add",
     "shared",
     "slice",

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,16 @@ def test_commands_print_what_is_shown(tools, session):
         check=True,
     )
     assert done.stdout == "".join(line for line in lines if not line.startswith("$ "))
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
+)
+def test_a_pages_python_runs_as_one_script(page, tmp_path):
+    script = tmp_path / "page.py"
+    script.write_text("".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)))
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "python")}
+    subprocess.run([sys.executable, script], cwd=tmp_path, env=environment, timeout=120, check=True)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

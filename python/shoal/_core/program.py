@@ -94,9 +94,7 @@ class Program:
         """Takes one step, with a flat list of arguments and of results."""
         if len(values) != len(self._keys):
             names = ", ".join(argument.name for argument in self.arguments)
-            raise TypeError(
-                f"expected {len(self._keys)} arguments ({names}), but got {len(values)}"
-            )
+            raise TypeError(f"expected the arguments ({names}), but got {len(values)} values")
         places = self.places
         storages: list[_native.Storage] = []
         converted_state = []

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -11,7 +11,7 @@ import numpy.typing as npt
 from .. import _native
 from .._trace.dtypes import DType, Shape, describe, element_type
 from .forms import Form
-from .sources import Source, as_source, bytes_of
+from .sources import Source, bytes_of
 
 # For each replica, the number of its GPU, or -1 for the host.
 Places: TypeAlias = tuple[int, ...]
@@ -66,6 +66,10 @@ class Resident:
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
+    def with_storage(self, storage: _native.Storage) -> Self:
+        """Returns an array that is described as this one is, and holds other values."""
+        return type(self)(storage, self.form, self.places)
+
     def view(self, dtype: npt.DTypeLike) -> "Resident":
         """Returns the same storage as another type of the same size, such as an unsigned one."""
         return Resident(self.storage, self.form.with_dtype(dtype), self.places)
@@ -102,10 +106,10 @@ class Resident:
     def __format__(self, specification: str) -> str:
         return format(np.asarray(self), specification) if specification else str(self)
 
-    def __copy__(self) -> "Resident":
-        return scatter(as_source(self), self.form, self.places)
+    def __copy__(self) -> Self:
+        return self.with_storage(self.storage.copy())
 
-    def __deepcopy__(self, memo: object) -> "Resident":
+    def __deepcopy__(self, memo: object) -> Self:
         return self.__copy__()
 
     def __reduce__(self) -> Any:
