@@ -53,19 +53,17 @@ def test_devices_are_refused_on_the_cpu(tools):
     assert "for the 'nccl' back end" in tools.error(SUM, [X], "--replicas=2", "--devices=0,1")
 
 
-@pytest.mark.parametrize(("mebibytes", "needed"), [(1, 2 << 20), (3, 2 << 20)], ids=["data", "pool"])
-def test_out_of_device_memory(tools, monkeypatch, mebibytes, needed):
+@pytest.mark.parametrize("mebibytes", [1, 3], ids=["argument", "pool"])
+def test_out_of_device_memory(tools, monkeypatch, mebibytes):
     monkeypatch.setenv("SHOAL_SIM_MEMORY_MIB", str(mebibytes))
     big = "tensor<524288xf32>"
-    program = f"""func.func @main(%x: {big}) -> tensor<f32> {{
+    program = f"""func.func @main(%x: {big}) -> tensor<1xf32> {{
       %sum = shoal.all_reduce add %x : {big}
-      %zero = arith.constant dense<0.0> : tensor<f32>
-      %total = linalg.reduce {{ arith.addf }} ins(%sum : {big}) outs(%zero : tensor<f32>)
-          dimensions = [0]
-      return %total : tensor<f32>
+      %one = tensor.extract_slice %sum[7] [1] [1] : {big} to tensor<1xf32>
+      return %one : tensor<1xf32>
     }}"""
     message = tools.error(program, ["random"], *NCCL, "-O0")
-    assert f"out of memory on GPU 0: expected room for {str(needed)[:2]}" in message
+    assert "out of memory on GPU 0: expected room for 2097152 bytes" in message
     assert "spread the data over more replicas" in message
 
 

@@ -23,7 +23,9 @@ MIN_ACCURACY = 0.95
 MAX_DIFFERENCE = 1e-4
 
 
-def run(runner: list[str], entry: str, replicas: int, inputs: list[Array], results: int) -> list[Array]:
+def run(
+    runner: list[str], entry: str, replicas: int, inputs: list[Array], results: int
+) -> list[Array]:
     """Runs one function of the program, for as many steps as its last input has batches."""
     # Shapes are static, and the program's are for a quarter of a batch.
     text = PROGRAM.read_text().replace(
