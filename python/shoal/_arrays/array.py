@@ -11,8 +11,9 @@ import numpy.typing as npt
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .._core.resident import Places, Resident
+from .._trace import Layout
 from .._trace.dtypes import FLOAT64, UINT64, DType, Shape, describe, supported
-from .._trace.locations import blaming_user
+from .._trace.locations import blame, blaming_user, here
 from .._trace.rules import RULES
 from . import operations, reductions  # noqa: F401 (they register functions)
 from .programs import Kind, compile_step
@@ -78,6 +79,11 @@ class Array(Resident, NDArrayOperatorsMixin):
         return self.tiling.grid
 
     @property
+    def layout(self) -> Layout:
+        """The mark for a result of `shoal.jit` that has this shape and tiling."""
+        return self.tiling.layout
+
+    @property
     def chunks(self) -> tuple[Chunk, ...]:
         """Each replica's tile."""
         return tuple(Chunk(self, n, self.tiling.box(n)) for n in range(self.replicas))
@@ -119,10 +125,11 @@ class Array(Resident, NDArrayOperatorsMixin):
             return _call(function, name, args, kwargs)
 
     def __getitem__(self, index: object, value: object = None) -> NoReturn:
-        raise TypeError(
+        message = (
             "a distributed array cannot be indexed; use np.where or `chunks`, or bring it to the "
             "host with np.asarray"
         )
+        raise blame(TypeError(message), here())
 
     __setitem__ = __getitem__
 
@@ -142,6 +149,12 @@ class Array(Resident, NDArrayOperatorsMixin):
     copy = __copy__ = _method(np.copy)
     real, imag = property(_method(np.real)), property(_method(np.imag))
     T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
+
+    # These have no operation, so they raise the error that says what to do.
+    reshape, ravel, cumsum = _method(np.reshape), _method(np.ravel), _method(np.cumsum)
+
+    def item(self) -> Any:
+        return np.asarray(self).item()
 
     def transpose(self, *axes: Any) -> "Array":
         return _method(np.transpose)(self, axes[0] if len(axes) == 1 else axes or None)
