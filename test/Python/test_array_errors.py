@@ -117,3 +117,13 @@ def test_an_array_that_was_given_up_as_state():
     x = rows()
     shoal.jit(lambda tile: tile + 1, inputs=shoal.state())(x)
     assert_refused(shoal.Error, "given up as state", lambda: x + 1)
+
+
+def test_a_result_that_is_not_in_a_grid():
+    result = shoal.jit(np.negative, replicas=2, outputs=shoal.split(0, [[1, 0]]))(A[:2])
+    assert_refused(ValueError, "a grid of tiles", lambda: shoal.array(result))
+
+
+def test_a_traced_function_that_closes_over_an_array():
+    x = rows()
+    assert_refused(TypeError, "pass it in", lambda: shoal.jit(lambda tile: x + tile)(x))

@@ -98,6 +98,8 @@ def test_the_source_is_copied():
         lambda a: (-a) ** 2 + 2**a,
         lambda a: divmod(a, 4)[1],
         lambda a: a.clip(max=7).astype(np.uint8),
+        lambda a: np.clip(a.astype(np.int8), -1000, 5),
+        lambda a: np.clip(a.astype(np.uint64), -1, 5),
         lambda a: np.round(a / 7, 2),
         lambda a: np.full_like(a, 3, np.int8) + np.zeros_like(a, bool),
         lambda a: (a * 2j).conj().imag,
@@ -125,7 +127,9 @@ def test_a_users_function_is_one_program(compiled):
         return np.where(x > y, scale, 1) * (x - y) ** 2
 
     x, y = shoal.array(A, 2), shoal.array(A.T, 2)
-    assert_holds(shoal.elementwise(squared_difference)(x, y, 3), squared_difference(A, A.T, 3))
+    assert_holds(
+        shoal.elementwise(squared_difference)(x, y, scale=3), squared_difference(A, A.T, 3)
+    )
     assert len(compiled) == 1
 
 
@@ -233,3 +237,9 @@ def test_an_arrays_layout_marks_a_result_as_tiled_like_it():
     assert_holds(
         x + shoal.array(shoal.jit(np.exp, outputs=x.layout)(x)), (UNEVEN + np.exp(UNEVEN)).T
     )
+
+
+def test_a_checkpoint_is_loaded_in_any_tiling(tmp_path):
+    path, model = tmp_path / "x.safetensors", shoal.array(UNEVEN.T, 6, grid=(3, 2)).T
+    shoal.save(path, {"x": shoal.array(UNEVEN, 2)})
+    assert_holds(shoal.load(path, like={"x": model})["x"] + model, 2 * UNEVEN)

@@ -10,15 +10,17 @@ import numpy as np
 import numpy.typing as npt
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from .._core.forms import Form
 from .._core.resident import Places, Resident
-from .._trace import Layout
+from .._native import Storage
+from .._trace import Layout, Traced
 from .._trace.dtypes import FLOAT64, UINT64, DType, Shape, describe, supported
 from .._trace.locations import blame, blaming_user, here
 from .._trace.rules import RULES
 from . import operations, reductions  # noqa: F401 (they register functions)
 from .programs import Kind, compile_step
 from .tiles import OPERATIONS, retile
-from .tiling import Tiling, choose, whole
+from .tiling import Tiling, choose, from_form, whole
 
 _DESCRIPTIONS = (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj)
 _signature = cache(inspect.signature)
@@ -60,9 +62,9 @@ class Array(Resident, NDArrayOperatorsMixin):
 
     __slots__ = ("tiling",)
 
-    def __init__(self, resident: Resident, tiling: Tiling) -> None:
-        super().__init__(resident.storage, resident.form, resident.places)
-        self.tiling = tiling
+    def __init__(self, storage: Storage, form: Form, places: Places) -> None:
+        super().__init__(storage, form, places)
+        self.tiling = from_form(form)
 
     @property
     def replicas(self) -> int:
@@ -182,6 +184,8 @@ def _scalar(x: object, arrays: Sequence[Array]) -> tuple[npt.NDArray[Any], bool]
         return np.asarray(x, UINT64 if is_unsigned else FLOAT64), not is_unsigned
     if isinstance(x, np.generic | int | float | complex) or (type(x) is np.ndarray and not x.ndim):
         return np.asarray(x, supported(np.asarray(x).dtype)), type(x) in (int, float, complex)
+    if isinstance(x, Traced):
+        raise TypeError("a traced function cannot close over a distributed array; pass it in")
     found = type(x).__name__ + (f" of shape {tuple(x.shape)}" if hasattr(x, "shape") else "")
     raise TypeError(
         f"expected distributed arrays and scalars as operands, but got {found}; "
@@ -205,7 +209,7 @@ def run(function: Callable[..., Any], operands: Sequence[Any], keywords: Mapping
                     f"and {_describe_places(x.places)}; use `shoal.array(np.asarray(b), like=a)`"
                 )
             kinds.append(Kind(x.tiling, x.dtype))
-        elif x is None:
+        elif x is None and function is operations.clip:
             kinds.append(None)
             continue
         else:
@@ -214,7 +218,7 @@ def run(function: Callable[..., Any], operands: Sequence[Any], keywords: Mapping
         values.append(x)
     fixed = tuple((name, _frozen(name, value)) for name, value in keywords.items())
     step = compile_step(function, tuple(kinds), fixed, places)
-    results = tuple(map(Array, step.compiled.run(values), step.tilings))
+    results = tuple(Array(x.storage, x.form, places) for x in step.compiled.run(values))
     return results if step.returns_tuple else results[0]
 
 

@@ -11,7 +11,7 @@ from .._trace.locations import blaming_user
 from .array import Array, run, tiling_of
 from .operations import by_element, tilewise
 from .tiles import retile
-from .tiling import choose, from_form
+from .tiling import choose
 
 
 def _places(
@@ -58,15 +58,15 @@ def array(
         if not isinstance(a, Resident):
             source = as_source(a)
             tiling = choose(source.shape, len(places), tile, grid, shared, model)
-            return Array(scatter(source, tiling.form(source.dtype), places), tiling)
+            resident = scatter(source, tiling.form(source.dtype), places)
+            return Array(resident.storage, resident.form, places)
 
-        present = from_form(a.form)
-        if present is None or a.places != places:
-            why = "is on other replicas" if present else "is not laid out in a grid of tiles"
-            raise ValueError(f"{a!r} {why}; bring it to the host first with np.asarray")
+        if a.places != places:
+            raise ValueError(f"{a!r} is on other replicas; bring it to the host with np.asarray")
+        view = Array(a.storage, a.form, places)
         is_kept = tile is None and grid is None and not shared and like is None
-        tiling = present if is_kept else choose(a.shape, len(places), tile, grid, shared, model)
-        copy: Array = run(retile, [Array(a, present)], {"tiling": tiling})
+        tiling = view.tiling if is_kept else choose(a.shape, len(places), tile, grid, shared, model)
+        copy: Array = run(retile, [view], {"tiling": tiling})
         return copy
 
 
@@ -75,8 +75,8 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
     on_tiles = functools.partial(tilewise, functools.partial(by_element, function))
 
     @functools.wraps(function)
-    def apply(*operands: object) -> Any:
+    def apply(*operands: object, **named: object) -> Any:
         with blaming_user():
-            return run(on_tiles, operands, {})
+            return run(on_tiles, [*operands, *named.values()], {"names": tuple(named)})
 
     return apply

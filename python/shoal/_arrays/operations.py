@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from .._trace import Traced, contractions, elementwise, shapes
+from .._trace import Traced, contractions, elementwise, shapes, ufuncs
 from .._trace.axes import Ints, one_axis, some_axes
 from .._trace.casts import cast, result_type
 from .._trace.dtypes import FLOAT32, is_half
 from .._trace.kernels import broadcast_shapes
+from .._trace.value import type_of
 from .tiles import Tile, combine, implements, retile
 from .tiling import UNCUT, Spread, Tiling, are_independent
 
@@ -51,14 +52,18 @@ def tilewise(
     return Tile(results, tiling)
 
 
-def by_element(function: Callable[..., Any], *tiles: Traced) -> Traced | tuple[Traced, ...]:
-    """Applies a user's function to single elements, so that it can see no tile and no padding."""
-    count = None
+def by_element(
+    function: Callable[..., Any], *tiles: Traced, names: Sequence[str]
+) -> Traced | tuple[Traced, ...]:
+    """Applies a user's function to single elements, of which the last are passed by `names`."""
+    count, unnamed = None, len(tiles) - len(names)
 
     def result(number: int) -> Traced:
         def body(*elements: Traced) -> Any:
             nonlocal count
-            returned = function(*elements)
+            returned = function(
+                *elements[:unnamed], **dict(zip(names, elements[unnamed:], strict=True))
+            )
             count = len(returned) if isinstance(returned, tuple) else None
             return returned[number] if count else returned
 
@@ -81,7 +86,16 @@ def clip(
     min: Tile | None = None,
     max: Tile | None = None,
 ) -> Tile | list[Tile]:
-    return tilewise(np.clip, a, a_min or min, a_max or max)
+    def within_type(bound: Tile | None) -> Tile | None:
+        """A Python int beyond the range of an integer array bounds nothing, and must not wrap."""
+        if not bound or type_of(bound.value) is not int or a.value.dtype.kind not in "iu":
+            return bound
+        limits = np.iinfo(a.value.dtype)
+        return Tile(
+            cast(ufuncs.clip(bound.value, limits.min, limits.max), limits.dtype), bound.tiling
+        )
+
+    return tilewise(np.clip, a, within_type(a_min or min), within_type(a_max or max))
 
 
 @implements(np.full_like, operands=2)

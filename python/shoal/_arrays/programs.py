@@ -22,7 +22,6 @@ class Kind(NamedTuple):
 
 class Step(NamedTuple):
     compiled: Compiled
-    tilings: list[Tiling]
     returns_tuple: bool
 
 
@@ -39,7 +38,6 @@ def compile_step(
         for n, kind in enumerate(kinds)
         if kind
     ]
-    tilings: list[Tiling] = []
     returns_tuple = False
 
     def body(*values: Any) -> list[Result]:
@@ -48,9 +46,8 @@ def compile_step(
         returned = function(*(k and Tile(next(given), k.tiling) for k in kinds), **dict(keywords))
         returns_tuple = isinstance(returned, list)
         tiles = returned if returns_tuple else [returned]
-        tilings.extend(x.tiling for x in tiles)
         return [Result("result", x.value, x.tiling.layout) for x in tiles]
 
     module = trace(body, arguments, len(places))
     options = {"backend": "nccl", "devices": places} if places[0] >= 0 else {}
-    return Step(Compiled(module, **options), tilings, returns_tuple)
+    return Step(Compiled(module, **options), returns_tuple)

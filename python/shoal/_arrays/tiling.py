@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -111,16 +112,22 @@ def by_rows(shape: Shape, replicas: int) -> Tiling:
     return from_grid(shape, [1 if axis else replicas for axis in range(len(shape))], replicas)
 
 
-def from_form(form: Form) -> Tiling | None:
-    """Returns the tiling that puts the same elements in the same places, if there is one."""
+@lru_cache(maxsize=4096)
+def from_form(form: Form) -> Tiling:
+    """Returns the tiling that puts the same elements in the same places."""
     spreads = [UNCUT] * len(form.shape)
     for axis, _, (group, *_) in form.cuts:
         if len(group) > 1 and group[1] > group[0]:
             spreads[axis] = Spread(len(group), group[1] - group[0])
-    candidates = [by_rows(form.shape, form.replicas)]
-    if are_independent([*spreads, Spread(2, form.replicas)]):
-        candidates.insert(0, Tiling(form.shape, tuple(spreads), form.replicas))
-    return next((tiling for tiling in candidates if tiling.form(form.dtype).key == form.key), None)
+    by_cuts = Tiling(form.shape, tuple(spreads), form.replicas)
+    for tiling in (by_cuts, by_rows(form.shape, form.replicas)):
+        fits = are_independent([*tiling.spreads, Spread(2, form.replicas)])
+        if fits and tiling.form(form.dtype).key == form.key:
+            return tiling
+    raise ValueError(
+        "expected an array that is laid out in a grid of tiles; bring it to the host first with "
+        "np.asarray"
+    )
 
 
 def _per_axis(what: str, numbers: Sequence[int], shape: Shape) -> Shape:
