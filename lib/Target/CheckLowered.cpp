@@ -1,3 +1,4 @@
+#include "Host/DeviceOps.h"
 #include "shoal/Analysis/BufferRange.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 #include "shoal/Target/Passes.h"
@@ -33,8 +34,8 @@ static bool isScalarOp(Operation *op) {
 
 static bool isHostOp(Operation *op) {
   return isa<linalg::LinalgOp, nccl::Call, nccl::GroupOp, nccl::WaitOp, RankOp,
-             InvokeOp, ViewOp, memref::ViewOp, memref::GetGlobalOp, memref::StoreOp,
-             func::ReturnOp>(op);
+             InvokeOp, ViewOp, memref::ViewOp, memref::GetGlobalOp,
+             memref::StoreOp, func::ReturnOp>(op);
 }
 
 static LogicalResult checkType(Operation *op, Type type) {
@@ -65,6 +66,9 @@ static LogicalResult checkDetails(Operation *op) {
       return op->emitOpError() << "expected rounding to_nearest_even, but got "
                                << arith::stringifyRoundingMode(mode);
   }
+  if (isa<memref::LoadOp>(op) && op->hasAttr(readAttrName))
+    return op->emitOpError() << "expected no attribute '" << readAttrName
+                             << "', which is the compiler's own";
   if (auto rank = dyn_cast<RankOp>(op)) {
     std::optional<int64_t> replicas = getReplicas(op);
     if (!replicas)

@@ -14,3 +14,8 @@ set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/Cpu/Link.cpp PROPERTIES
   COMPILE_DEFINITIONS SHOAL_BUILTINS="${SHOAL_BUILTINS}"
   OBJECT_DEPENDS ${SHOAL_BUILTINS}
   SKIP_PRECOMPILE_HEADERS ON)
+
+# Kernels for GPUs are linked with libdevice. This is one of the places where it is sought.
+set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/Gpu/Libdevice.cpp PROPERTIES
+  COMPILE_DEFINITIONS SHOAL_BUILD_TOOLKIT="$<$<BOOL:${SHOAL_CUDA_ROOT}>:${SHOAL_CUDA_ROOT}>"
+  SKIP_PRECOMPILE_HEADERS ON)

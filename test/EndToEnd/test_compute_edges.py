@@ -7,6 +7,8 @@ import pytest
 
 from .checked_program import BF16, CheckedProgram
 
+pytestmark = pytest.mark.usefixtures("each_device")
+
 
 def wrap(numbers, dtype):
     """Python's exact integers, wrapped to `dtype`."""

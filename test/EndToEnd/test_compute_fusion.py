@@ -8,6 +8,8 @@ import pytest
 
 from .checked_program import CheckedProgram, typed
 
+pytestmark = pytest.mark.usefixtures("each_device")
+
 BINARY = {
     "arith.addf": np.add,
     "arith.subf": np.subtract,

@@ -7,6 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from .checked_program import BF16, CheckedProgram, typed
 
+pytestmark = pytest.mark.usefixtures("each_device")
+
 
 @pytest.fixture
 def program():

@@ -109,3 +109,11 @@ func.func @main(%x: memref<2xf32>, %pool: memref<0xi8> {shoal.pool}) {
   linalg.copy ins(%x : memref<2xf32>) outs(%table : memref<2xf32>)
   return
 }
+
+// -----
+
+func.func @main(%x: memref<f32>, %pool: memref<0xi8> {shoal.pool}) {
+  // expected-error @below {{expected no attribute 'read', which is the compiler's own}}
+  %value = memref.load %x[] {read} : memref<f32>
+  return
+}

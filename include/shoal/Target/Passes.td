@@ -43,8 +43,8 @@ def OutlineGpuKernelsPass : Pass<"shoal-outline-gpu-kernels", "::mlir::ModuleOp"
   let summary = "Turns every other linalg op into launches of a function for one thread";
   let description = [{
     Takes the place of `shoal-outline-cpu-kernels`. A call has its kernel's number,
-    grid and block as `shoal.launch`. A `memref.store` of the host becomes a kernel
-    too, and a `memref.load` of anything but a constant is marked `shoal.read`.
+    grid and block as `launch`. A `memref.store` of the host becomes a kernel
+    too, and a `memref.load` of anything but a constant is marked `read`.
   }];
   let dependentDialects = ["::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
                            "::mlir::gpu::GPUDialect", "::mlir::linalg::LinalgDialect",

@@ -28,10 +28,10 @@ static std::optional<Combiner> classifyFloat(Operation *op, FloatType type) {
     return make<MaxNumFOp>(type, APFloat::getQNaN(format));
   if (isa<MinNumFOp>(op))
     return make<MinNumFOp>(type, APFloat::getQNaN(format));
-  if (!isa<AddFOp, SubFOp, MulFOp>(op) ||
-      !bitEnumContainsAll(
-          cast<ArithFastMathInterface>(op).getFastMathFlagsAttr().getValue(),
-          FastMathFlags::reassoc))
+  if (!isa<AddFOp, SubFOp, MulFOp>(op))
+    return std::nullopt;
+  auto flags = cast<ArithFastMathInterface>(op).getFastMathFlagsAttr();
+  if (!flags || !bitEnumContainsAll(flags.getValue(), FastMathFlags::reassoc))
     return std::nullopt;
   if (isa<MulFOp>(op))
     return make<MulFOp>(type, APFloat::getOne(format));

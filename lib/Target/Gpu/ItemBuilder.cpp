@@ -43,9 +43,11 @@ SmallVector<Value> ItemBuilder::getIndices(int64_t lane) {
   return moved;
 }
 
-llvm::MaybeAlign ItemBuilder::getAlignment(unsigned operand,
-                                           int64_t lane) const {
-  if (schedule.lanes == 1 ||
+llvm::MaybeAlign ItemBuilder::getAlignment(unsigned operand, int64_t lane,
+                                           int64_t lanes) const {
+  // LLVM would widen an aligned load of fewer lanes, past the end of its
+  // buffer.
+  if (lanes == 1 || lanes != schedule.lanes ||
       kernel.nest.loops[*schedule.fast].strides[operand] != 1)
     return std::nullopt;
   int64_t bytes =
@@ -56,14 +58,15 @@ llvm::MaybeAlign ItemBuilder::getAlignment(unsigned operand,
 SmallVector<Value> ItemBuilder::load(unsigned operand, int64_t lanes) {
   SmallVector<Value> values;
   for (int64_t lane = 0; lane < lanes; ++lane)
-    values.push_back(
-        body.load(operand, getIndices(lane), getAlignment(operand, lane)));
+    values.push_back(body.load(operand, getIndices(lane),
+                               getAlignment(operand, lane, lanes)));
   return values;
 }
 
 void ItemBuilder::store(ArrayRef<Value> lanes, unsigned operand) {
   for (auto [lane, value] : llvm::enumerate(lanes))
-    body.store(value, operand, getIndices(lane), getAlignment(operand, lane));
+    body.store(value, operand, getIndices(lane),
+               getAlignment(operand, lane, lanes.size()));
 }
 
 SmallVector<Value> ItemBuilder::loadTotals(int64_t lanes) {

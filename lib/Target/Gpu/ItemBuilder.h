@@ -42,7 +42,8 @@ private:
 
   SmallVector<Value> getIndices(int64_t lane);
   /// The alignment to promise for an access, which lets LLVM join the lanes.
-  llvm::MaybeAlign getAlignment(unsigned operand, int64_t lane) const;
+  llvm::MaybeAlign getAlignment(unsigned operand, int64_t lane,
+                                int64_t lanes) const;
   SmallVector<Value> load(unsigned operand, int64_t lanes);
   void store(ArrayRef<Value> lanes, unsigned operand);
 

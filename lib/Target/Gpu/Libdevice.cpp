@@ -49,9 +49,18 @@ static std::vector<Path> getToolkits() {
       return {Path(*root)};
   std::vector<Path> toolkits;
   addWheels(toolkits);
-  toolkits.insert(toolkits.end(),
-                  {"/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda"});
+  for (Path usual :
+       {SHOAL_BUILD_TOOLKIT, "/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda"})
+    if (!usual.empty() && !is_contained(toolkits, usual))
+      toolkits.push_back(usual);
   return toolkits;
+}
+
+static Error withRemedy(const Twine &problem) {
+  return createStringError(
+      problem +
+      "; set CUDA_HOME to the folder of a CUDA toolkit, or unset it "
+      "and run 'pip install nvidia-nvvm' in the active Python environment");
 }
 
 static Expected<std::string> findLibdevice() {
@@ -61,10 +70,7 @@ static Expected<std::string> findLibdevice() {
     if (sys::fs::exists(tried.back()))
       return tried.back();
   }
-  return createStringError(
-      "found no " + join(tried, " or ") +
-      "; set CUDA_HOME to the folder of a CUDA toolkit, or unset it and run "
-      "'pip install nvidia-nvvm' in the active Python environment");
+  return withRemedy("found no " + join(tried, " or "));
 }
 
 Error linkLibdevice(Module &kernels) {
@@ -73,11 +79,13 @@ Error linkLibdevice(Module &kernels) {
     return path.takeError();
   ErrorOr<std::unique_ptr<MemoryBuffer>> file = MemoryBuffer::getFile(*path);
   if (!file)
-    return createFileError(*path, file.getError());
+    return withRemedy("cannot read " + *path + ": " +
+                      file.getError().message());
   Expected<std::unique_ptr<Module>> library =
       getOwningLazyBitcodeModule(std::move(*file), kernels.getContext());
   if (!library)
-    return createFileError(*path, library.takeError());
+    return withRemedy("cannot read " + *path + ": " +
+                      toString(library.takeError()));
   (*library)->setTargetTriple(kernels.getTargetTriple());
   (*library)->setDataLayout(kernels.getDataLayout());
 
@@ -88,7 +96,7 @@ Error linkLibdevice(Module &kernels) {
   };
   if (Linker::linkModules(kernels, std::move(*library), Linker::LinkOnlyNeeded,
                           hide))
-    return createStringError("cannot link " + *path);
+    return withRemedy("cannot link " + *path);
   return Error::success();
 }
 

@@ -23,12 +23,13 @@ constexpr int64_t maxParameterBytes = 32764;
 /// Moves `op` into a kernel of one iteration.
 static void runOnOneThread(Operation *op) {
   ImplicitLocOpBuilder b(op->getLoc(), op);
-  linalg::GenericOp::create(
+  auto kernel = linalg::GenericOp::create(
       b, ValueRange(), ValueRange(), ArrayRef<AffineMap>(),
       ArrayRef<utils::IteratorType>(),
-      [&](OpBuilder &body, Location loc, ValueRange) {
-        op->moveBefore(linalg::YieldOp::create(body, loc));
+      [](OpBuilder &body, Location loc, ValueRange) {
+        linalg::YieldOp::create(body, loc);
       });
+  op->moveBefore(kernel.getBody()->getTerminator());
 }
 
 /// The host cannot touch the device's memory. It has its own constants.
@@ -76,10 +77,6 @@ struct OutlineGpuKernelsPass final
       buildThread(b, kernel, schedule, arguments);
 
       int64_t number = launches.size(), threads = schedule.getBlockThreads();
-      function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
-                        b.getUnitAttr());
-      function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
-                        b.getDenseI32ArrayAttr(int32_t(threads)));
       auto [x, z] = schedule.getBlocks();
       auto launch = [&](int64_t y) {
         launches[function.getName()].push_back(

@@ -1,8 +1,9 @@
 #include "Ptx.h"
 #include "../Optimize.h"
 #include "Libdevice.h"
+#include "Schedule.h"
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -34,6 +35,18 @@ static std::unique_ptr<llvm::TargetMachine> createMachine(const Gpu &gpu) {
       std::nullopt));
 }
 
+static void markKernels(ModuleOp kernels) {
+  Builder b(kernels);
+  for (auto function : kernels.getOps<LLVM::LLVMFuncOp>()) {
+    if (function.isExternal())
+      continue;
+    function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
+                      b.getUnitAttr());
+    function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
+                      b.getDenseI32ArrayAttr({maxBlockThreads}));
+  }
+}
+
 /// The first call of a function, all of which are libdevice's, or null.
 static LLVM::CallOp findCall(ModuleOp kernels) {
   LLVM::CallOp first;
@@ -45,6 +58,7 @@ static LLVM::CallOp findCall(ModuleOp kernels) {
 }
 
 FailureOr<std::string> compilePtx(ModuleOp kernels, const Gpu &gpu) {
+  markKernels(kernels);
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> code =
       translateModuleToLLVMIR(kernels, context, "shoal");
@@ -55,9 +69,9 @@ FailureOr<std::string> compilePtx(ModuleOp kernels, const Gpu &gpu) {
   code->setDataLayout(machine->createDataLayout());
   if (LLVM::CallOp call = findCall(kernels))
     if (llvm::Error error = linkLibdevice(*code))
-      return emitError(call.getLoc())
-             << "this needs " << call.getCallee().value_or("a function")
-             << " from NVIDIA's libdevice, but: " << toString(std::move(error));
+      return emitError(call.getLoc()) << "expected NVIDIA's libdevice for "
+                                      << call.getCallee().value_or("a function")
+                                      << ", but " << toString(std::move(error));
   optimize(*code, *machine, kernelPipeline);
   for (llvm::Function &function : *code)
     if (function.isDeclaration() && !function.isIntrinsic() &&

@@ -22,7 +22,8 @@ class ThreadBuilder {
 public:
   ThreadBuilder(ScalarBuilder &b, const Kernel &kernel,
                 const Schedule &schedule, ValueRange arguments)
-      : b(b), schedule(schedule), item(b, kernel, schedule, arguments) {}
+      : b(b), module(b.getBlock()->getParentOp()->getParentOfType<ModuleOp>()),
+        schedule(schedule), item(b, kernel, schedule, arguments) {}
 
   void build();
 
@@ -62,6 +63,7 @@ private:
   }
 
   ScalarBuilder &b;
+  ModuleOp module;
   const Schedule &schedule;
   ItemBuilder item;
   /// This thread's number in its block, its item, and its number among the
@@ -75,7 +77,6 @@ private:
 
 Value ThreadBuilder::getSlots(StringRef name, NVVMMemorySpace space,
                               int64_t count, Type element) {
-  auto module = b.getBlock()->getParentOp()->getParentOfType<ModuleOp>();
   auto type = LLVM::LLVMArrayType::get(b.getI8Type(), count * slotBytes);
   auto global = module.lookupSymbol<LLVM::GlobalOp>(name);
   if (!global) {

@@ -12,12 +12,12 @@ namespace mlir::shoal {
 
 /// On a `func.call` of a kernel, an array of i64: the fields of a `ShoalLaunch`
 /// before its location.
-constexpr StringLiteral launchAttrName = "shoal.launch";
+constexpr StringLiteral launchAttrName = "launch";
 /// A unit attribute on a `memref.load` from the device's memory.
-constexpr StringLiteral readAttrName = "shoal.read";
+constexpr StringLiteral readAttrName = "read";
 /// On an `llvm.mlir.zero` that stands for an address among the device's
 /// constants, the offset of that.
-constexpr StringLiteral deviceOffsetAttrName = "shoal.device_offset";
+constexpr StringLiteral deviceOffsetAttrName = "device_offset";
 
 } // namespace mlir::shoal
 
