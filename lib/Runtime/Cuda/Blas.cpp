@@ -24,6 +24,7 @@ struct Cublas {
   SHOAL_FUNCTION(cublasSetMathMode);
   SHOAL_FUNCTION(cublasSetStream);
   SHOAL_FUNCTION(cublasSetWorkspace);
+  // NOLINTNEXTLINE(readability-identifier-naming): cuBLAS's name
   SHOAL_FUNCTION(cublasGemmStridedBatchedEx_64);
 
   int checkVersion() const {

@@ -113,9 +113,9 @@ void CudaDevice::pace() {
 
 void CudaDevice::matmul(const ShoalMatmul &matmul, const void *a, const void *b,
                         void *c) {
+  pace();
   if (!blas)
     fail("expected no matmul from code that declares none");
-  pace();
   blas->multiply(matmul, a, b, c);
 }
 

@@ -47,8 +47,10 @@ struct Function<Result(Arguments...)> {
 
 /// Declares a member that is looked up in the member `library`. The headers
 /// define many names as macros for versioned symbols, which this expands.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a declarator
 #define SHOAL_FUNCTION(name)                                                   \
   Function<decltype(::name)> name { library, SHOAL_QUOTE(name) }
+// NOLINTEND(bugprone-macro-parentheses)
 #define SHOAL_QUOTE(name) #name
 
 } // namespace shoal::runtime
