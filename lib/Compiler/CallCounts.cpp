@@ -36,13 +36,15 @@ static Count countLaunches(Operation *op) {
     return 1;
   int64_t most = 0;
   for (Region &region : op->getRegions()) {
-    Count sum = 0;
+    int64_t sum = 0;
     for (Operation &child : region.getOps()) {
       Count part = countLaunches(&child);
-      if (!part || !(sum = llvm::checkedAdd(*sum, *part)))
+      Count next = part ? llvm::checkedAdd(sum, *part) : std::nullopt;
+      if (!next)
         return std::nullopt;
+      sum = *next;
     }
-    most = std::max(most, *sum);
+    most = std::max(most, sum);
   }
   return isa<scf::IfOp, scf::IndexSwitchOp>(op) ? most
                                                 : multiply(most, getTrips(op));

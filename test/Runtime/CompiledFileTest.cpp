@@ -49,7 +49,7 @@ TEST_F(CompiledFile, IsRefusedByNameWhicheverByteChanges) {
   for (size_t i = 0; i < bytes.size(); ++i) {
     std::string damaged = bytes;
     damaged[i] ^= 0x10;
-    EXPECT_THAT(errorOf([&] { read(damaged); }),
+    EXPECT_THAT(messageOf([&] { read(damaged); }),
                 testing::ContainsRegex(i < 8 ? "^p.shoal: expected a file"
                                              : "^p.shoal: .*damaged"));
   }

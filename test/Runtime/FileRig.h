@@ -4,7 +4,7 @@
 #ifndef SHOAL_TEST_RUNTIME_FILERIG_H
 #define SHOAL_TEST_RUNTIME_FILERIG_H
 
-#include "shoal/Runtime/Error.h"
+#include "Errors.h"
 
 #include <filesystem>
 #include <fstream>
@@ -13,18 +13,9 @@
 
 /// Expects `statement` to throw an `Error` whose message contains `text`.
 #define EXPECT_FAILS(statement, text)                                          \
-  EXPECT_THAT(errorOf([&] { statement; }), testing::HasSubstr(text))
+  EXPECT_THAT(messageOf([&] { statement; }), testing::HasSubstr(text))
 
 namespace shoal::runtime {
-
-inline std::string errorOf(const std::function<void()> &action) {
-  try {
-    action();
-  } catch (const Error &error) {
-    return error.what();
-  }
-  return "(no error)";
-}
 
 inline std::string readFile(const std::string &path) {
   std::ostringstream bytes;

@@ -2,7 +2,7 @@
 /// The arithmetic of reductions, on every instruction set.
 
 #include "Threads/Fold.h"
-#include "Cpu/Matmul.h"
+#include "Cpu/InstructionSet.h"
 #include "Rig.h"
 
 #include <bit>

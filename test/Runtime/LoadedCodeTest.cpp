@@ -38,7 +38,7 @@ TEST(LoadedCode, NamesTheFeaturesThatTheProcessorLacks) {
   // No processor has both.
   Image image = countingImage();
   image.manifest.cpuFeatures = {"sse2", "xop", "avx512f"};
-  std::string message = errorOf([&] { LoadedCode{image}; });
+  std::string message = messageOf([&] { LoadedCode{image}; });
   EXPECT_THAT(message, testing::ContainsRegex("needs (xop|avx512f).*--cpu"));
 }
 

@@ -4,7 +4,7 @@
 #ifndef SHOAL_TEST_RUNTIME_RIG_H
 #define SHOAL_TEST_RUNTIME_RIG_H
 
-#include "shoal/Runtime/Error.h"
+#include "Errors.h"
 #include "shoal/Runtime/Session.h"
 
 #include <gmock/gmock.h>
@@ -53,17 +53,6 @@ inline Groups oneGroup(int64_t replicas) {
 inline void sleepMs(double milliseconds) {
   std::this_thread::sleep_for(
       std::chrono::duration<double, std::milli>(milliseconds));
-}
-
-/// Returns the message of the `Error` that `action` throws.
-template <typename Action>
-std::string messageOf(const Action &action) {
-  try {
-    action();
-  } catch (const Error &error) {
-    return error.what();
-  }
-  return "no error";
 }
 
 class Rig {

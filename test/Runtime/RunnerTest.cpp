@@ -144,7 +144,7 @@ TEST_F(RunnerTest, StreamsAValuePerStep) {
 
 TEST_F(RunnerTest, ExplainsAWrongShape) {
   addPair("x", {2});
-  EXPECT_EQ(errorOf([&] { run({"[1,2]"}); }),
+  EXPECT_EQ(messageOf([&] { run({"[1,2]"}); }),
             "p.mlir:1:2: argument 'x': expected tensor<4x2xi32>, but the "
             "literal holds tensor<2xi32>; it has a leading axis of 4, with one "
             "entry for each replica");
@@ -193,8 +193,8 @@ TEST_F(RunnerTest, SurvivesAnyCutOrChangedByteInAFile) {
       EXPECT_FAILS(run({path}), concat("cannot read '", path));
       for (char wrong : {'9', '-', '\xff'}) {
         writeFile(path, bytes.substr(0, i) + wrong + bytes.substr(i + 1));
-        EXPECT_THAT(errorOf([&] { run({path}); }),
-                    testing::AnyOf("(no error)", HasSubstr(path)));
+        EXPECT_THAT(messageOf([&] { run({path}); }),
+                    testing::AnyOf("no error", HasSubstr(path)));
       }
     }
   }

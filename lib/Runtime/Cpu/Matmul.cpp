@@ -2,7 +2,6 @@
 
 #include "Cpu/MatmulKernels.h"
 #include "Cpu/MatmulPlan.h"
-#include "shoal/Runtime/CpuFeatures.h"
 #include "shoal/Runtime/Error.h"
 
 #include <algorithm>
@@ -194,14 +193,6 @@ void multiply(const ShoalMatmul &p, const void *a, const void *b, void *c,
 
 } // namespace
 } // namespace matmul
-
-InstructionSet hostInstructionSet() {
-  if (!hasCpuFeature("avx2") || !hasCpuFeature("fma") || !hasCpuFeature("f16c"))
-    return InstructionSet::Baseline;
-  return hasCpuFeature("avx512f") && hasCpuFeature("avx512vl")
-             ? InstructionSet::Avx512
-             : InstructionSet::Avx2;
-}
 
 Matmul::Matmul(InstructionSet set)
     : set(set), scratch(std::make_unique_for_overwrite<matmul::Scratch>()) {}

@@ -4,6 +4,7 @@
 #ifndef SHOAL_RUNTIME_CPU_MATMUL_H
 #define SHOAL_RUNTIME_CPU_MATMUL_H
 
+#include "Cpu/InstructionSet.h"
 #include "shoal/Runtime/Abi.h"
 
 #include <memory>
@@ -13,11 +14,6 @@ namespace shoal::runtime {
 namespace matmul {
 struct Scratch;
 } // namespace matmul
-
-enum class InstructionSet { Baseline, Avx2, Avx512 };
-
-/// The best set that this machine runs. It runs those before it too.
-InstructionSet hostInstructionSet();
 
 /// Multiplies matrices on the calling thread, without allocating. Objects share
 /// nothing, so each thread needs its own.

@@ -1,4 +1,4 @@
-#include "Cpu/Matmul.h"
+#include "Cpu/InstructionSet.h"
 #include "Threads/FoldKernels.h"
 
 namespace shoal::runtime {

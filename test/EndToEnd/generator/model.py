@@ -7,29 +7,13 @@ import math
 
 import ml_dtypes
 import numpy as np
+from element_types import TYPES
 
-DTYPES = {
-    name: np.dtype(dtype)
-    for name, dtype in {
-        "i1": np.bool_,
-        "i8": np.int8,
-        "i16": np.int16,
-        "i32": np.int32,
-        "i64": np.int64,
-        "f8E4M3FN": ml_dtypes.float8_e4m3fn,
-        "f8E5M2": ml_dtypes.float8_e5m2,
-        "f16": np.float16,
-        "bf16": ml_dtypes.bfloat16,
-        "f32": np.float32,
-        "f64": np.float64,
-        "complex<f32>": np.complex64,
-        "complex<f64>": np.complex128,
-    }.items()
-}
 INTEGERS = ["i8", "i16", "i32", "i64"]
 FLOATS = ["f16", "bf16", "f32", "f64"]
 COMPLEXES = ["complex<f32>", "complex<f64>"]
 FP8S = ["f8E4M3FN", "f8E5M2"]
+DTYPES = {name: np.dtype(TYPES[name]) for name in ["i1", *INTEGERS, *FP8S, *FLOATS, *COMPLEXES]}
 
 COMBINERS = {
     "add": np.add,
