@@ -10,7 +10,7 @@ from .._trace import Traced
 from .._trace.axes import Ints, one_axis, some_axes
 from .._trace.casts import cast
 from .._trace.dtypes import BOOL, FLOAT32, DType, is_half, part_type
-from .._trace.reductions import averaging, identity_of, reduce, squares
+from .._trace.reductions import REDUCTIONS, averaging, identity_of, reduce, squares
 from .._trace.shapes import squeeze
 from .._trace.ufuncs import apply_ufunc, where
 from .tiles import Tile, combine, coordinates, implements
@@ -43,7 +43,9 @@ def _result(total: Traced, tiling: Tiling, axes: Sequence[int], keepdims: bool) 
     return Tile(squeeze(total, axes), tiling.select([axis for axis in kept if axis is not None]))
 
 
-def _register(ufunc: np.ufunc, *functions: object, fixed: DType | None = None) -> None:
+def _register(ufunc: np.ufunc, functions: Sequence[object]) -> None:
+    fixed = BOOL if ufunc in (np.logical_or, np.logical_and) else None
+
     def reducer(default_axis: int | None) -> Callable[..., Tile]:
         def reduction(
             a: Tile,
@@ -66,12 +68,8 @@ def _register(ufunc: np.ufunc, *functions: object, fixed: DType | None = None) -
     implements((ufunc, "reduce"))(reducer(0))
 
 
-_register(np.add, np.sum)
-_register(np.multiply, np.prod)
-_register(np.minimum, np.min, np.amin)
-_register(np.maximum, np.max, np.amax)
-_register(np.logical_or, np.any, fixed=BOOL)
-_register(np.logical_and, np.all, fixed=BOOL)
+for ufunc, functions in REDUCTIONS.items():
+    _register(ufunc, functions)
 
 
 def _mean(x: Traced, tiling: Tiling, axes: Sequence[int], ddof: float = 0) -> Traced:

@@ -1,7 +1,7 @@
 """Sums, extremes and statistics over axes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,14 @@ from .shapes import expand_dims
 from .ufuncs import apply_ufunc, where
 from .value import Operand, Traced, implements
 
+REDUCTIONS: dict[np.ufunc, Sequence[object]] = {
+    np.add: [np.sum],
+    np.multiply: [np.prod],
+    np.minimum: [np.min, np.amin],
+    np.maximum: [np.max, np.amax],
+    np.logical_or: [np.any],
+    np.logical_and: [np.all],
+}
 _SUM_TYPES = {"b": INT64, "i": INT64, "u": UINT64}
 
 
@@ -58,7 +66,9 @@ def reduce(
     return expand_dims(result, axes) if keepdims else result
 
 
-def _register(ufunc: np.ufunc, *functions: object, fixed: DType | None = None) -> None:
+def _register(ufunc: np.ufunc, functions: Sequence[object]) -> None:
+    fixed = BOOL if ufunc in (np.logical_or, np.logical_and) else None
+
     def reducer(default_axis: int | None) -> Callable[..., Traced]:
         def reduction(
             a: Operand,
@@ -77,12 +87,8 @@ def _register(ufunc: np.ufunc, *functions: object, fixed: DType | None = None) -
     implements((ufunc, "reduce"))(reducer(0))
 
 
-_register(np.add, np.sum)
-_register(np.multiply, np.prod)
-_register(np.minimum, np.min, np.amin)
-_register(np.maximum, np.max, np.amax)
-_register(np.logical_or, np.any, fixed=BOOL)
-_register(np.logical_and, np.all, fixed=BOOL)
+for ufunc, functions in REDUCTIONS.items():
+    _register(ufunc, functions)
 
 
 def averaging(a: Traced, dtype: npt.DTypeLike | None) -> tuple[Traced, DType]:
