@@ -8,6 +8,7 @@ from ._core.program import Program
 from ._core.resident import Resident, memory_used
 from ._jit import Jitted, jit
 from ._native import Error
+from ._onnx import from_onnx
 from ._trace import Layout, Traced, constant
 from ._trace.collectives import (
     all_gather,
@@ -50,6 +51,7 @@ __all__ = [
     "elementwise",
     "erf",
     "fori_loop",
+    "from_onnx",
     "groups",
     "jit",
     "load",
