@@ -8,6 +8,10 @@ if(SHOAL_BUILD_COMPILER)
   endforeach()
 endif()
 
+if(SHOAL_WITH_CUDA AND SHOAL_BUILD_COMPILER AND SHOAL_BUILD_TESTS)
+  add_subdirectory(gpu_check)
+endif()
+
 if(SHOAL_BUILD_BENCHMARKS)
   add_subdirectory(bench)
 endif()

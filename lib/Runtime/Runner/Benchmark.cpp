@@ -7,7 +7,6 @@
 namespace shoal::runtime {
 
 using Clock = std::chrono::steady_clock;
-using Microseconds = std::chrono::duration<double, std::micro>;
 using namespace std::chrono_literals;
 
 /// Returns the time from the first replica's start to the last one's end. The
@@ -36,13 +35,18 @@ static Microseconds timeBatch(Session &session, const Storage &storage,
 
 double measureStep(Session &session, const Storage &storage,
                    Processes *processes) {
+  return measureStep(
+      [&](int64_t steps) { return timeBatch(session, storage, steps); },
+      processes);
+}
+
+double measureStep(const std::function<Microseconds(int64_t)> &timeSteps,
+                   Processes *processes) {
   // All processes must take the same steps, so they go by the longest time.
   auto longest = [&](Microseconds own) {
     return processes ? std::ranges::max(processes->allGather(own)) : own;
   };
-  auto time = [&](int64_t steps) {
-    return longest(timeBatch(session, storage, steps));
-  };
+  auto time = [&](int64_t steps) { return longest(timeSteps(steps)); };
 
   // The warm-up finds a batch that dwarfs the time that threads take to wake.
   // It asks twice, as one stall could make a short batch seem long enough.

@@ -8,10 +8,15 @@
 
 namespace shoal::runtime {
 
-/// Takes more steps on what is in `storage`, for about 0.3 s but at least 5
-/// after a warm-up, and returns the median step's microseconds. Short steps are
-/// timed in batches of a few milliseconds. If there are `processes`, all must
-/// call this.
+using Microseconds = std::chrono::duration<double, std::micro>;
+
+/// Has `timeSteps` take steps for about 0.3 s but at least 5 after a warm-up,
+/// and returns the median step's microseconds. Short steps are timed in batches
+/// of a few milliseconds. If there are `processes`, all must call this.
+double measureStep(const std::function<Microseconds(int64_t steps)> &timeSteps,
+                   Processes *processes);
+
+/// Measures more steps on what is in `storage`.
 double measureStep(Session &session, const Storage &storage,
                    Processes *processes);
 

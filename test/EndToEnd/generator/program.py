@@ -27,16 +27,21 @@ class Port:
 
 
 class Program:
-    def __init__(self, rng, *, whole_numbers):
-        self.replicas = rng.choice([1, 2, 2, 3, 4, 4, 6, 6, 8])
+    """Each of its `parts` has its own arguments and results."""
+
+    def __init__(self, rng, *, whole_numbers, replicas=None, parts=1):
+        self.replicas = replicas or rng.choice([1, 2, 2, 3, 4, 4, 6, 6, 8])
         self.steps = rng.randint(1, 3)
         self._rng = rng
         self._module = Module(rng, self.replicas, whole_numbers=whole_numbers)
-        self._arguments = self._pick_arguments()
-        seed, *tensors = (port.value for port in self._arguments)
-        self._body = Block(self._module, tensors, everyone(self.replicas), seed)
-        control.fill(self._body, rng.randint(2, 7))
-        self._results = self._pick_results()
+        self._body = Block(self._module, [], everyone(self.replicas), None)
+        self._arguments, self._results = [], []
+        for _ in range(parts):
+            arguments = self._pick_arguments()
+            self._body.seed, *self._body.values = (port.value for port in arguments)
+            control.fill(self._body, rng.randint(2, 7))
+            self._arguments += arguments
+            self._results += self._pick_results(arguments)
 
         self.text = self._print()
         self.inputs = [self._sample(port) for port in self._arguments]
@@ -53,12 +58,12 @@ class Program:
             layouts += [layout] * rng.randint(1, 3)
         return [Port(self._module.value(one.type), one, rng.random() < 0.25) for one in layouts]
 
-    def _pick_results(self):
+    def _pick_results(self, arguments):
         rng, body = self._rng, self._body
         # The latest values keep most ops alive; older ones show whether they were overwritten.
         values = [*body.values[-2:], *rng.choices(body.values, k=rng.randint(1, 4))]
         results = [self._pick_result(value) for value in values]
-        for argument in self._arguments[1:]:
+        for argument in arguments[1:]:
             if not argument.stream and rng.random() < 0.6:
                 argument.next = self._pick_next(argument.layout)
                 results.append(argument.next)

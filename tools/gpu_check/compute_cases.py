@@ -1,0 +1,103 @@
+"""Cases for one GPU's kernels and cuBLAS. Every answer comes from NumPy.
+
+Sums of small whole numbers are exact in any order, so they need no tolerance.
+"""
+
+from typing import Any
+
+import numpy as np
+from case import Answer, Array, Case
+from EndToEnd.checked_program import BF16, CheckedProgram
+
+# For each type, of the math library's functions and of matmuls of fractions. TF32 would miss them.
+TOLERANCES = {np.dtype(np.float32): 1e-5, np.dtype(np.float64): 1e-13}
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.program = CheckedProgram()
+        self.rng = np.random.default_rng(0)
+
+    def whole(self, shape: tuple[int, ...], dtype: Any = np.float32) -> Any:
+        return self.program.input(self.rng.integers(-3, 4, shape).astype(dtype))
+
+    def fractions(self, shape: tuple[int, ...], dtype: Any, low: float = -1) -> Any:
+        return self.program.input(self.rng.uniform(low, 1, shape).astype(dtype))
+
+    def case(self, name: str, quick: bool = False) -> Case:
+        inputs: list[Array] = [value.array[np.newaxis] for value in self.program.inputs]
+        answers = [
+            Answer(" ".join(text.split())[:100], value.array[np.newaxis], tolerance)
+            for value, text, tolerance in self.program.results
+        ]
+        return Case(name, 1, self.program.text(), inputs, answers, quick=quick)
+
+
+def kernels() -> Case:
+    """Tails, transposes, unaligned slices, IEEE arithmetic and the math library."""
+    builder = Builder()
+    program = builder.program
+    for dtype in np.int8, np.float16, BF16, np.float32, np.float64, np.complex64:
+        x = builder.whole((67, 70), dtype)
+        program.named("transpose", x.array.T, x, tail="permutation = [1, 0]")
+        x = builder.whole((1100,), dtype)
+        for first, size in (0, 1031), (1, 1024):
+            text = f"tensor.extract_slice {x}[{first}] [{size}] [1] : {x.type} to $T"
+            part = program.let(x.array[first : first + size], text)
+            program.named("add", part.array + part.array, part, part)
+    for dtype in np.float16, np.float32, np.float64:
+        x, y = (builder.fractions((999,), dtype, low=0.01) for _ in range(2))
+        program.expect(x.array * y.array, f"arith.mulf {x}, {y} : $T")
+        program.expect(x.array / y.array, f"arith.divf {x}, {y} : $T")
+        program.expect(np.sqrt(x.array), f"math.sqrt {x} : $T")
+        if tolerance := TOLERANCES.get(x.array.dtype):
+            for name in "exp", "log", "log1p", "sin", "cos", "tanh":
+                program.expect(getattr(np, name)(x.array), f"math.{name} {x} : $T", tolerance)
+            program.expect(x.array**y.array, f"math.powf {x}, {y} : $T", tolerance)
+    return builder.case("kernels")
+
+
+def reductions() -> Case:
+    """Shapes for a thread, a warp, a block and several blocks."""
+    builder = Builder()
+    program = builder.program
+    rows = [((70, 3), 1), ((9, 37), 1), ((3, 1030), 1), ((2, 9001), 1)]
+    for shape, dim in [*rows, ((600, 3), 0), ((300, 136), 0), ((70001,), 0)]:
+        tail = f"dimensions = [{dim}]"
+        x = builder.whole(shape)
+        program.named("reduce {arith.addf}", x.array.sum(dim), x, tail=tail)
+        x = builder.fractions(shape, np.float16)
+        program.named("reduce {arith.maximumf}", x.array.max(dim, initial=0), x, tail=tail)
+    x = program.input(builder.rng.integers(-(2**62), 2**62, (5, 777)))
+    program.named("reduce {arith.addi}", x.array.sum(1), x, tail="dimensions = [1]")
+    x = builder.fractions((17, 300), np.float32)
+    odds = np.exp(x.array.astype(np.float64))
+    chances = (odds / odds.sum(1, keepdims=True)).astype(np.float32)
+    program.named("softmax dimension(1)", chances, x, tolerance=1e-7)
+    return builder.case("reductions", quick=True)
+
+
+def matmuls() -> Case:
+    """Each type that cuBLAS takes, at sizes that do and do not suit tensor cores."""
+    builder = Builder()
+    program = builder.program
+    for m, k, n in (64, 128, 96), (33, 67, 5):
+        for dtype in np.float16, BF16, np.float32, np.float64, np.int32:
+            a, b = builder.whole((m, k), dtype), builder.whole((k, n), dtype)
+            product = a.array.astype(np.float64) @ b.array.astype(np.float64)
+            program.named("matmul", product.astype(dtype), a, b)
+        for dtype, tolerance in TOLERANCES.items():
+            a, b, c = (builder.fractions(shape, dtype) for shape in [(m, k), (k, n), (m, n)])
+            total = (c.array + a.array.astype(np.float64) @ b.array).astype(dtype)
+            program.named("matmul", total, a, b, out=c, tolerance=tolerance)
+    a, b = builder.whole((3, 16, 24), BF16), builder.whole((3, 24, 40), BF16)
+    program.named("batch_matmul", a.array.astype(np.float32) @ b.array.astype(np.float32), a, b)
+    a, b, v = builder.whole((50, 20)), builder.whole((30, 50)), builder.whole((50,))
+    maps = ", ".join(f"affine_map<(i, j, k) -> ({used})>" for used in ["k, i", "j, k", "i, j"])
+    program.named(f"matmul indexing_maps = [{maps}]", a.array.T @ b.array.T, a, b)
+    program.named("matvec", b.array @ v.array, b, v)
+    return builder.case("matmuls", quick=True)
+
+
+def compute_cases() -> list[Case]:
+    return [kernels(), reductions(), matmuls()]
