@@ -118,9 +118,7 @@ class Check:
         if present == 1:
             self.say("There is one GPU, which 2 and then 4 processes will share.")
         elif counts[0] < present:
-            self.say(
-                f"{present - counts[0]} of {present} GPUs are left unused: no case has more."
-            )
+            self.say(f"{present - counts[0]} of {present} GPUs are left unused: no case has more.")
         return counts
 
     def run(self) -> None:
