@@ -37,7 +37,7 @@ def test_lookup_in_a_constant_is_passed_to_a_kernel(tools, program, dtype):
     texts = {"b": "false, true, false", "i": "0, 1, 0", "c": "(0.0,0.0), (1.0,0.0), (0.0,0.0)"}
     text = texts.get(table.dtype.kind, "0.0, 1.0, 0.0")
     table = program.expect(table, f"arith.constant dense<[{text}]> : $T")
-    program.lines.append(f"""
+    program.lines.append("""
       %one = arith.constant 1 : index
       %zero = arith.constant 0 : index
       %three = arith.constant 3 : index""")

@@ -44,6 +44,9 @@ static void markKernels(ModuleOp kernels) {
                       b.getUnitAttr());
     function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
                       b.getDenseI32ArrayAttr({maxBlockThreads}));
+    // Otherwise the assembler may spill registers to make room for more blocks.
+    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                      b.getI32IntegerAttr(1));
   }
 }
 
