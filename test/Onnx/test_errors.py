@@ -54,6 +54,7 @@ def test_all_unsupported_operators_are_listed_at_once():
         ("y = Add(x, missing)", "to define 'missing'"),
         ("y = Concat(x, x)", "'axis' is missing"),
         ("y = Softmax<axis = 2>(x)", "expected an axis from -2 to 1, but got 2"),
+        ("y = Unsqueeze(i, i)", "axis 7 is out of bounds"),
         ("y = Reshape(x, i)", "cannot reshape"),
         ("y = Gather(x, i)", "expected an index from -3 to 2, but got 7"),
         ("y = Conv(x, x)", "expected a batch, channels and more axes"),

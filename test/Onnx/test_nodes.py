@@ -15,7 +15,7 @@ import pytest
 import shoal
 from onnx import compose, helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
-from shoal._onnx.operators import OPERATORS
+from shoal._onnx.operators import DEFINED_BY_OTHERS, OPERATORS
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text()
 LISTED = re.findall(
@@ -50,11 +50,19 @@ def cases_by_operator():
     return found
 
 
-def merged(cases):
-    graph = helper.make_graph([], "cases", [], [])
+def merged(cases, is_weight):
+    """Returns one model for all cases, and its inputs. Those at some positions become weights."""
+    graph, inputs = helper.make_graph([], "cases", [], []), []
     for case in cases:
-        graph.MergeFrom(compose.add_prefix_graph(case.model.graph, f"{case.name}/"))
-    return helper.make_model(graph, opset_imports=cases[0].model.opset_import)
+        part = compose.add_prefix_graph(case.model.graph, f"{case.name}/")
+        graph.MergeFrom(part)
+        for position, value in enumerate(map(as_array, case.data_sets[0][0])):
+            if is_weight(position):
+                name = part.input[position].name
+                graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
+            else:
+                inputs.append(value)
+    return helper.make_model(graph, opset_imports=cases[0].model.opset_import), inputs
 
 
 def differences(case, outputs):
@@ -76,11 +84,20 @@ def differences(case, outputs):
 
 def test_manual_lists_the_implemented_operators():
     implemented = [name for name in OPERATORS if not name.startswith("ai.graphcore.")]
-    assert sorted(LISTED) == sorted([*implemented, "Constant"])
+    assert sorted(LISTED) == sorted([*implemented, *DEFINED_BY_OTHERS, "Constant"])
 
 
+@pytest.mark.parametrize(
+    "is_weight",
+    [
+        pytest.param(lambda position: False, id="inputs"),
+        pytest.param(lambda position: True, id="folded"),
+        pytest.param(lambda position: position > 0, id="first-traced", marks=pytest.mark.slow),
+        pytest.param(lambda position: position == 0, id="first-known", marks=pytest.mark.slow),
+    ],
+)
 @pytest.mark.parametrize("operator", LISTED)
-def test_operator_passes_its_node_tests(operator):
+def test_operator_passes_its_node_tests(operator, is_weight):
     by_opset = defaultdict(list)
     for case in cases_by_operator()[operator]:
         if not refusal(case):
@@ -88,8 +105,8 @@ def test_operator_passes_its_node_tests(operator):
     assert by_opset
     wrong = []
     for cases in by_opset.values():
-        inputs = [as_array(x) for case in cases for x in case.data_sets[0][0]]
-        returned = shoal.from_onnx(merged(cases))(*inputs)
+        model, inputs = merged(cases, is_weight)
+        returned = shoal.from_onnx(model)(*inputs)
         outputs = iter(returned if isinstance(returned, tuple) else [returned])
         wrong += [message for case in cases for message in differences(case, outputs)]
     assert not wrong, "\n".join(wrong)

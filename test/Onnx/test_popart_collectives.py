@@ -26,7 +26,7 @@ def backend():
 @pytest.mark.gpu
 def test_all_of_these_on_simulated_gpus():
     """The driver is chosen when a process starts."""
-    command = [sys.executable, "-m", "pytest", "-q", "-m", "not gpu", __file__]
+    command = [sys.executable, "-m", "pytest", "-qs", "-m", "not gpu", __file__]
     variables = os.environ | {"SHOAL_TEST_BACKEND": "nccl", "SHOAL_SIM_GPUS": "8"}
     subprocess.run(command, env=variables, timeout=300, check=True)
 

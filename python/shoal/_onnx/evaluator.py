@@ -10,9 +10,10 @@ import onnx
 
 from .._trace import Traced, located
 from .._trace.dtypes import DType, Shape
+from .definitions import definition
 from .graph import Graph, Node
-from .operators import OPERATORS
-from .operators.registry import Context, Faults, Tensor
+from .operators import DEFINED_BY_OTHERS, OPERATORS
+from .operators.registry import Context, Faults, Tensor, widened
 
 
 def needed_early(nodes: Sequence[Node]) -> set[str]:
@@ -21,7 +22,7 @@ def needed_early(nodes: Sequence[Node]) -> set[str]:
     for node in reversed(nodes):
         if node.operator not in ("Shape", "Size") and names.intersection(node.outputs):
             names.update(node.reads())
-        known = OPERATORS[node.operator].known_positions
+        known = OPERATORS[node.operator].known_positions if node.operator in OPERATORS else {}
         names.update(name for n, name in enumerate(node.inputs) if name and n in known)
         for graph in node.subgraphs:
             names |= needed_early(graph.nodes)
@@ -70,19 +71,31 @@ class Evaluator:
     def run(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
             with located(node.location), np.errstate(all="ignore"):
-                self._run_node(node)
+                try:
+                    self._run_node(node)
+                except np.exceptions.AxisError as error:  # Its message cannot take a location.
+                    raise ValueError(str(error)) from None
 
     def _run_subgraph(self, graph: Graph) -> list[Tensor]:
         inner = Evaluator(ChainMap(dict(graph.weights), self.values), self._faults)
         inner.run(graph.needed(graph.outputs)[0])
         return [inner.values[name] for name in graph.outputs]
 
+    def _run_definition(self, node: Node) -> list[Tensor]:
+        given = {name: widened(self.values[name]) for name in node.inputs if name}
+        graph = definition(node, given)
+        found = iter(Evaluator(given, self._faults)._run_subgraph(graph))
+        return [next(found) if name else 0 for name in node.outputs]
+
     def _run_node(self, node: Node) -> None:
         inputs = [self.values[name] if name else None for name in node.inputs]
         dtypes = _output_dtypes(node, inputs)
         whole = next(filter(None, map(self._whole_shapes.get, node.inputs)), None)
         context = Context(node.opset, len(node.outputs), self._faults, self._run_subgraph, whole)
-        returned = OPERATORS[node.operator].apply(inputs, node.attributes, context)
+        if node.operator in DEFINED_BY_OTHERS:
+            returned = self._run_definition(node)
+        else:
+            returned = OPERATORS[node.operator].apply(inputs, node.attributes, context)
         results = returned if isinstance(returned, list | tuple) else [returned]
         if any(node.outputs[len(results) :]):
             raise ValueError(f"expected {len(results)} outputs, but got {len(node.outputs)}")

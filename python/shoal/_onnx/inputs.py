@@ -16,7 +16,7 @@ from .graph import Array, Input
 def bind(declared: Sequence[Input], args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
     """Returns an array for each input. One dict may stand in for the keywords."""
     if len(args) == 1 and isinstance(args[0], Mapping) and not kwargs:
-        args, kwargs = (), args[0]
+        return bind(declared, (), args[0])
     names = [x.name for x in declared]
     if len(args) > len(names) or set(kwargs) != set(names[len(args) :]):
         given = f"{len(args)} by position" + f" and {list(kwargs)} by name" * bool(kwargs)

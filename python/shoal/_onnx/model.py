@@ -30,7 +30,7 @@ def _layouts(what: str, marks: Marks, names: Sequence[str], default: Layout) -> 
             raise ValueError(f"{what}: expected names out of {list(names)}, but got {unknown}")
         listed = [marks.get(name) for name in names]
     else:
-        listed = list(marks) if isinstance(marks, list | tuple) else [marks] * len(names)
+        listed = list(marks) if isinstance(marks, Sequence) else [marks] * len(names)
     if len(listed) != len(names):
         raise ValueError(
             f"{what}: expected a mark for each of {list(names)}, but got {len(listed)}"

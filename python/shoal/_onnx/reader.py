@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from onnx import helper, inliner, numpy_helper
 
 from .._native import Error
 from .._trace import Location, located
 from .graph import Array, Graph, Input, Node
-from .operators import OPERATORS
+from .operators import DEFINED_BY_OTHERS, OPERATORS
 from .operators.registry import element_dtype
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | onnx.ModelProto
@@ -43,7 +43,10 @@ def read_model(source: Source) -> onnx.ModelProto:
 def read_graph(source: Source) -> Graph:
     model = read_model(source)
     if model.functions:
-        model = inliner.inline_local_functions(model)
+        try:
+            model = inliner.inline_local_functions(model)
+        except (onnx.checker.ValidationError, RuntimeError) as error:
+            raise Error(f"cannot inline the model's functions: {error}") from None
     folder = Path(source).parent if isinstance(source, str | os.PathLike) else None
     opsets = {_domain(x.domain): x.version for x in model.opset_import}
     _refuse_unsupported(model.graph)
@@ -79,7 +82,7 @@ def _refuse_unsupported(graph: onnx.GraphProto) -> None:
             for attribute in node.attribute:
                 if not OPERATORS[name].accepts(attribute.name):
                     users[f"{name} with the attribute '{attribute.name}'"].append(_label(node))
-        elif name != "Constant":
+        elif name not in ("Constant", *DEFINED_BY_OTHERS):
             users[name].append(_label(node))
     if users:
         lines = (

@@ -27,7 +27,8 @@ class TensorInfo:
 
     def __init__(self, dataType: str | npt.NDArray[Any], shape: Iterable[int] = ()) -> None:
         if isinstance(dataType, np.ndarray):
-            dataType, shape = dataType.dtype.name, dataType.shape
+            shape = dataType.shape
+            dataType = dataType.dtype.name
         self._type, self._shape = element_type(dataType), [int(size) for size in shape]
         if min(self._shape, default=0) < 0:
             raise popart_exception(f"expected no negative size, but got {self._shape}")
@@ -99,7 +100,7 @@ class Builder:
     ) -> str:
         """Adds a variable. With several groups, `initVal` has a leading axis for them."""
         if isinstance(variableSettings, str):
-            variableSettings, debugContext = None, variableSettings
+            return self.addInitializedInputTensor(initVal, debugContext=variableSettings)
         settings = variableSettings or VariableSettings()
         group, tensor = settings.getSharedVariableDomain(), tensor_proto(initVal)
         tensor.name = name = self._new_name(debugContext, "init_input")
@@ -210,6 +211,7 @@ class Builder:
 
     def _find_node(self, outputs: Iterable[str]) -> onnx.NodeProto:
         wanted = {outputs} if isinstance(outputs, str) else set(outputs)
+        node: onnx.NodeProto
         for node in self._graph.node:
             if set(node.output) == wanted:
                 return node
@@ -217,6 +219,7 @@ class Builder:
 
     def _find_attribute(self, name: str, kind: str, outputs: Iterable[str]) -> onnx.AttributeProto:
         node = self._find_node(outputs)
+        attribute: onnx.AttributeProto
         for attribute in node.attribute:
             if attribute.name == name and attribute.type == getattr(onnx.AttributeProto, kind):
                 return attribute

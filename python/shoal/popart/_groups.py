@@ -123,10 +123,10 @@ class VariableSettings:
         sharedVariableDomain: CommGroup | ReplicaGrouping | VariableRetrievalMode | None = None,
         retrievalMode: VariableRetrievalMode = VariableRetrievalMode.OnePerGroup,
     ) -> None:
-        domain = sharedVariableDomain
-        if isinstance(domain, VariableRetrievalMode):
-            domain, retrievalMode = None, domain
-        self._domain = domain or CommGroup()
+        if isinstance(sharedVariableDomain, VariableRetrievalMode):
+            retrievalMode = sharedVariableDomain
+            sharedVariableDomain = None
+        self._domain = domain = sharedVariableDomain or CommGroup()
         self._mode = VariableRetrievalMode(retrievalMode)
         if isinstance(domain, CommGroup):
             with as_popart_exception():

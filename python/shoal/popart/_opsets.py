@@ -22,7 +22,7 @@ def element_type(name: str) -> int:
     spelled = _TYPE_NAMES.get(name.lower(), name).upper()
     if spelled not in dict(onnx.TensorProto.DataType.items()):
         raise popart_exception(f"expected a type such as 'FLOAT' or 'INT32', but got '{name}'")
-    return onnx.TensorProto.DataType.Value(spelled)
+    return int(onnx.TensorProto.DataType.Value(spelled))
 
 
 def tensor_proto(value: npt.ArrayLike, name: str = "") -> onnx.TensorProto:

@@ -13,4 +13,7 @@ from . import (  # noqa: F401 (they register operators)
 )
 from .registry import OPERATORS
 
-__all__ = ["OPERATORS"]
+# These are replaced by their definitions in the standard.
+DEFINED_BY_OTHERS = ("Attention", "RotaryEmbedding")
+
+__all__ = ["DEFINED_BY_OTHERS", "OPERATORS"]

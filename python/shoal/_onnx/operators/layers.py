@@ -3,12 +3,13 @@
 import numpy as np
 
 from ..._native import Error
+from ..._trace import constant
 from ..._trace.axes import one_axis
 from .registry import Context, Tensor, operator, widened
 from .shapes import slice_axis
 
 operator("MatMul")(lambda a, b: np.matmul(a, b))
-operator("Einsum")(lambda *xs, equation: np.einsum(equation, *xs))
+operator("Einsum")(lambda *xs, equation: np.einsum(equation, *map(constant, xs)))
 
 
 @operator("Gemm")

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 
-import ml_dtypes
 import numpy as np
 
 from ..._trace.axes import one_axis, some_axes
@@ -18,7 +17,7 @@ Axes = tuple[int, ...]
 def extremes(dtype: DType) -> tuple[Tensor, Tensor]:
     """Returns the least and the greatest value of a type."""
     if dtype.kind in "iu":
-        return dtype.type(ml_dtypes.iinfo(dtype).min), dtype.type(ml_dtypes.iinfo(dtype).max)
+        return dtype.type(np.iinfo(dtype).min), dtype.type(np.iinfo(dtype).max)
     return (False, True) if dtype.kind == "b" else (dtype.type(-math.inf), dtype.type(math.inf))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._trace import constant, kernel
 from ..._trace.dtypes import Shape
+from ..._trace.kernels import IndexMap, broadcast_to
 from .layers import per_channel
 from .reductions import extremes
 from .registry import Context, Tensor, choice, operator, widened
@@ -88,11 +89,12 @@ def _padded(x: Tensor, axes: Sequence[_Axis], fill: Tensor = 0) -> Tensor:
     return constant(pad_or_crop(x, widths, fill))
 
 
-def _sliding(axes: Sequence[_Axis], positions: int, taps: int) -> list[str]:
+def _sliding(axes: Sequence[_Axis], positions: int, taps: int) -> IndexMap:
     """Returns the indices of a padded input, given where the two runs of loops start."""
-    return [
+    moving = (
         f"d{positions + n} * {a.stride} + d{taps + n} * {a.dilation}" for n, a in enumerate(axes)
-    ]
+    )
+    return [0, 1, *moving]
 
 
 def _convolve(x: Tensor, w: Tensor, bias: Tensor, axes: Sequence[_Axis], groups: int) -> Tensor:
@@ -110,14 +112,14 @@ def _convolve(x: Tensor, w: Tensor, bias: Tensor, axes: Sequence[_Axis], groups:
             lambda x, w, total: total + x * w,
             [batch, *w.shape[:2], *positions],
             [
-                (x, [0, 1, *_sliding(axes, 3, 3 + count)]),
+                (x, _sliding(axes, 3, 3 + count)),
                 (w, [1, 2, *range(3 + count, 3 + 2 * count)]),
             ],
             reduce=taps,
             start=np.zeros((), x.dtype),
         )
     else:
-        indices = [0, 1, *_sliding(axes, 2 + count, 2)]
+        indices = _sliding(axes, 2 + count, 2)
         if any(axis.taps > 1 or axis.stride > 1 for axis in axes):
             x = kernel(lambda x: x, [batch, channels, *taps, *positions], [(x, indices)])
         inner = depth * math.prod(taps)
@@ -195,7 +197,7 @@ def _pool(
 ) -> Tensor:
     """Folds each window of `x`, which is padded with `start`. `more` are inputs of the kernel."""
     shape = [*x.shape[:2], *(axis.positions for axis in axes)]
-    window = (_padded(x, axes, start), [0, 1, *_sliding(axes, 2, x.ndim)])
+    window = (_padded(x, axes, start), _sliding(axes, 2, x.ndim))
     return kernel(step, shape, [window, *more], reduce=[a.taps for a in axes], start=start)
 
 
@@ -244,8 +246,8 @@ def _max_pool(
         return np.where((value == top) | (value != value), np.minimum(best, place), best)
 
     area = math.prod(x.shape[2:])
-    places = np.broadcast_to(constant(np.arange(area).reshape(x.shape[2:])), x.shape)
-    values = (_padded(x, axes, lowest), [0, 1, *_sliding(axes, 2, x.ndim)])
+    places = broadcast_to(np.arange(area).reshape(x.shape[2:]), x.shape)
+    values = (_padded(x, axes, lowest), _sliding(axes, 2, x.ndim))
     found = _pool(first, places, axes, np.int64(area), values, (y, range(x.ndim)))
     if storage_order:
         found = constant(np.arange(area).reshape(x.shape[:1:-1]).T.ravel())[found]
