@@ -94,3 +94,10 @@ def test_a_truncated_file_is_named(path):
 def test_two_arrays_may_not_have_one_name(path):
     with pytest.raises(ValueError, match=r"two are 'a\.b'"):
         shoal.save(path, {"a.b": X, "a": {"b": X}})
+
+
+def test_a_distributed_array_is_loaded_with_its_tiles(path):
+    shoal.save(path, shoal.array(X, replicas=2, tile=(1, 3)))
+    loaded = shoal.load(path, like=shoal.array(0 * X, replicas=3, tile=(2, 1)))
+    assert loaded.tile == (2, 1)
+    assert_array_equal(np.asarray(loaded + 1), X + 1)

@@ -1,0 +1,36 @@
+"""An array on a GPU, as another library would offer it through DLPack."""
+
+import ctypes
+import struct
+
+import numpy as np
+
+CUDA_DEVICE = 2
+
+
+class OnGpu:
+    """Copies `array` to a GPU, and stands for the view of that copy which `select` takes."""
+
+    def __init__(self, array, gpu, select=lambda whole: whole):
+        cuda = ctypes.CDLL("libcuda.so.1")
+        context, address, size = ctypes.c_void_p(), ctypes.c_uint64(), ctypes.c_size_t(array.nbytes)
+        assert cuda.cuInit(0) == 0
+        assert cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), gpu) == 0
+        assert cuda.cuCtxSetCurrent(context) == 0
+        assert cuda.cuMemAlloc_v2(ctypes.byref(address), size) == 0
+        assert cuda.cuMemcpyHtoD_v2(address, ctypes.c_void_p(array.ctypes.data), size) == 0
+        # It gives the shape, the strides and the type. Its values must not be the right ones.
+        blank = np.zeros_like(array)
+        self.model, self.gpu = select(blank), gpu
+        self.address = address.value + self.model.ctypes.data - blank.ctypes.data
+
+    def __dlpack_device__(self):
+        return CUDA_DEVICE, self.gpu
+
+    def __dlpack__(self, stream=None):
+        capsule = self.model.__dlpack__()
+        open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        tensor = open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        start = struct.pack("Qii", self.address, CUDA_DEVICE, self.gpu)
+        ctypes.memmove(tensor, start, len(start))
+        return capsule
