@@ -92,7 +92,7 @@ Memory::Memory(int64_t bytes, Devices devices)
     try {
       buffers = allocate(bytes, shape.second);
     } catch (const runtime::Error &) {
-      perProcess<Spares>().clear();
+      releaseSpares();
       buffers = allocate(bytes, shape.second);
     }
   }
@@ -130,6 +130,8 @@ void Storage::giveUp() {
 }
 
 int64_t memoryUsed() { return used; }
+
+void releaseSpares() { perProcess<Spares>().clear(); }
 
 void checkGpusUsable() {
   static bool forked = false;

@@ -51,6 +51,9 @@ struct Storage {
 /// The size of every `Memory`, over all its replicas.
 int64_t memoryUsed();
 
+/// Frees the buffers that wait to be recycled.
+void releaseSpares();
+
 /// Fails if this process was forked from one that had used GPUs.
 void checkGpusUsable();
 

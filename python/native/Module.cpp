@@ -238,6 +238,7 @@ NB_MODULE(_native, module) {
   using namespace shoal::python;
   // Arrays that a daemon thread or a cycle holds at exit are not our leaks.
   nb::set_leak_warnings(false);
+  Py_AtExit(releaseSpares);
   bindError(module);
   bindForeign(module);
   bindStorage(module);

@@ -1,6 +1,7 @@
 #include "Sessions.h"
 
 #include "Fork.h"
+#include "Memory.h"
 #include "Runner/MemoryLimit.h"
 #include "shoal/Runtime/Error.h"
 
@@ -60,7 +61,8 @@ Lease::Lease(const void *program, const Image &image,
   try {
     held.emplace_back(program, image, options);
   } catch (const Error &) {
-    // The idle sessions may have the memory or the threads that it lacked.
+    // What is idle may have the memory or the threads that it lacked.
+    releaseSpares();
     idle.endIf([](const Loaded &) { return true; });
     held.emplace_back(program, image, options);
   }

@@ -2,10 +2,18 @@
 
 import ctypes
 import struct
+import weakref
 
 import numpy as np
 
 CUDA_DEVICE = 2
+
+
+def _free(cuda, context, address, gpu):
+    assert cuda.cuCtxSetCurrent(context) == 0
+    assert cuda.cuMemFree_v2(address) == 0
+    assert cuda.cuCtxSetCurrent(None) == 0
+    assert cuda.cuDevicePrimaryCtxRelease_v2(gpu) == 0
 
 
 class OnGpu:
@@ -19,6 +27,7 @@ class OnGpu:
         assert cuda.cuCtxSetCurrent(context) == 0
         assert cuda.cuMemAlloc_v2(ctypes.byref(address), size) == 0
         assert cuda.cuMemcpyHtoD_v2(address, ctypes.c_void_p(array.ctypes.data), size) == 0
+        weakref.finalize(self, _free, cuda, context, address, gpu)
         # It gives the shape, the strides and the type. Its values must not be the right ones.
         blank = np.zeros_like(array)
         self.model, self.gpu = select(blank), gpu

@@ -67,5 +67,5 @@ def run_python(script, *, prefix=(), env=None):
         timeout=120,
         check=False,
     )
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return done.stdout
