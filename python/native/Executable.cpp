@@ -35,7 +35,10 @@ Executable::Executable(Image compiled, SessionOptions options)
     taken[argument.buffer] = true;
   }
   for (const Tensor &result : signature.results) {
-    resultLayouts.emplace_back(result, image.manifest.replicas);
+    const Layout &layout =
+        resultLayouts.emplace_back(result, image.manifest.replicas);
+    if (layout.localBytes() != signature.bufferBytes[result.buffer])
+      fail(describe("result", result), ": expected it to fill its buffer");
     isAlias.push_back(taken[result.buffer]);
     taken[result.buffer] = true;
   }

@@ -13,7 +13,7 @@ namespace shoal::python {
 class Executable {
 public:
   /// Needs no device.
-  Executable(runtime::Image image, runtime::SessionOptions options);
+  Executable(runtime::Image compiled, runtime::SessionOptions options);
   Executable(const Executable &) = delete;
   Executable &operator=(const Executable &) = delete;
   ~Executable();

@@ -16,7 +16,7 @@ namespace {
 /// host and make one.
 constexpr int64_t maxGpuCopies = 1024;
 
-const Tensor &verified(const Tensor &tensor, int64_t replicas) {
+Tensor verified(const Tensor &tensor, int64_t replicas) {
   if (replicas < 1 || replicas > maxReplicas)
     fail("expected 1 to ", maxReplicas, " replicas, but got ", replicas);
   Manifest manifest;

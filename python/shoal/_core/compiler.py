@@ -65,10 +65,8 @@ def _with_keywords(message: str) -> str:
 
 def _find_image(source: bytes, name: bytes, options: dict[str, Any]) -> _native.Image:
     words = list(_words(options))
-    parts = [source, name, *map(os.fsencode, words)]
-    if (target := Path(str(options.get("target")))).is_file():
-        parts.append(target.read_bytes())
-    entry = cache.find_entry(parts)
+    # An option that named a file would need that file's contents in the key.
+    entry = cache.find_entry([source, name, *map(os.fsencode, words)])
     if entry and (cached := cache.read(entry)):
         return cached
     with _compiling:
