@@ -1,11 +1,10 @@
 #include "Object.h"
-#include "../Optimize.h"
+#include "../RunLlvm.h"
 #include "shoal/Runtime/Abi.h"
 #include "shoal/Runtime/CpuFeatures.h"
 
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -100,14 +99,8 @@ FailureOr<std::string> compileObject(ModuleOp module, const Cpu &cpu,
   if (effort == Effort::Vectorize)
     optimize(*code, *machine, kernelPipeline);
 
-  SmallString<0> object;
-  llvm::raw_svector_ostream stream(object);
-  llvm::legacy::PassManager passes;
-  if (machine->addPassesToEmitFile(passes, stream, nullptr,
-                                   llvm::CodeGenFileType::ObjectFile))
-    return emitError(module.getLoc()) << "this LLVM cannot write object files";
-  passes.run(*code);
-  return std::string(object);
+  return generate(*code, *machine, llvm::CodeGenFileType::ObjectFile,
+                  module.getLoc());
 }
 
 } // namespace mlir::shoal

@@ -38,8 +38,8 @@ void ItemBuilder::decode(Value position, ArrayRef<Digit> digits) {
 SmallVector<Value> ItemBuilder::getIndices(int64_t lane) {
   SmallVector<Value> moved = indices;
   if (lane > 0)
-    moved[*schedule.fast] = b.make<AddIOp>(moved[*schedule.fast],
-                                           b.integer(b.getIndexType(), lane));
+    moved[schedule.fast] =
+        b.make<AddIOp>(moved[schedule.fast], b.integer(b.getIndexType(), lane));
   return moved;
 }
 
@@ -48,7 +48,7 @@ llvm::MaybeAlign ItemBuilder::getAlignment(unsigned operand, int64_t lane,
   // LLVM would widen an aligned load of fewer lanes, past the end of its
   // buffer.
   if (lanes == 1 || lanes != schedule.lanes ||
-      kernel.nest.loops[*schedule.fast].strides[operand] != 1)
+      kernel.nest.loops[schedule.fast].strides[operand] != 1)
     return std::nullopt;
   int64_t bytes =
       getElementBytes(getElementTypeOrSelf(kernel.op->getOperand(operand)));
@@ -122,9 +122,9 @@ void ItemBuilder::computeLanes(int64_t lanes, MutableArrayRef<Value> totals) {
 
 void ItemBuilder::forLaneCounts(MutableArrayRef<Value> totals,
                                 function_ref<void(int64_t)> build) {
-  int64_t size = kernel.nest.loops[*schedule.fast].size;
+  int64_t size = kernel.nest.loops[schedule.fast].size;
   int64_t rest = size % schedule.lanes;
-  Value index = indices[*schedule.fast];
+  Value index = indices[schedule.fast];
   auto buildIfIndex = [&](ScalarBuilder::I how, int64_t lanes) {
     Value end = b.integer(index.getType(), size - rest);
     buildIf(b, b.compare(how, index, end), totals, [&] { build(lanes); });
@@ -139,7 +139,7 @@ void ItemBuilder::forLaneCounts(MutableArrayRef<Value> totals,
 
 /// `lanes` is the number that the item has.
 void ItemBuilder::buildTrip(int64_t lanes, MutableArrayRef<Value> totals) {
-  if (schedule.fast && !schedule.isFastItem())
+  if (!indices.empty() && !schedule.isFastItem())
     forLaneCounts(totals, [&](int64_t count) { computeLanes(count, totals); });
   else
     computeLanes(lanes, totals);

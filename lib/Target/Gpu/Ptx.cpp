@@ -1,11 +1,10 @@
 #include "Ptx.h"
-#include "../Optimize.h"
+#include "../RunLlvm.h"
 #include "Libdevice.h"
 #include "Schedule.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
-#include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
@@ -83,14 +82,8 @@ FailureOr<std::string> compilePtx(ModuleOp kernels, const Gpu &gpu) {
              << "expected libdevice to define '" << function.getName()
              << "'; set CUDA_HOME to the folder of a CUDA 13 toolkit";
 
-  SmallString<0> ptx;
-  llvm::raw_svector_ostream stream(ptx);
-  llvm::legacy::PassManager passes;
-  if (machine->addPassesToEmitFile(passes, stream, nullptr,
-                                   llvm::CodeGenFileType::AssemblyFile))
-    return emitError(kernels.getLoc()) << "this LLVM cannot write PTX";
-  passes.run(*code);
-  return std::string(ptx);
+  return generate(*code, *machine, llvm::CodeGenFileType::AssemblyFile,
+                  kernels.getLoc());
 }
 
 } // namespace mlir::shoal

@@ -47,9 +47,10 @@ struct Schedule {
   SmallVector<Digit> itemDigits, tripDigits;
   SmallVector<Output> outputs;
 
-  /// The loop along which memory lies. Each item or trip covers `lanes` of its
-  /// indices, which are one aligned access of any operand with stride 1.
-  std::optional<unsigned> fast;
+  /// The loop along which memory lies, if there are loops. Each item or trip
+  /// covers `lanes` of its indices, which are one aligned access of any operand
+  /// with stride 1.
+  unsigned fast = 0;
   int64_t lanes = 1;
 
   /// The threads of a block go through `across` items, then through the
