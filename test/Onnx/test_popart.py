@@ -34,6 +34,7 @@ def test_operators_take_poparts_arguments(rng):
     y = ops.concat(ops.split([builder.reshape_const(ops, [y], [2, 36])], 2, 1)[::-1], 1)
     y = ops.gemm([y, dense, ops.constant(np.float32([1]))], 2, 0.5, 0, 1)
     y = ops.cast([ops.softmax([y], axis=1)], "DOUBLE")
+    assert builder.getTensorShape(y) == [2, 5]
     given = normal(rng, 2, 1, 6, 6)
     (found,) = run(builder, [y], {x: given}, 1)
     model = onnx.load_from_string(builder.getModelProto())
@@ -192,6 +193,8 @@ def test_bad_settings():
         builder.aiOnnx.add([x, "z"])
     with pytest.raises(TypeError, match=r"expected softmax\(args, axis, debugContext\)"):
         builder.aiOnnx.softmax([x], dim=0)
+    with raises("is not known until a session is made"):
+        builder.getTensorShape(builder.aiGraphcore.replicatedreducescatter([x]))
     with raises("expected anchors that are in the model, but got ['z']"):
         make_session(builder, popart.DataFlow(1, ["z"]), 1)
     with raises("expected a period that divides 4 batches, but got 3"):

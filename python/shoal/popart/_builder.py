@@ -121,6 +121,17 @@ class Builder:
     def getOutputTensorIds(self) -> list[str]:
         return [x.name for x in self._graph.output]
 
+    def getTensorShape(self, id: str) -> list[int]:
+        """Returns what ONNX infers, which stops at a collective: that needs the replica count."""
+        self._check_tensors("getTensorShape", [id])
+        graph = onnx.shape_inference.infer_shapes(self._model, data_prop=True).graph
+        for value in [*graph.input, *graph.value_info, *graph.output]:
+            tensor = value.type.tensor_type
+            is_fixed = all(dim.HasField("dim_value") for dim in tensor.shape.dim)
+            if value.name == id and tensor.HasField("shape") and is_fixed:
+                return [dim.dim_value for dim in tensor.shape.dim]
+        raise popart_exception(f"the shape of '{id}' is not known until a session is made")
+
     def customOp(
         self,
         opName: str,
