@@ -7,38 +7,58 @@
 #include "shoal/Runtime/OutputFiles.h"
 #include "shoal/Target/Emit.h"
 
+#include "shoal/Target/Emit.h"
+#include <iostream>
+
+using namespace shoal::runtime;
+
+namespace {
+struct Paths {
+  std::optional<std::string> output, report, ptx;
+};
+} // namespace
+
+static void compileFile(const std::string &file,
+                        const mlir::shoal::CompileOptions &options,
+                        const Paths &paths) {
+  OutputFiles files;
+  auto add = [&](const std::optional<std::string> &path) {
+    return path ? &files.add(*path) : nullptr;
+  };
+  const OutputFile *output = add(paths.output), *report = add(paths.report),
+                   *ptx = add(paths.ptx);
+  std::optional<Image> image =
+      compile(mlir::shoal::readSource(file), options, llvm::errs());
+  if (!image)
+    failQuietly();
+  if (output)
+    output->write(serialize(*image));
+  if (ptx)
+    ptx->write(mlir::shoal::getPtx(image->code));
+  if (report)
+    report->write(toJson(image->manifest.report));
+  else if (!output && !ptx)
+    std::cout << toJson(image->manifest.report);
+  files.commit();
+}
+
 int main(int argc, char **argv) {
-  using namespace shoal::runtime;
   mlir::shoal::CompileOptions options;
   options.cpu = "x86-64-v3";
-  OutputFiles files;
-  const OutputFile *output = nullptr, *report = nullptr, *ptx = nullptr;
-
+  Paths paths;
   Tool tool{"shoal-compile",
-            "Compiles a program to one file. Without -o it only checks.",
+            "Compiles a program to one file. Without -o it checks and reports.",
             describeOptions(options), [&](const std::string &file) {
-              std::optional<Image> image =
-                  compile(mlir::shoal::readSource(file), options, llvm::errs());
-              if (!image)
-                failQuietly();
-              if (output)
-                output->write(serialize(*image));
-              if (ptx)
-                ptx->write(mlir::shoal::getPtx(image->code));
-              if (report)
-                report->write(toJson(image->manifest.report));
-              else if (!output && !ptx)
-                llvm::outs() << toJson(image->manifest.report);
-              files.commit();
+              compileFile(file, options, paths);
             }};
   tool.options.push_back(
       {"-o", "FILE", "Where to write the compiled program",
-       [&](const std::string &path) { output = &files.add(path); }});
+       [&](const std::string &path) { paths.output = path; }});
   tool.options.push_back(
       {"--report", "FILE.json", "Where to write the sizes and calls of a step",
-       [&](const std::string &path) { report = &files.add(path); }});
-  tool.options.push_back(
-      {"--ptx", "FILE", "Where to write the kernels that run on a GPU",
-       [&](const std::string &path) { ptx = &files.add(path); }});
+       [&](const std::string &path) { paths.report = path; }});
+  tool.options.push_back({"--ptx", "FILE",
+                          "Where to write the kernels that run on a GPU",
+                          [&](const std::string &path) { paths.ptx = path; }});
   return runTool(tool, argc, argv);
 }

@@ -17,7 +17,7 @@ int main(int argc, char **argv) {
               if (!image)
                 failQuietly();
               mlir::shoal::releaseCompilerMemory();
-run(*image, runOptions);
+              run(*image, runOptions);
             }};
   std::ranges::move(describeOptions(runOptions),
                     std::back_inserter(tool.options));

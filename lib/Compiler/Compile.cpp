@@ -81,8 +81,14 @@ compile(std::unique_ptr<llvm::MemoryBuffer> source,
     sources.AddNewSourceBuffer(std::move(source), SMLoc());
     SourceMgrDiagnosticHandler handler(sources, &context, diagnostics);
     ParserConfig config(&context, /*verifyAfterParse=*/false);
-    if (auto module = parseSourceFile<ModuleOp>(sources, config))
-      image = compile(*module, options);
+    auto module = parseSourceFile<ModuleOp>(sources, config);
+    if (!module)
+      return;
+    // A module that the file leaves out has no line of its own.
+    if (auto place = dyn_cast<FileLineColLoc>(module->getLoc());
+        place && place.getLine() == 0 && !module->getBody()->empty())
+      module.get()->setLoc(module->getBody()->front().getLoc());
+    image = compile(*module, options);
   });
   return image;
 }

@@ -45,6 +45,13 @@ std::optional<runtime::Manifest> buildManifest(ModuleOp lowered,
     return std::nullopt;
   }
   func::FuncOp entry = *functions.begin();
+  if (entry.getName() != options.entry &&
+      options.entry != CompileOptions().entry) {
+    emitError(entry.getLoc())
+        << "expected the function @" << options.entry
+        << ", but the program was lowered for @" << entry.getName();
+    return std::nullopt;
+  }
   std::optional<runtime::Signature> signature = buildSignature(entry);
   if (!signature)
     return std::nullopt;

@@ -15,7 +15,7 @@ static void addConfigure(OpPassManager &passes, const CompileOptions &options) {
 }
 
 static void addCleanUp(OpPassManager &function) {
-  function.addPass(createCanonicalizerPass());
+  function.addPass(createFoldPass());
   function.addPass(createCSEPass());
 }
 

@@ -55,6 +55,10 @@ prepareSource(std::unique_ptr<llvm::MemoryBuffer> source) {
     return source;
 
   StringRef text = source->getBuffer(), name = source->getBufferIdentifier();
+  if (text.starts_with("\x89SHOAL"))
+    runtime::fail(
+        name.str(),
+        ": expected MLIR, but got a compiled file, which shoal-exec runs");
   ArrayRef<char> bytes(text.data(), text.size());
   std::string converted;
   if (text.consume_front("\xEF\xBB\xBF"))

@@ -101,6 +101,11 @@ void checkAgreement(int64_t firstReplica, const Call &first,
   compare("send width", first.sendBlocks.width, second.sendBlocks.width);
   compare("recv run", first.recvBlocks.run, second.recvBlocks.run);
   compare("recv width", first.recvBlocks.width, second.recvBlocks.width);
+  // The compiler orders, cuts and removes each op by itself, so two ops that
+  // happen to look alike need not belong together.
+  if (!first.isPointToPoint() && first.location != second.location)
+    compare("the op at", std::string_view(first.location),
+            std::string_view(second.location));
 }
 
 } // namespace shoal::runtime

@@ -146,3 +146,22 @@ def test_a_lowered_function_that_was_edited_wrongly(tools, arguments, returned, 
       return {returned} : memref<0xi8>
     }}"""
     assert expected in tools.error(text, [], "--replicas", 1)
+
+
+@pytest.mark.parametrize(
+    ("tool", "flag"),
+    [("shoal-compile", "-o"), ("shoal-compile", "--report"), ("shoal-run", "--output")],
+)
+def test_an_output_never_replaces_the_program(tools, tool, flag):
+    inputs = ["--input=random"] * 2 if tool == "shoal-run" else []
+    path = tools.source(SGD)
+    done = tools.call(tool, path, "--replicas=2", *inputs, flag, "./program.mlir", status=1)
+    assert "other than the program itself" in done.stderr
+    assert path.read_text() == SGD
+
+
+def test_a_file_of_a_later_stage_is_recognised(tools):
+    assert "which shoal-exec runs" in tools.error(tools.compile(SGD, "--replicas=2"), INPUTS)
+    lowered = tools.lower(SGD, "replicas=2")
+    assert "lowered already" in tools.call("shoal-opt", lowered, "--shoal-lower", status=1).stderr
+    assert "lowered for @main" in tools.error(lowered, INPUTS, "--entry=other")

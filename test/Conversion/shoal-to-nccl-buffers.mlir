@@ -1,4 +1,4 @@
-// RUN: shoal-opt %s --shoal-configure=replicas=2 --shoal-generalize --convert-shoal-to-nccl --canonicalize | FileCheck %s
+// RUN: shoal-opt %s --shoal-configure=replicas=2 --shoal-generalize --convert-shoal-to-nccl --shoal-fold | FileCheck %s
 
 !v = tensor<4xf32>
 

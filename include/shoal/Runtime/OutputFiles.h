@@ -55,6 +55,9 @@ public:
 
   bool includesStandardOutput() const;
 
+  /// From now on, no output of this process may replace the file at `path`.
+  static void protect(const std::string &path);
+
   /// Removes every draft of this process, which must exit next: from here on,
   /// other threads block rather than make or commit one. A signal handler may
   /// call this.

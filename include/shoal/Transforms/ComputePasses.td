@@ -20,10 +20,21 @@ def DefineResultsPass : Shoal_ComputePass<"shoal-define-results"> {
     Needs static shapes, and must run before anything folds, since folders assume
     that undefined behaviour does not happen.
 
-    Clamps indices, slice offsets and loop steps; guards integer division, shifts,
+    Clamps indices, slice offsets and loop steps; guards loop counters, integer division, shifts,
     powers and float-to-integer casts; drops the flags that make poison; and turns
     `tensor.empty` into zeros. A guard is left out where constants and loop bounds
     show that it cannot matter. `docs/compute.md` lists the results.
+  }];
+}
+
+def FoldPass : Shoal_ComputePass<"shoal-fold"> {
+  let summary = "Folds constants and removes dead code, keeping every result";
+  let description = [{
+    This takes the place of `--canonicalize`, some of whose patterns in MLIR 22
+    change results: they drop a narrowing `index_cast`, take a copy of a diagonal
+    for a copy of the whole, misplace a strided insertion into a fill, and mishandle
+    an `scf.while` that passes a value on twice. It applies the ops' folders, and
+    the patterns of only `scf.for`, branches, slices and `tensor.pad`.
   }];
 }
 

@@ -31,10 +31,11 @@ LogicalResult verifyShapedType(ShapedType type,
       return emitError() << "expected at most " << maxElements
                          << " elements, but got " << type;
   if (!getRuntimeType(type.getElementType()))
-    return emitError() << "expected elements of i1, i8, i16, i32, i64, index, "
-                          "an fp8 type, f16, bf16, f32, f64, complex<f32> or "
-                          "complex<f64>, but got "
-                       << type;
+    return emitError()
+           << "expected elements of i1, i8, i16, i32, i64, index, "
+              "an fp8 type with a sign, f16, bf16, f32, f64, complex<f32> or "
+              "complex<f64>, but got "
+           << type;
   if (auto tensor = dyn_cast<RankedTensorType>(type);
       tensor && tensor.getEncoding())
     return emitError() << "expected a tensor with no encoding, but got "

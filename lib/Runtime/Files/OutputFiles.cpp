@@ -155,7 +155,16 @@ void OutputFile::send() const {
   to.close();
 }
 
+static std::string protectedPath;
+
+void OutputFiles::protect(const std::string &path) { protectedPath = path; }
+
 const OutputFile &OutputFiles::add(const std::string &path) {
+  std::error_code absent;
+  if (fs::is_regular_file(path, absent) &&
+      fs::equivalent(path, protectedPath, absent))
+    fail("expected an output other than the program itself, but got '", path,
+         "'");
   std::list<OutputFile> added;
   const OutputFile &file = added.emplace_back(path);
   auto same = std::ranges::find(files, file.target, &OutputFile::target);

@@ -4,6 +4,7 @@
 #include "Tool/Signals.h"
 #include "shoal/Runtime/CommandLine.h"
 #include "shoal/Runtime/Error.h"
+#include "shoal/Runtime/OutputFiles.h"
 
 #include <algorithm>
 #include <fcntl.h>
@@ -68,8 +69,10 @@ static void dispatch(const Tool &tool, std::vector<std::string> words) {
     fail("expected a file, but got none; --help explains the usage");
   else if (files.size() > 1)
     fail("expected one file, but got '", files[0], "' and '", files[1], "'");
-  else
+  else {
+    OutputFiles::protect(files.front());
     tool.body(files.front());
+  }
   if (!std::cout.flush())
     fail("cannot write to standard output");
 }

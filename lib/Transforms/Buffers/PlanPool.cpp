@@ -3,7 +3,9 @@
 #include "shoal/Runtime/Image.h"
 #include "shoal/Transforms/Passes.h"
 
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -19,7 +21,7 @@ constexpr int64_t maxTotalBytes = int64_t(1) << 60;
 /// Whether the regions of `op` may run more than once each time that it does.
 bool mayRepeat(Operation *op) {
   return !isa<scf::IfOp, scf::IndexSwitchOp, scf::ExecuteRegionOp,
-              nccl::GroupOp>(op);
+              affine::AffineIfOp, nccl::GroupOp>(op);
 }
 
 /// When each buffer is live, counting time in ops.
@@ -43,6 +45,11 @@ public:
       if (failed(verifyStaysInTrip(alloc, alias)))
         return std::nullopt;
       for (Operation *user : alias.getUsers()) {
+        if (isa<memref::ReallocOp, bufferization::DeallocOp>(user)) {
+          user->emitOpError()
+              << "expected only memref.dealloc to free a buffer of the pool";
+          return std::nullopt;
+        }
         if (isa<memref::DeallocOp>(user))
           deallocs.insert(user);
         else if (!isa<ViewLikeOpInterface>(user) || !isMemoryEffectFree(user))
@@ -58,7 +65,7 @@ public:
 
 private:
   /// Follows views and control flow, and takes any other op that returns a
-  /// buffer to return an alias.
+  /// buffer or a tensor to return an alias.
   SetVector<Value> getAliases(Value buffer) {
     SetVector<Value> aliases;
     aliases.insert(buffer);
@@ -69,7 +76,7 @@ private:
       for (Operation *user : alias.getUsers())
         if (!isa<RegionBranchOpInterface>(user))
           for (Value result : user->getResults())
-            if (isa<BaseMemRefType>(result.getType()))
+            if (isa<BaseMemRefType, TensorType>(result.getType()))
               aliases.insert(result);
     }
     return aliases;
@@ -117,7 +124,8 @@ LogicalResult verifyPlannable(memref::AllocOp alloc) {
            << "of at most " << runtime::bufferAlignment << ", but got " << type;
   for (Operation *op = alloc; !isa<func::FuncOp>(op); op = op->getParentOp())
     if (!op->getParentRegion()->hasOneBlock() ||
-        isa<scf::ParallelOp, scf::ForallOp>(op))
+        (op != alloc && mayRepeat(op) &&
+         !isa<scf::ForOp, scf::WhileOp, affine::AffineForOp>(op)))
       return alloc.emitOpError()
              << "expected sequential, structured control flow around it";
   return success();
@@ -139,11 +147,13 @@ LogicalResult plan(func::FuncOp function, bool isCalled) {
   SetVector<Operation *> deallocs;
   int64_t total = 0;
   for (memref::AllocOp alloc : allocs) {
-    std::optional<Lifetime> life;
-    if (failed(verifyPlannable(alloc)) ||
-        !(life = lifetimes.of(alloc, deallocs)))
+    if (failed(verifyPlannable(alloc)))
       return failure();
-    if ((total += life->bytes) > maxTotalBytes)
+    std::optional<Lifetime> life = lifetimes.of(alloc, deallocs);
+    if (!life)
+      return failure();
+    total += life->bytes;
+    if (total > maxTotalBytes)
       return alloc.emitOpError() << "expected temporaries of at most "
                                  << maxTotalBytes << " bytes, but got more";
     lives.push_back(*life);

@@ -1,6 +1,7 @@
 #include "shoal/Dialect/Shoal/Shoal.h"
 #include "shoal/Transforms/Passes.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::shoal {
@@ -14,6 +15,7 @@ bool hasLowering(Operation *op) {
   constexpr StringLiteral ops[] = {"affine.apply", "affine.max", "affine.min",
                                    "func.func", "func.return"};
   return op->isRegistered() &&
+         !isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op) &&
          (llvm::is_contained(dialects, op->getName().getDialectNamespace()) ||
           llvm::is_contained(ops, op->getName().getStringRef()));
 }
@@ -33,6 +35,11 @@ LogicalResult checkType(Type type, Location loc) {
 
 struct CheckPass final : impl::CheckPassBase<CheckPass> {
   void runOnOperation() override {
+    if (getOperation()->hasAttr(poolBytesAttrName)) {
+      getOperation().emitError() << "expected a program on tensors, but got "
+                                    "one that is lowered already";
+      return signalPassFailure();
+    }
     // Each kind of fault is reported once, at its first place.
     DenseSet<OperationName> seenOps;
     DenseSet<Type> seenTypes;
@@ -46,8 +53,8 @@ struct CheckPass final : impl::CheckPassBase<CheckPass> {
     getOperation()->walk<WalkOrder::PreOrder>([&](Operation *op) {
       if (!hasLowering(op)) {
         if (seenOps.insert(op->getName()).second)
-          op->emitError() << "expected an op of arith, complex, linalg, math, "
-                             "scf, shoal or tensor, but got '"
+          op->emitError() << "expected a supported op of arith, complex, "
+                             "linalg, math, scf, shoal or tensor, but got '"
                           << op->getName() << "', which has no lowering";
         signalPassFailure();
         return WalkResult::skip();

@@ -1,13 +1,14 @@
 #include "FloatFlags.h"
 #include "GuardArithmetic.h"
+#include "GuardLoops.h"
 #include "Kernel.h"
 
 #include "shoal/Transforms/Passes.h"
 
 #include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
 #include "mlir/Dialect/Affine/Utils.h"
-#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Transforms/DialectConversion.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -16,6 +17,13 @@ namespace mlir::shoal {
 #define GEN_PASS_DEF_DEFINERESULTSPASS
 #include "shoal/Transforms/Passes.h.inc"
 namespace {
+
+/// Upstream folds (x - y) + y, log(exp(x)) and x * 1 to x, none of which holds
+/// for complex floats.
+bool foldsWrongly(Operation *op) {
+  return isa<complex::AddOp, complex::SubOp, complex::MulOp, complex::ExpOp,
+             complex::LogOp>(op);
+}
 
 /// Spells an affine op in `arith`, since it too can divide and overflow.
 LogicalResult expandAffine(RewriterBase &rewriter, Operation *op) {
@@ -43,8 +51,9 @@ LogicalResult expose(RewriterBase &rewriter, Operation *op) {
   // A named op's body follows from its name, and may not be changed.
   auto named = dyn_cast<linalg::LinalgOp>(op);
   if (named && !isa<linalg::GenericOp>(op) &&
-      llvm::any_of(llvm::make_pointer_range(*named.getBlock()),
-                   isPartialArithmetic))
+      llvm::any_of(*named.getBlock(), [](Operation &inner) {
+        return isPartialArithmetic(&inner) || foldsWrongly(&inner);
+      }))
     return linalg::generalizeNamedOp(rewriter, named);
 
   // Where nothing reads these zeros, shoal-generalize drops them again.
@@ -164,6 +173,7 @@ void guard(Operation *op, const KnownRanges &ranges) {
       })
       .Case([&](scf::ForOp op) {
         clamps.steps(op.getStepMutable(), op.getUnsignedCmp());
+        guardCounter(op, ranges);
       })
       .Case([&](scf::ParallelOp op) { clamps.steps(op.getStepMutable()); })
       .Case([&](scf::ForallOp op) {
@@ -176,13 +186,11 @@ void guard(Operation *op, const KnownRanges &ranges) {
       });
 }
 
-/// Upstream folds (x - y) + y and log(exp(x)) to x, and x * 1 too, which holds
-/// for real numbers only. It knows better of the ops on their parts.
+/// Upstream knows better of the ops on the parts of complex numbers.
 LogicalResult expandComplexIdentities(func::FuncOp function) {
   SmallVector<Operation *> ops;
   function.walk([&](Operation *op) {
-    if (isa<complex::AddOp, complex::SubOp, complex::MulOp, complex::ExpOp,
-            complex::LogOp>(op))
+    if (foldsWrongly(op))
       ops.push_back(op);
   });
   RewritePatternSet patterns(function.getContext());
@@ -202,7 +210,8 @@ struct DefineResultsPass final
     IRRewriter rewriter(&getContext());
     WalkResult exposed = getOperation().walk(
         [&](Operation *op) -> WalkResult { return expose(rewriter, op); });
-    if (exposed.wasInterrupted() || failed(expandComplexIdentities(getOperation())))
+    if (exposed.wasInterrupted() ||
+        failed(expandComplexIdentities(getOperation())))
       return signalPassFailure();
 
     // The walk does not visit the ops that guards add.

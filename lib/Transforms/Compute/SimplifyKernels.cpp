@@ -26,6 +26,29 @@ LogicalResult foldViewOfFill(ViewOp view, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Upstream's pattern for this also takes a copy of a part for one of the
+/// whole.
+LogicalResult eraseCopy(GenericOp kernel, PatternRewriter &rewriter) {
+  if (!kernel.hasPureTensorSemantics())
+    return failure();
+  SmallVector<Value> sources;
+  for (auto [output, yielded] :
+       llvm::zip_equal(kernel.getDpsInitsMutable(),
+                       kernel.getBody()->getTerminator()->getOperands())) {
+    auto argument = dyn_cast<BlockArgument>(yielded);
+    if (!argument || argument.getOwner() != kernel.getBody())
+      return failure();
+    OpOperand *input = kernel.getMatchingOpOperand(argument);
+    AffineMap map = kernel.getMatchingIndexingMap(&output);
+    if (!map.isPermutation() || kernel.getMatchingIndexingMap(input) != map ||
+        input->get().getType() != output.get().getType())
+      return failure();
+    sources.push_back(input->get());
+  }
+  rewriter.replaceOp(kernel, sources);
+  return success();
+}
+
 /// Turns a broadcast from a dimension of one, as NumPy spells it, into one that
 /// adds the dimension. Only that kind can be reshaped or join a contraction.
 LogicalResult dropConstantIndices(GenericOp kernel, PatternRewriter &rewriter) {
@@ -107,7 +130,7 @@ bool simplifyKernels(func::FuncOp function) {
   patterns.add(foldViewOfFill<tensor::ExtractSliceOp>);
   patterns.add(foldViewOfFill<tensor::ExtractOp>);
   patterns.add(dropConstantIndices);
-  GenericOp::getCanonicalizationPatterns(patterns, context);
+  patterns.add(eraseCopy);
   linalg::populateEraseUnusedOperandsAndResultsPatterns(patterns);
   linalg::populateFoldReshapeOpsByExpansionPatterns(patterns, shouldExpand);
   tensor::CollapseShapeOp::getCanonicalizationPatterns(patterns, context);

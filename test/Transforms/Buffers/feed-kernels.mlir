@@ -1,5 +1,5 @@
 // RUN: shoal-opt %s --shoal-configure=replicas=2 --shoal-generalize --shoal-fuse --convert-shoal-to-nccl \
-// RUN:   --shoal-feed-kernels=chunk-bytes=256 --canonicalize | FileCheck %s
+// RUN:   --shoal-feed-kernels=chunk-bytes=256 --shoal-fold | FileCheck %s
 
 !m = tensor<64x16xf32>
 

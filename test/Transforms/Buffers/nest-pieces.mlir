@@ -1,5 +1,5 @@
 // RUN: shoal-opt %s --shoal-configure=replicas=2 --shoal-generalize --shoal-fuse --convert-shoal-to-nccl \
-// RUN:   --shoal-nest-pieces --canonicalize | FileCheck %s
+// RUN:   --shoal-nest-pieces --shoal-fold | FileCheck %s
 
 !whole = tensor<8xf32>
 !piece = tensor<4xf32>

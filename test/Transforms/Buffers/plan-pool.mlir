@@ -137,3 +137,22 @@ func.func @caller() {
   call @callee() : () -> ()
   return
 }
+
+// -----
+
+func.func @resized() {
+  %a = memref.alloc() : memref<4xf32>
+  // expected-error @below {{expected only memref.dealloc to free a buffer of the pool}}
+  %b = memref.realloc %a : memref<4xf32> to memref<8xf32>
+  return
+}
+
+// -----
+
+func.func @parallel_in_another_dialect() {
+  affine.parallel (%i) = (0) to (4) {
+    // expected-error @below {{expected sequential, structured control flow around it}}
+    %a = memref.alloc() : memref<f32>
+  }
+  return
+}

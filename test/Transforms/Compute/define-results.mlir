@@ -155,10 +155,12 @@ func.func @one_trip_too_many_is_clamped(%x: tensor<12xf32>, %y: f32) -> tensor<1
   return %all : tensor<12xf32>
 }
 
-// CHECK-LABEL: func.func @step_is_positive
+// CHECK-LABEL: func.func @step_is_positive_and_trips_are_counted
 // CHECK:         %[[STEP:.+]] = arith.maxsi %arg2, %c1
-// CHECK:         scf.for %{{.+}} step %[[STEP]]
-func.func @step_is_positive(%begin: index, %end: index, %step: index) -> index {
+// CHECK:         arith.ceildivui %{{.+}}, %[[STEP]]
+// CHECK:         scf.for %[[TRIP:[a-z0-9]+]] = %c0
+// CHECK-NEXT:      arith.muli %[[TRIP]], %[[STEP]]
+func.func @step_is_positive_and_trips_are_counted(%begin: index, %end: index, %step: index) -> index {
   %sum = scf.for %i = %begin to %end step %step iter_args(%s = %begin) -> index {
     %next = arith.addi %s, %i : index
     scf.yield %next : index

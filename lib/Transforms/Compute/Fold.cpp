@@ -1,0 +1,27 @@
+#include "Kernel.h"
+
+#include "shoal/Transforms/Passes.h"
+
+namespace mlir::shoal {
+#define GEN_PASS_DEF_FOLDPASS
+#include "shoal/Transforms/Passes.h.inc"
+namespace {
+
+template <typename... Ops>
+RewritePatternSet getPatternsOf(MLIRContext *context) {
+  RewritePatternSet patterns(context);
+  (Ops::getCanonicalizationPatterns(patterns, context), ...);
+  return patterns;
+}
+
+struct FoldPass final : impl::FoldPassBase<FoldPass> {
+  void runOnOperation() override {
+    rewriteGreedily(getOperation(),
+                    getPatternsOf<scf::ForOp, scf::IfOp, scf::IndexSwitchOp,
+                                  tensor::ExtractSliceOp, tensor::InsertSliceOp,
+                                  tensor::PadOp>(&getContext()));
+  }
+};
+
+} // namespace
+} // namespace mlir::shoal
