@@ -74,8 +74,8 @@ template <typename Item>
 static const Item &at(const std::vector<Item> &items, int64_t index,
                       const char *what) {
   if (index < 0 || index >= std::ssize(items))
-    fail("expected the index of one of ", items.size(), " ", what,
-         ", but got ", index);
+    fail("expected the index of one of ", items.size(), " ", what, ", but got ",
+         index);
   return items[index];
 }
 
@@ -95,14 +95,16 @@ static std::vector<std::vector<void *>> takeBuffers(const Manifest &manifest,
   std::vector<std::vector<void *>> byReplica(manifest.replicas);
   for (size_t replica = 0; replica < byReplica.size(); ++replica) {
     for (size_t buffer = 0; buffer < sizes.size(); ++buffer) {
-      void *address = require(buffers, "buffers")[replica * sizes.size() + buffer];
+      void *address =
+          require(buffers, "buffers")[replica * sizes.size() + buffer];
       byReplica[replica].push_back(address);
       auto begin = reinterpret_cast<uintptr_t>(address);
       if (sizes[buffer] == 0)
         continue;
       if (!address || begin % bufferAlignment != 0)
         fail("expected buffer ", buffer, " of replica ", replica,
-             " to be aligned to ", bufferAlignment, " bytes, but got ", address);
+             " to be aligned to ", bufferAlignment, " bytes, but got ",
+             address);
       ranges.push_back({begin, begin + sizes[buffer], replica, buffer});
     }
   }

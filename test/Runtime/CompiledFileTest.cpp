@@ -17,6 +17,8 @@ constexpr std::string_view firstManifest =
     R"("next":0}],"results":[{"name":"y","location":"a.mlir:3:4","type":"f32",)"
     R"("shape":[2],"buffer":1,"offset":256,"shared":[[5,0],[1,2,3,4]],)"
     R"("stream":true}],"communicators":[{"stride":1,"size":6}],)"
+    R"("externals":[{"symbol":"f","location":"a.mlir:2:9",)"
+    R"("buffers":[{"type":"i8","shape":[3]}],"inputs":1}],)"
     R"("report":{"pool_bytes":512,"pool_lower_bound_bytes":256,"state_bytes":8,)"
     R"("peak_bytes":784,"launches":1,"calls":[{"op":"all_reduce","bytes":8,)"
     R"("group_size":6,"times":null,"location":"a.mlir:2:3"}]}})";

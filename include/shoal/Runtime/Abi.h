@@ -149,8 +149,8 @@ struct ShoalFunctions {
   /// Does nothing else. Loops call it so that they can be stopped.
   int64_t (*poll)(struct ShoalReplica *replica);
 
-  /// The next three are for code that runs on GPUs. `arguments` holds the address of
-  /// each of the kernel's arguments, as `cuLaunchKernel` takes them.
+  /// The next three are for code that runs on GPUs. `arguments` holds the
+  /// address of each of the kernel's arguments, as `cuLaunchKernel` takes them.
   int64_t (*launch)(struct ShoalReplica *replica,
                     const struct ShoalLaunch *launch, void **arguments);
   /// Copies to the host after all earlier compute, and waits for the copy.

@@ -58,10 +58,10 @@ int shoalBind(struct ShoalProgram *program, const char *symbol,
 int shoalPrepare(struct ShoalProgram *program);
 
 /// Takes `steps` steps, and returns when every replica has finished. Buffer b
-/// of replica r is `buffers[r * shoalBufferCount(program) + b]`. Each is aligned
-/// to 256 bytes, and lies on that replica's GPU if the program is for GPUs. A
-/// buffer that holds a result overlaps no other. After a failed step the
-/// results and the state are undefined, but the program can run again.
+/// of replica r is `buffers[r * shoalBufferCount(program) + b]`. Each is
+/// aligned to 256 bytes, and lies on that replica's GPU if the program is for
+/// GPUs. A buffer that holds a result overlaps no other. After a failed step
+/// the results and the state are undefined, but the program can run again.
 int shoalRun(struct ShoalProgram *program, void *const *buffers, int64_t steps);
 
 #ifdef __cplusplus

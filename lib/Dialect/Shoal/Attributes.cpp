@@ -155,7 +155,8 @@ LogicalResult ShoalDialect::verifyOperationAttribute(Operation *op,
     return getInteger(attr, 0, INT64_MAX, emitError);
   return emitError() << "expected no attribute " << attr.getName().strref()
                      << " on '" << op->getName()
-                     << "'; a module may have shoal.replicas, and a function with no body shoal.symbol";
+                     << "'; a module may have shoal.replicas, and a function "
+                        "with no body shoal.symbol";
 }
 
 } // namespace mlir::shoal

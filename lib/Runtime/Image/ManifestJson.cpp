@@ -116,7 +116,7 @@ std::string printManifest(const Manifest &manifest) {
                {"arguments", encode(signature.arguments, manifest.replicas)},
                {"results", encode(signature.results, manifest.replicas)},
                {"communicators", communicators},
-{"externals", encode(manifest.externals)},
+               {"externals", encode(manifest.externals)},
                {"report", encode(manifest.report)}},
               -1);
 }

@@ -53,8 +53,11 @@ std::vector<Option> describeOptions(RunOptions &options) {
               SessionOptions().timeout.count(), ")."),
        [&](Value value) { options.session.timeout = parseSeconds(value); }},
       {"--library", "FILE.so",
-       "A shared library with the C functions that the program declares without a body.",
-       [&](Value value) { options.session.libraries.push_back(nonEmpty(value)); },
+       "A shared library with the C functions that the program declares "
+       "without a body.",
+       [&](Value value) {
+         options.session.libraries.push_back(nonEmpty(value));
+       },
        /*repeats=*/true},
       {"--devices", "LIST",
        "The GPUs of this machine's replicas, such as 0,2 (default: 0,1,...).",

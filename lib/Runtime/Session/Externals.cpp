@@ -14,7 +14,8 @@ static ShoalExternal findIn(void *library, const std::string &symbol) {
   link_map *wanted = nullptr;
   void *found = nullptr;
   Dl_info info;
-  if (!address || dlinfo(library, RTLD_DI_LINKMAP, static_cast<void *>(&wanted)) != 0 ||
+  if (!address ||
+      dlinfo(library, RTLD_DI_LINKMAP, static_cast<void *>(&wanted)) != 0 ||
       !dladdr1(address, &info, &found, RTLD_DL_LINKMAP) || found != wanted)
     return nullptr;
   return reinterpret_cast<ShoalExternal>(address);

@@ -73,8 +73,9 @@ private:
   std::optional<Extent> measureCallee(func::CallOp call, int level) {
     auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
     if (!callee) {
-      call.emitError() << "expected a function of the outermost module, but got "
-                       << call.getCalleeAttr();
+      call.emitError()
+          << "expected a function of the outermost module, but got "
+          << call.getCalleeAttr();
       return std::nullopt;
     }
     auto [known, isNew] = callees.try_emplace(callee);
@@ -96,9 +97,10 @@ private:
 void invoke(func::CallOp call, func::FuncOp callee) {
   auto symbol = callee->getAttrOfType<StringAttr>(symbolAttrName);
   OpBuilder builder(call);
-  call->replaceAllUsesWith(InvokeOp::create(
-      builder, call.getLoc(), call.getResultTypes(),
-      symbol ? symbol : callee.getSymNameAttr(), call.getOperands(), ValueRange()));
+  call->replaceAllUsesWith(
+      InvokeOp::create(builder, call.getLoc(), call.getResultTypes(),
+                       symbol ? symbol : callee.getSymNameAttr(),
+                       call.getOperands(), ValueRange()));
   call.erase();
 }
 
