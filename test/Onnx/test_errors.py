@@ -63,7 +63,7 @@ def test_all_unsupported_operators_are_listed_at_once():
         ("y = ai.graphcore.ReplicatedAllReduce(x, x)", "too many"),
         ("y = ai.graphcore.ReplicatedAllReduce<__collectiveOperator = 9>(x)", "0 to 8, but got 9"),
         # Only the compiler knows this.
-        ("y = ai.graphcore.ReplicatedAllReduce<__collectiveOperator = 5>(x)", "error: "),
+        ("y = ai.graphcore.ReplicatedAllReduce<__collectiveOperator = 5>(x)", "'culprit': error: "),
     ],
 )
 def test_an_error_names_its_node(node, cause):

@@ -96,6 +96,7 @@ def test_an_out_that_cannot_take_the_result():
 def test_an_int_that_the_type_cannot_take():
     small = rows(A.astype(np.int8))
     assert_refused(OverflowError, "300 out of bounds", lambda: small + 300)
+    assert_refused(OverflowError, "300 out of bounds", lambda: small.clip(300))
     assert_refused(ValueError, "negative integer powers", lambda: small**-1)
 
 

@@ -94,3 +94,21 @@ def test_a_forked_child_is_refused_the_gpus():
         assert_array_equal(program(x), [2 * X.sum(0)] * 2)
     """)
     assert "'spawn'" in printed
+
+
+@pytest.mark.parametrize("backend", ["threads", "nccl"])
+def test_a_jitted_step_takes_gpu_arrays(backend):
+    check(f"""
+        table = np.arange(600, dtype=np.float32)
+        marks = shoal.state(shoal.shared()), shoal.split(0), None
+
+        @shoal.jit(replicas=2, backend="{backend}", inputs=marks)
+        def step(w, x, rate):
+            return w + rate * shoal.all_reduce(x.sum(0)) + shoal.constant(table)[3:6]
+
+        w = step(OnGpu(X[0], 1), OnGpu(X, 0), 1.0)
+        w = step(w, OnGpu(X, 2, lambda x: x[:, ::-1]), 2.0)
+        assert_array_equal(w, X[0] + X.sum(0) + 2 * X.sum(0)[::-1] + 2 * table[3:6])
+        assert (w.places == (0, 1)) == {backend == "nccl"}
+        assert shoal.jit(np.negative)(w).places == w.places
+    """)

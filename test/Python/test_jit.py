@@ -148,6 +148,15 @@ def test_a_constant_has_the_value_that_it_had_when_it_was_used():
         scratch[:] = 0
 
 
+def test_a_read_only_view_has_the_value_that_it_had_when_it_was_traced():
+    table = np.arange(1000.0)
+    view = np.broadcast_to(table, (1, 1000))
+    add = shoal.jit(lambda x: x + view, replicas=1, outputs=shoal.shared())
+    add.compile(1.0)
+    table[:] = 0
+    np.testing.assert_array_equal(add(1.0), [np.arange(1.0, 1001)])
+
+
 @pytest.mark.parametrize("size", [3, 3000])
 def test_constants_of_any_type_and_memory_order(size):
     counted = np.arange(size * 2)
@@ -214,3 +223,14 @@ def test_the_examples_in_the_manual(tmp_path):
     script = tmp_path / "examples.py"
     script.write_text("\n".join(examples))
     runpy.run_path(str(script))
+
+
+def test_an_argument_may_offer_nothing_but_dlpack():
+    class Foreign:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    double = shoal.jit(lambda tree: tree["x"] * 2, replicas=2)
+    x = np.arange(12).reshape(2, 6)
+    for array in (x, x[:, ::2], x.astype(np.float32)):
+        np.testing.assert_array_equal(double({"x": Foreign(array)}), array * 2, strict=True)

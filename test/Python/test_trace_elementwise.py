@@ -14,6 +14,7 @@ from .numpy_peer import (
     DTYPES,
     FAMILIES,
     Case,
+    assert_same,
     check,
     check_each,
     pick,
@@ -203,3 +204,47 @@ def test_erf_matches_the_math_module():
     x = np.linspace(-4, 4, 17)
     reference = lambda x: np.vectorize(math.erf)(x).astype(x.dtype)  # noqa: E731
     check([Case(t, shoal.erf, (x.astype(t),), reference) for t in FAMILIES["f"]])
+
+
+@pytest.mark.parametrize("function", [np.add, np.divide, np.less, np.hypot, np.logical_or])
+def test_the_dtype_keyword_casts_only_what_numpy_casts(function):
+    operands = [np.ones(2, dtype) for dtype in ("?", "u1", "i4", "f8")] + [1, 0.5]
+
+    def outcome(x, y, dtype):
+        try:
+            return function(x, y, dtype=dtype).dtype
+        except TypeError:
+            return None
+
+    @shoal.jit(replicas=1, inputs=shoal.shared())
+    def compare(traced):
+        pairs = list(zip(operands, traced, strict=True))
+        for (a, x), (b, y), dtype in itertools.product(pairs[:4], pairs, ["?", "u2", "i4", "f4"]):
+            assert str(outcome(x, y, dtype)) == str(outcome(a, b, dtype)), (a, b, dtype)
+
+    compare.lower(operands)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "uint64"])
+@pytest.mark.parametrize(
+    "function",
+    [np.add, lambda x, n: x.clip(n), lambda x, n: np.clip(x, 1, n), np.less],
+    ids=["add", "lower bound", "upper bound", "less"],
+)
+def test_an_int_argument_is_refused_where_numpy_refuses_it(function, dtype):
+    x = np.array([0, 5, 127], dtype)
+    jitted = shoal.jit(
+        lambda x, n: function(x, n), replicas=1, inputs=shoal.shared(), outputs=shoal.shared()
+    )
+    for n in (3, -129, -128, -1, 127, 128, 255, 256, 300, 2**63):
+        try:
+            expected = function(x, n)
+        except OverflowError:
+            with pytest.raises(OverflowError, match=rf"elementwise.py:\d+: argument 'n'.* {n} "):
+                jitted(x, n)
+        else:
+            assert_same(jitted(x, n), expected, n)
+
+
+def test_astype_wraps_an_int_argument():
+    assert int(shoal.jit(lambda n: n.astype("u1"), replicas=1, outputs=shoal.shared())(300)) == 44

@@ -200,7 +200,7 @@ def run(function: Callable[..., Any], operands: Sequence[Any], keywords: Mapping
         raise TypeError("expected a distributed array among the operands; use `shoal.array`")
     places = arrays[0].places
     kinds: list[Kind | None] = []
-    values: list[object] = []
+    values: list[Any] = []
     for x in operands:
         if isinstance(x, Array):
             if x.places != places:
@@ -218,6 +218,8 @@ def run(function: Callable[..., Any], operands: Sequence[Any], keywords: Mapping
         values.append(x)
     fixed = tuple((name, _frozen(name, value)) for name, value in keywords.items())
     step = compile_step(function, tuple(kinds), fixed, places)
+    for position, limit in step.compiled.limits:
+        limit.check(values[position])
     results = tuple(Array(x.storage, x.form, places) for x in step.compiled.run(values))
     return results if step.returns_tuple else results[0]
 

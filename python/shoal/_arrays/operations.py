@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from .._trace import Traced, contractions, elementwise, shapes, ufuncs
+from .._trace import Traced, contractions, elementwise, shapes
 from .._trace.axes import Ints, one_axis, some_axes
 from .._trace.casts import cast, result_type
 from .._trace.dtypes import FLOAT32, is_half
 from .._trace.kernels import broadcast_shapes
-from .._trace.value import type_of
 from .tiles import Tile, combine, implements, retile
 from .tiling import UNCUT, Spread, Tiling, are_independent
 
@@ -86,16 +85,7 @@ def clip(
     min: Tile | None = None,
     max: Tile | None = None,
 ) -> Tile | list[Tile]:
-    def within_type(bound: Tile | None) -> Tile | None:
-        """A Python int beyond the range of an integer array bounds nothing, and must not wrap."""
-        if not bound or type_of(bound.value) is not int or a.value.dtype.kind not in "iu":
-            return bound
-        limits = np.iinfo(a.value.dtype)
-        return Tile(
-            cast(ufuncs.clip(bound.value, limits.min, limits.max), limits.dtype), bound.tiling
-        )
-
-    return tilewise(np.clip, a, within_type(a_min or min), within_type(a_max or max))
+    return tilewise(np.clip, a, a_min or min, a_max or max)
 
 
 @implements(np.full_like, operands=2)

@@ -10,6 +10,7 @@ import numpy as np
 from .._core.compiler import compile
 from .._core.program import Program
 from .._core.resident import Resident
+from .._native import Error
 from .._trace import Argument, Cut, Layout, Location, Module, Result, Traced, located, trace
 from .._trace.collectives import all_gather
 from .._trace.constants import MAX_INLINE_BYTES
@@ -172,7 +173,11 @@ class Model:
         if key not in self._steps:
             faults = Faults()
             module = self._trace(arguments, known, faults)
-            program = compile(module.text, **self._options)
+            try:
+                program = compile(module.text, **self._options)
+            except Error as error:
+                # MLIR gives every place a line and a column, which a node does not have.
+                raise Error(str(error).replace(":0:0: ", ": ")) from None
             program.set_result_dtypes(module.dtypes)
             hidden = enumerate(module.constants, len(arguments) + len(self._weights))
             self._steps[key] = _Step(program, [program.put(*pair) for pair in hidden], faults)

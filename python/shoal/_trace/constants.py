@@ -49,7 +49,11 @@ def _capture(source: object, array: npt.NDArray[Any]) -> Traced:
     versions = trace.captured.setdefault(id(source), [])
     last = versions[-1].snapshot if versions else None
     if last is None or not (last is array or np.array_equal(_bits(last), _bits(array))):
-        snapshot = array.copy() if array.flags.writeable else array
+        # A read-only view still changes with the array that it is a view of.
+        may_change = any(
+            isinstance(x, np.ndarray) and x.flags.writeable for x in (array, array.base)
+        )
+        snapshot = array.copy() if may_change else array
         versions.append(Captured(trace.new_name(), source, snapshot))
     return Traced(versions[-1].name, array.shape, array.dtype, scope=trace.body)
 

@@ -96,14 +96,21 @@ def promote(*types: OperandType) -> DType:
 
 
 @cache
-def _resolve(ufunc: np.ufunc, keyed: tuple[tuple[bool, Any], ...]) -> list[DType]:
+def _resolve(
+    ufunc: np.ufunc, keyed: tuple[tuple[bool, Any], ...], result: DType | None
+) -> list[DType]:
     known, half = _with_stand_in([t for _, t in keyed])
-    loop = ufunc.resolve_dtypes((*known, *[None] * ufunc.nout))
+    if result is not None and is_half(result):
+        result, half = FLOAT16, result
+    signature: Any = (*[None] * ufunc.nin, *[result] * ufunc.nout)
+    loop = ufunc.resolve_dtypes((*known, *[None] * ufunc.nout), signature=signature)
     return [half if dtype == FLOAT16 else dtype for dtype in loop]
 
 
-def resolve(ufunc: np.ufunc, types: Sequence[OperandType]) -> list[DType]:
-    """Returns the types of the operands and results of the loop that NumPy would run."""
+def resolve(
+    ufunc: np.ufunc, types: Sequence[OperandType], result: DType | None = None
+) -> list[DType]:
+    """Returns the types of the operands and results of NumPy's loop, with `dtype=result`."""
     # The flag keeps `float` apart from `np.dtype(float)`, which NumPy calls equal.
     keyed: Hashable = tuple((isinstance(t, np.dtype), cast(Hashable, t)) for t in types)
-    return _resolve(ufunc, keyed)
+    return _resolve(ufunc, keyed, result)

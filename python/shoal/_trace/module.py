@@ -11,7 +11,7 @@ from .dtypes import DType, Shape, tensor_type
 from .kernels import operand_list
 from .layouts import Layout, shared
 from .locations import Location, blaming_user, here, located, naming, quote
-from .scope import Trace
+from .scope import Limit, Trace
 from .value import Operand, Traced
 
 
@@ -41,6 +41,8 @@ class Module:
     constants: list[npt.NDArray[Any]]
     # The results' types, with the signs that the text lacks.
     dtypes: list[DType]
+    # What a call must check first: the position of a Python int, and a limit to it.
+    limits: list[tuple[int, Limit]]
 
 
 def _attributes(name: str, taken: set[str], layout: Layout, *more: str) -> str:
@@ -100,4 +102,9 @@ def trace(
         f"func.func @{quote(entry)}({takes}) -> ({gives}) {program.body.region()} {where}\n"
         f"}} {where}\n"
     )
-    return Module(text, constants, [r.value.dtype for r in results])
+    limits = [
+        (position, limit)
+        for position, x in enumerate(values)
+        for limit in {limit[:2]: limit for limit in reversed(program.limits[x.name])}.values()
+    ]
+    return Module(text, constants, [r.value.dtype for r in results], limits)

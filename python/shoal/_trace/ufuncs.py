@@ -1,12 +1,13 @@
 """Elementwise functions: NumPy's choice of types around the rules for scalars."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from .casts import cast, promoted, result_type
+from .casts import cast, promoted, require_within, result_type
 from .constants import constant
 from .dtypes import BOOL, FLOAT32, DType, OperandType, family, is_half, resolve, supported
 from .kernels import elementwise
@@ -45,15 +46,16 @@ def _compared_type(x: Operand, other: OperandType) -> OperandType:
 def apply_ufunc(
     ufunc: np.ufunc, /, *operands: Operand, dtype: npt.DTypeLike | None = None
 ) -> Traced:
-    types = [type_of(x) if dtype is None else supported(dtype) for x in operands]
+    types = [type_of(x) for x in operands]
     if ufunc in _COMPARISONS:
         types = list(map(_compared_type, operands, reversed(types)))
-    if all(isinstance(t, type) for t in types):
+    if dtype is None and all(isinstance(t, type) for t in types):
         types = [np.dtype(t) for t in types]
     try:
-        loop = resolve(ufunc, types)
+        loop = resolve(ufunc, types, None if dtype is None else supported(dtype))
     except TypeError:
         listed = " and ".join(t.__name__ if isinstance(t, type) else str(t) for t in types)
+        listed += "" if dtype is None else f" with dtype={np.dtype(dtype)}"
         raise TypeError(
             f"np.{ufunc.__name__} is not defined for {listed}; convert with astype first"
         ) from None
@@ -89,6 +91,19 @@ def where(condition: Operand, x: Operand = None, y: Operand = None) -> Traced:
     return elementwise(select, cast(condition, BOOL), *promoted(x, y))
 
 
+def _int_bound(bound: Operand, dtype: DType, is_lower: bool) -> Operand:
+    """A Python int that lies beyond the type's range on its own side bounds nothing."""
+    if bound is None or type_of(bound) is not int:
+        return bound
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    if not isinstance(bound, Traced):
+        return max(bound, least) if is_lower else min(bound, most)
+    require_within(bound, -math.inf if is_lower else least, most if is_lower else math.inf, dtype)
+    own = np.iinfo(bound.dtype)
+    bound = cast(bound, bound.dtype)
+    return cast(clip(bound, max(least, own.min), min(most, own.max)), dtype)
+
+
 @implements(np.clip)
 def clip(
     a: Operand,
@@ -100,9 +115,8 @@ def clip(
 ) -> Traced:
     low, high = a_min if min is None else min, a_max if max is None else max
     x = cast(a, result_type(*(x for x in (a, low, high) if x is not None)))
-    if x.dtype.kind in "iu":  # A Python int beyond the type's range bounds nothing.
-        low = None if type(low) is int and low <= np.iinfo(x.dtype).min else low
-        high = None if type(high) is int and high >= np.iinfo(x.dtype).max else high
+    if x.dtype.kind in "iu":
+        low, high = _int_bound(low, x.dtype, True), _int_bound(high, x.dtype, False)
     x = x if low is None else apply_ufunc(np.maximum, x, low)
     return x if high is None else apply_ufunc(np.minimum, x, high)
 
