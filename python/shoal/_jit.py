@@ -20,7 +20,7 @@ from ._trace import Argument, Cut, Layout, Location, Module, Result, Traced, tra
 from ._trace.binding import Marked, leaves, mark_arguments, mark_results
 from ._trace.dtypes import supported
 from ._trace.groups import ALL, groups
-from ._trace.locations import blame, blaming_user, naming
+from ._trace.locations import blaming_user, naming
 from ._trace.scope import active_scope
 from ._trace.trees import NODES, Structure, Tree, flatten, unflatten
 
@@ -86,7 +86,7 @@ class Compiled:
     def __init__(self, module: Module, **options: Any) -> None:
         self.program = compile(module.text, **options)
         self.program.set_result_dtypes(module.dtypes)
-        self.limits = module.limits
+        self.ints = module.ints
         self._pending = module.constants
         self._constants: list[Resident] = []
 
@@ -123,12 +123,8 @@ class Jitted:
         if active_scope.get() is not None:
             return self._function(*args, **kwargs)
         variant, values = self._find(args, kwargs)
-        for position, limit in variant.compiled.limits:
-            try:
-                limit.check(values[position])
-            except OverflowError as error:
-                name = variant.compiled.program.arguments[position].name
-                raise blame(OverflowError(f"argument '{name}': {error}"), limit.location) from None
+        if variant.compiled.ints.limits:
+            variant.compiled.ints.check(values)
         results = variant.compiled.run(values)
         return results[0] if variant.returns is None else unflatten(variant.returns, results)
 

@@ -246,5 +246,19 @@ def test_an_int_argument_is_refused_where_numpy_refuses_it(function, dtype):
             assert_same(jitted(x, n), expected, n)
 
 
+def test_an_int_that_is_computed_from_arguments_is_checked_too():
+    add = shoal.jit(lambda x, n: x + (n * 2 + 1), replicas=1, inputs=shoal.shared())
+    assert_same(add(np.int8(0), 63), np.int8([127]), "fits")
+    with pytest.raises(OverflowError, match=r"argument 'n'.* 129 .*int8"):
+        add(np.int8(0), 64)
+
+
+def test_a_negative_power_of_an_int_is_refused_and_not_zero():
+    decay = shoal.jit(lambda x, step: x * 2 ** -(step // 10), replicas=1, inputs=shoal.shared())
+    with pytest.raises(ValueError, match=r"elementwise.py:\d+: argument 'step'.*-3.*float base"):
+        decay(np.float32(3), 30)
+    assert_same(decay(np.float32(3), 9), np.float32([3]), "to the power of 0")
+
+
 def test_astype_wraps_an_int_argument():
     assert int(shoal.jit(lambda n: n.astype("u1"), replicas=1, outputs=shoal.shared())(300)) == 44

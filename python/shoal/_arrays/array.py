@@ -218,8 +218,8 @@ def run(function: Callable[..., Any], operands: Sequence[Any], keywords: Mapping
         values.append(x)
     fixed = tuple((name, _frozen(name, value)) for name, value in keywords.items())
     step = compile_step(function, tuple(kinds), fixed, places)
-    for position, limit in step.compiled.limits:
-        limit.check(values[position])
+    # Many lines share a step, so the one that traced it is not named.
+    step.compiled.ints.check(values, names_the_cause=False)
     results = tuple(Array(x.storage, x.form, places) for x in step.compiled.run(values))
     return results if step.returns_tuple else results[0]
 

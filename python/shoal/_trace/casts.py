@@ -7,9 +7,9 @@ import numpy.typing as npt
 
 from .constants import constant, scalar_constant
 from .dtypes import BOOL, FLOAT32, DType, element_type, family, part_type, promote, supported
+from .ints import Limit
 from .kernels import elementwise
-from .locations import here
-from .scope import Limit, current
+from .scope import current
 from .value import Operand, Traced, emit_scalar, implements, type_of
 
 
@@ -45,11 +45,6 @@ def _convert(x: Traced, dtype: DType) -> Traced:
     return emit_scalar(f"arith.{op} {x.ref} : {x.type} to {element_type(dtype)}", dtype)
 
 
-def require_within(x: Traced, least: float, most: float, dtype: DType) -> None:
-    """If `x` is an argument, makes each call check its value."""
-    current().trace.limits[x.ref].append(Limit(least, most, dtype, here()))
-
-
 @implements(np.astype)
 def _astype(x: Traced, dtype: npt.DTypeLike, *, copy: bool = True) -> Traced:
     return cast(replace(x, weak=False), dtype)
@@ -61,7 +56,9 @@ def cast(x: Operand, dtype: npt.DTypeLike) -> Traced:
         return scalar_constant(x, target)
     value = constant(x)
     if type_of(value) is int and target.kind in "iu" and target != value.dtype:
-        require_within(value, np.iinfo(target).min, np.iinfo(target).max, target)
+        current().trace.ints.require(
+            Limit(value.ref, np.iinfo(target).min, np.iinfo(target).max, target)
+        )
     if element_type(value.dtype) == element_type(target):
         return replace(value, dtype=target, weak=False)
     return elementwise(lambda x: _convert(x, target), value)

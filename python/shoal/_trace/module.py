@@ -8,11 +8,12 @@ import numpy.typing as npt
 
 from .constants import as_tensor
 from .dtypes import DType, Shape, tensor_type
+from .ints import Ints
 from .kernels import operand_list
 from .layouts import Layout, shared
 from .locations import Location, blaming_user, here, located, naming, quote
-from .scope import Limit, Trace
-from .value import Operand, Traced
+from .scope import Trace
+from .value import Operand, Traced, type_of
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,8 @@ class Module:
     constants: list[npt.NDArray[Any]]
     # The results' types, with the signs that the text lacks.
     dtypes: list[DType]
-    # What a call must check first: the position of a Python int, and a limit to it.
-    limits: list[tuple[int, Limit]]
+    # What a call must check first.
+    ints: Ints
 
 
 def _attributes(name: str, taken: set[str], layout: Layout, *more: str) -> str:
@@ -75,6 +76,9 @@ def trace(
             Traced(program.new_name(), x.shape, x.dtype, weak=x.weak, origin=location)
             for x in arguments
         ]
+        for position, (x, value) in enumerate(zip(arguments, values, strict=True)):
+            if type_of(value) is int:
+                program.ints.add_argument(value.name, position, x.name)
         returned = function(*values)
         with located(location):
             results = [_finish(result, replicas) for result in returned]
@@ -102,9 +106,4 @@ def trace(
         f"func.func @{quote(entry)}({takes}) -> ({gives}) {program.body.region()} {where}\n"
         f"}} {where}\n"
     )
-    limits = [
-        (position, limit)
-        for position, x in enumerate(values)
-        for limit in {limit[:2]: limit for limit in reversed(program.limits[x.name])}.values()
-    ]
-    return Module(text, constants, [r.value.dtype for r in results], limits)
+    return Module(text, constants, [r.value.dtype for r in results], program.ints)

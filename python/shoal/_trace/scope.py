@@ -1,14 +1,13 @@
 """The function that is being traced, as lines of MLIR in nested regions."""
 
 import itertools
-from collections import defaultdict
 from contextvars import ContextVar, Token
 from textwrap import indent
 from typing import Any, NamedTuple, Self
 
 import numpy.typing as npt
 
-from .dtypes import DType
+from .ints import Ints
 from .locations import Location, blame, here
 
 
@@ -21,26 +20,13 @@ class Captured(NamedTuple):
     snapshot: npt.NDArray[Any]
 
 
-class Limit(NamedTuple):
-    """The values with which a Python int may take on an integer type, and where it does so."""
-
-    least: float
-    most: float
-    dtype: DType
-    location: Location
-
-    def check(self, number: int) -> None:
-        if not self.least <= number <= self.most:
-            raise OverflowError(f"Python integer {number} out of bounds for {self.dtype}")
-
-
 class Trace:
     """What all regions of one program share."""
 
     def __init__(self, replicas: int) -> None:
         self.replicas = replicas
         self.captured: dict[int, list[Captured]] = {}
-        self.limits: defaultdict[str, list[Limit]] = defaultdict(list)
+        self.ints = Ints()
         self.aliases: dict[Location, str] = {}
         self._numbers = itertools.count()
         self.body = Scope(self)

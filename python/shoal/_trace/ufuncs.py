@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from .casts import cast, promoted, require_within, result_type
+from .casts import cast, promoted, result_type
 from .constants import constant
 from .dtypes import BOOL, FLOAT32, DType, OperandType, family, is_half, resolve, supported
+from .ints import Limit
 from .kernels import elementwise
 from .rules import RULES, apply_op
+from .scope import current
 from .value import Operand, Traced, emit_scalar, implements, type_of
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
@@ -59,6 +61,8 @@ def apply_ufunc(
         raise TypeError(
             f"np.{ufunc.__name__} is not defined for {listed}; convert with astype first"
         ) from None
+    if ufunc is np.power and isinstance(operands[1], Traced) and loop[0].kind == "i":
+        current().trace.ints.require(Limit(operands[1].ref))
     if ufunc is np.power and type(operands[1]) is int:
         if operands[1] < 0 and loop[0].kind == "i":
             raise ValueError("integers cannot be raised to negative powers; use a float base")
@@ -98,7 +102,8 @@ def _int_bound(bound: Operand, dtype: DType, is_lower: bool) -> Operand:
     least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
     if not isinstance(bound, Traced):
         return max(bound, least) if is_lower else min(bound, most)
-    require_within(bound, -math.inf if is_lower else least, most if is_lower else math.inf, dtype)
+    low, high = (-math.inf, most) if is_lower else (least, math.inf)
+    current().trace.ints.require(Limit(bound.ref, low, high, dtype))
     own = np.iinfo(bound.dtype)
     bound = cast(bound, bound.dtype)
     return cast(clip(bound, max(least, own.min), min(most, own.max)), dtype)

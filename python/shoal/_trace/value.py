@@ -20,6 +20,7 @@ from .dtypes import (
     supported,
     tensor_type,
 )
+from .ints import Formula
 from .locations import Location, blame, here
 from .scope import Scope, current
 
@@ -66,6 +67,9 @@ def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., "Traced
         result: Traced = ufunc(*operands)
         # Python's operators make a Python number of Python numbers.
         weak = all(isinstance(type_of(x), type) for x in operands) and result.dtype.kind != "b"
+        if weak and result.dtype.kind == "i":
+            names = tuple(x.name if isinstance(x, Traced) else x for x in operands)
+            current().trace.ints.add_formula(result.name, Formula(ufunc, names))
         return replace(result, weak=True) if weak else result
 
     return apply
