@@ -1,6 +1,7 @@
 """Arrays that stay on the replicas, and state."""
 
 import copy
+import operator
 import pickle
 
 import numpy as np
@@ -149,6 +150,14 @@ def test_pickling_says_what_to_do(place):
 def test_a_scalar_converts_and_formats():
     loss = shoal.compile(identity("f32", "shoal.shared = #shoal.group<all>"), replicas=2)(1.5)
     assert (float(loss), int(loss), bool(loss), f"{loss:.2f}") == (1.5, 1, True, "1.50")
+
+
+def test_comparisons_go_by_value(place):
+    y = place(X)
+    for compare in (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge):
+        assert_array_equal(compare(y, 2), compare(X, 2), strict=True)
+        assert_array_equal(compare(y, place(X[::-1])), compare(X, X[::-1]), strict=True)
+    assert type(shoal.array(X, replicas=2) == 2) is shoal.Array
 
 
 def test_a_program_too_large_for_the_machine_raises():

@@ -57,7 +57,7 @@ class Chunk:
         return f"Chunk([{index}] on replica {self.replica})"
 
 
-class Array(Resident, NDArrayOperatorsMixin):
+class Array(NDArrayOperatorsMixin, Resident):
     """What `shoal.array` returns: an array of which each replica holds one tile."""
 
     __slots__ = ("tiling",)

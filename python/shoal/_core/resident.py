@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -33,6 +33,10 @@ def find_places(
 ) -> Places:
     """Returns where a back end keeps each replica's memory, and fails if it cannot."""
     return tuple(_native.place(backend or "threads", replicas, device_numbers(devices)))
+
+
+def _on_host(compare: Callable[[Any, Any], Any]) -> Callable[["Resident", object], Any]:
+    return lambda self, other: compare(np.asarray(self), other)
 
 
 class Resident:
@@ -102,6 +106,10 @@ class Resident:
 
     def __float__(self) -> float:
         return float(np.asarray(self))
+
+    __eq__, __ne__ = _on_host(operator.eq), _on_host(operator.ne)
+    __lt__, __le__ = _on_host(operator.lt), _on_host(operator.le)
+    __gt__, __ge__ = _on_host(operator.gt), _on_host(operator.ge)
 
     def __format__(self, specification: str) -> str:
         return format(np.asarray(self), specification) if specification else str(self)
