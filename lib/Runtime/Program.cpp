@@ -196,6 +196,10 @@ int shoalRun(ShoalProgram *program, void *const *buffers, int64_t steps) {
       fail("expected at least one step, but got ", steps);
     auto byReplica = takeBuffers(get(program).image.manifest, buffers);
     program->prepare();
+    // Adopting a GPU's memory waits for the work that the caller queued there.
+    for (Place place : program->session->places())
+      if (!place.isHost())
+        Buffer::adopt(nullptr, 0, place, nullptr);
     Job job;
     job.steps = steps;
     job.buffers = byReplica;

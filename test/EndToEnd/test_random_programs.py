@@ -49,7 +49,8 @@ ROUTES = [run_directly, run_lowered, run_compiled]
 
 
 def pytest_generate_tests(metafunc):
-    metafunc.parametrize("case", range(metafunc.config.getoption("cases")))
+    share = 10 if "assemble" in metafunc.fixturenames else 1
+    metafunc.parametrize("case", range(metafunc.config.getoption("cases") // share))
 
 
 def comparable(array):
@@ -61,6 +62,11 @@ def comparable(array):
 
 def test_matches_the_model(tools, pytestconfig, case):
     check_case(tools, pytestconfig.getoption("seed"), case, "threads")
+
+
+def test_kernels_assemble(assemble, case):
+    program = Program(random.Random(case), whole_numbers=False)
+    assemble(program.text, f"--replicas={program.replicas}", "--deterministic", "--chunk-bytes=256")
 
 
 def check_case(tools, seed, case, backend, prepare=lambda replicas: None):

@@ -63,6 +63,8 @@ def test_several_machines_need_an_address(tools, launcher):
     launcher.variables = on_two_machines
     assert "give --rendezvous HOST:PORT" in tools.error(SUM, [X], *NCCL)
     assert "expected HOST:PORT" in tools.error(SUM, [X], *NCCL, "--rendezvous=7")
+    # 0x7f000001 is a name for 127.0.0.1 on every machine.
+    assert "is a loopback address" in tools.error(SUM, [X], *NCCL, "--rendezvous=0x7f000001:7")
     check_sum(tools, f"--rendezvous=127.0.0.1:{free_port()}")
 
 

@@ -23,7 +23,8 @@ struct ShoalInvocation {
   int64_t outputCount;
   /// The inputs, which must not be written, and then the outputs, which must be
   /// written whole. Each is in row-major order with no gaps, and no output
-  /// overlaps another buffer. On a GPU these are device addresses.
+  /// overlaps another buffer. It is aligned only to its element, since it may
+  /// be a slice. On a GPU these are device addresses.
   void *const *buffers;
   const struct ShoalTensorType *types;
   int64_t replica;

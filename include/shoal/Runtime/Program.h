@@ -57,7 +57,8 @@ int shoalBind(struct ShoalProgram *program, const char *symbol,
 /// `shoalRun` does this if it has not been done.
 int shoalPrepare(struct ShoalProgram *program);
 
-/// Takes `steps` steps, and returns when every replica has finished. Buffer b
+/// Takes `steps` steps, and returns when every replica has finished. On GPUs it
+/// first waits for the work queued in their primary contexts. Buffer b
 /// of replica r is `buffers[r * shoalBufferCount(program) + b]`. Each is
 /// aligned to 256 bytes, and lies on that replica's GPU if the program is for
 /// GPUs. A buffer that holds a result overlaps no other. After a failed step

@@ -1,4 +1,5 @@
 #include "Nccl/Nccl.h"
+#include "Processes/Environment.h"
 
 #include "Cuda/Context.h"
 
@@ -36,7 +37,13 @@ bool Nccl::isReady(ncclComm_t communicator) const {
 }
 
 const Nccl &nccl() {
-  static const Nccl functions;
+  static const Nccl functions = [] {
+    // Left alone, NCCL connects, and so allocates, at each algorithm's first
+    // use, and registers whichever buffers of a captured call it can.
+    setDefaultVariable("NCCL_RUNTIME_CONNECT", "0");
+    setDefaultVariable("NCCL_GRAPH_REGISTER", "0");
+    return Nccl();
+  }();
   return functions;
 }
 

@@ -105,11 +105,23 @@ int64_t NcclEndpoint::launch(std::span<const Call> calls) {
       fail(calls.front().describe(), ": ", error.what());
     }
     // The calls are on the stream only once their communicators are ready.
-    device.await([&] {
+    auto areReady = [&] {
       return std::ranges::all_of(calls, [&](const Call &call) {
         return api.isReady(members[call.communicator].handle);
       });
-    });
+    };
+    try {
+      device.await(areReady);
+    } catch (...) {
+      // NCCL's own thread may still be adding to a capture that will now end.
+      auto limit = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+      pollUntil(
+          [&] {
+            return areReady() || std::chrono::steady_clock::now() > limit;
+          },
+          [] {});
+      throw;
+    }
   }
   next = (next + 1) % finished.size();
   cuda.cuEventRecord(finished[next], device.communication);

@@ -50,6 +50,15 @@ Address Address::parse(const std::string &text) {
   address.length = found->ai_addrlen;
   std::memcpy(&address.storage, found->ai_addr, found->ai_addrlen);
   freeaddrinfo(found);
+  // Debian gives a machine's own name such an address.
+  sockaddr_in ip{};
+  std::memcpy(&ip, &address.storage, sizeof ip);
+  if (ip.sin_family == AF_INET &&
+      ntohl(ip.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET &&
+      host != "localhost" && !host.starts_with("127."))
+    fail("expected a rendezvous that other machines can reach, but '", host,
+         "' is a loopback address here; give --rendezvous the IP address of "
+         "process 0's machine");
   address.description = "at " + text;
   return address;
 }

@@ -74,7 +74,8 @@ std::optional<Launch> findLaunch() {
         launch.job += value + "/";
     // torchrun itself listens on the port that it names.
     if (std::string host = readVariable("MASTER_ADDR");
-        !launch.onOneMachine && !host.empty())
+        !launch.onOneMachine && !host.empty() &&
+        !readVariable("MASTER_PORT").empty())
       launch.address =
           concat(host, ":", readNumber("MASTER_PORT", 1, 65534) + 1);
     return launch;
