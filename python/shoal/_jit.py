@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 import numpy.typing as npt
 
-from ._core.compiler import compile
+from ._core.compiler import check_keywords, compile
 from ._core.forms import Form
 from ._core.program import Program
 from ._core.resident import Resident, device_numbers
@@ -213,6 +213,7 @@ def jit(
     `inputs` and `outputs` mark arguments and results as `shared`, `split` or `state`. The other
     options are those of `shoal.compile`.
     """
+    check_keywords(options)
     options = {keyword: value for keyword, value in options.items() if value is not None}
     if "devices" in options:
         options["devices"] = device_numbers(options["devices"])

@@ -8,6 +8,7 @@ import random
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 
 from .generator import model
 from .generator.program import Program
@@ -64,9 +65,13 @@ def test_matches_the_model(tools, pytestconfig, case):
     check_case(tools, pytestconfig.getoption("seed"), case, "threads")
 
 
-def test_kernels_assemble(assemble, case):
+def test_kernels_assemble(tools, assemble, case):
     program = Program(random.Random(case), whole_numbers=False)
-    assemble(program.text, f"--replicas={program.replicas}", "--deterministic", "--chunk-bytes=256")
+    options = [f"--replicas={program.replicas}", "--deterministic", "--chunk-bytes=256"]
+    tools.compile(program.text, *options, "--backend=nccl", "--ptx=any.ptx")
+    if not (tools.folder / "any.ptx").read_text():
+        pytest.skip("this program only makes calls")
+    assemble(program.text, *options)
 
 
 def check_case(tools, seed, case, backend, prepare=lambda replicas: None):

@@ -25,6 +25,11 @@ def test_a_missing_onnx_package_is_named(monkeypatch):
         shoal.from_onnx("model.onnx")
 
 
+def test_a_misspelt_option_is_refused_at_once():
+    with raises(TypeError, "unknown option 'replica'; did you mean 'replicas'?"):
+        shoal.from_onnx(parse(ADD), replica=2)
+
+
 def test_all_unsupported_operators_are_listed_at_once():
     model = parse("""(float[2, 2] x, bool c) => (y) {
         [first] a = Det(x)

@@ -37,13 +37,19 @@ os.register_at_fork(
 )
 
 
-def _words(options: dict[str, Any]) -> Iterator[str]:
-    for keyword, value in sorted(options.items()):
-        if keyword not in _FLAGS:
-            known = sorted({*_FLAGS, "devices", "optimize", "timeout"} - {"O0"})
+def check_keywords(keywords: Iterable[str]) -> None:
+    """Lets a front end that compiles later refuse a misspelt option where it was given."""
+    known = sorted({*_FLAGS, "devices", "optimize", "timeout"} - {"O0"})
+    for keyword in keywords:
+        if keyword not in _FLAGS and keyword not in known:
             near = difflib.get_close_matches(keyword, known, 1)
             hint = f"did you mean '{near[0]}'?" if near else f"expected one of {', '.join(known)}"
             raise TypeError(f"unknown option '{keyword}'; {hint}")
+
+
+def _words(options: dict[str, Any]) -> Iterator[str]:
+    check_keywords(options)
+    for keyword, value in sorted(options.items()):
         flag, takes_value = _FLAGS[keyword]
         if value is None:
             continue

@@ -3,6 +3,8 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from .._core.compiler import check_keywords
+
 if TYPE_CHECKING:
     from .model import Marks, Model
     from .reader import Source
@@ -30,6 +32,7 @@ def from_onnx(
     With `gather`, every replica gets the whole of each output that is marked as split.
     `options` are those of `shoal.compile`.
     """
+    check_keywords(options)
     require_onnx("shoal.from_onnx")
     from .model import Model
     from .reader import read_graph
