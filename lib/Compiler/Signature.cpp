@@ -9,8 +9,9 @@
 
 namespace mlir::shoal {
 
-static runtime::Tensor describe(BlockArgument buffer, NamedAttrList attrs,
-                                Location loc, const Twine &defaultName) {
+static runtime::Tensor describe(BlockArgument buffer,
+                                const NamedAttrList &attrs, Location loc,
+                                const Twine &defaultName) {
   int64_t replicas = getReplicas(buffer.getOwner()->getParentOp()).value_or(1);
   auto type = cast<MemRefType>(buffer.getType());
   auto name = dyn_cast_if_present<StringAttr>(attrs.get(nameAttrName));

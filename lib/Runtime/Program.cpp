@@ -1,4 +1,5 @@
 #include "shoal/Runtime/Program.h"
+#include "TensorType.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Runner.h"
 
@@ -18,10 +19,8 @@ struct ShoalProgram {
     described.reserve(tensors.size());
     for (const Tensor &tensor : tensors)
       described.push_back({tensor.name.c_str(),
-                           {tensor.type->name.data(), std::ssize(tensor.shape),
-                            tensor.shape.data()},
-                           tensor.buffer,
-                           tensor.offset});
+                           describeType(*tensor.type, tensor.shape),
+                           tensor.buffer, tensor.offset});
     return described;
   }
 

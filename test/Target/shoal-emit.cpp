@@ -10,9 +10,9 @@
 
 int main(int argc, char **argv) {
   using namespace mlir;
-  FailureOr<mlir::shoal::Cpu> cpu =
+  std::optional<mlir::shoal::Cpu> cpu =
       mlir::shoal::findCpu(argc == 4 ? argv[2] : "");
-  if (failed(cpu)) {
+  if (!cpu) {
     llvm::errs() << "expected a module, the name of a CPU and an output\n";
     return 1;
   }

@@ -1,5 +1,6 @@
 #include "Session/Externals.h"
 
+#include "TensorType.h"
 #include "shoal/Runtime/Error.h"
 
 #include <dlfcn.h>
@@ -49,8 +50,7 @@ Externals::Externals(std::span<const External> sites,
     std::vector<ShoalTensorType> types;
     types.reserve(site.buffers.size());
     for (const External::Buffer &buffer : site.buffers)
-      types.push_back({buffer.type->name.data(), std::ssize(buffer.shape),
-                       buffer.shape.data()});
+      types.push_back(describeType(*buffer.type, buffer.shape));
     bound.push_back({function, std::move(types)});
   }
 }

@@ -104,15 +104,18 @@ static void lowerUse(Operation *op) {
   ScalarBuilder b(op->getLoc(), op);
   Value address;
   if (auto read = dyn_cast<memref::LoadOp>(op)) {
-    if ((address = getAddress(b, read.getMemRef(), read.getIndices())))
+    address = getAddress(b, read.getMemRef(), read.getIndices());
+    if (address)
       read.replaceAllUsesWith(
           load(b, read.getType(), address, read.getAlignment().value_or(0)));
   } else if (auto write = dyn_cast<memref::StoreOp>(op)) {
-    if ((address = getAddress(b, write.getMemRef(), write.getIndices())))
+    address = getAddress(b, write.getMemRef(), write.getIndices());
+    if (address)
       store(b, write.getValue(), address, write.getAlignment().value_or(0));
   } else if (isa<UnrealizedConversionCastOp>(op) &&
              isBuffer(op->getOperand(0).getType())) {
-    if ((address = getAddress(b, op->getOperand(0))))
+    address = getAddress(b, op->getOperand(0));
+    if (address)
       op->getResult(0).replaceAllUsesWith(address);
   }
   if (address)
