@@ -20,7 +20,7 @@ import numpy as np
 
 KIB, MIB = 1 << 10, 1 << 20
 OPS = ["all_reduce", "reduce_scatter", "all_gather"]
-SIZES = [KIB, 64 * KIB, MIB, 8 * MIB, 64 * MIB]
+SIZES = [KIB, 64 * KIB, MIB, 8 * MIB, 16 * MIB, 64 * MIB]
 
 # Ranks are pinned and share memory. Open MPI can copy through the kernel or through a shared
 # buffer, and each is the faster at some sizes.

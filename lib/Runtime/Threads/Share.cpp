@@ -52,6 +52,9 @@ private:
 /// cache, so it writes past it and saves reading the old contents. It is a
 /// constant because processors report a whole socket's cache, not a core's.
 constexpr int64_t cacheBytes = 32 << 20;
+/// A reduction gains from that sooner, since only `memcpy` can otherwise write
+/// a line without reading it.
+constexpr int64_t reductionCacheBytes = 20 << 20;
 
 using Posts = std::span<const Post>;
 
@@ -120,8 +123,9 @@ private:
   /// What is reduced in place has been read anyway, so it is not streamed.
   Fold makeFold(Posts sources, Posts targets, int64_t sourceBlock,
                 int64_t touchedBytes) const {
-    bool streaming = touchedBytes > cacheBytes &&
-                     !(call.reduces() && isInPlace(call, sourceBlock, 0));
+    bool streaming = call.reduces() ? touchedBytes > reductionCacheBytes &&
+                                          !isInPlace(call, sourceBlock, 0)
+                                    : touchedBytes > cacheBytes;
     return {sources.data(), std::ssize(sources), targets.data(),
             std::ssize(targets), streaming};
   }
