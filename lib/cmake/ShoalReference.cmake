@@ -21,4 +21,6 @@ endfunction()
 
 publish(shoal-dialect.md "" shoal-dialect.md)
 publish(nccl-dialect.md "" nccl-dialect.md)
-publish(passes.md "\n# Passes\n" Transforms.md Conversion.md Target.md)
+string(REPLACE , ";" pages ${FAMILIES})
+list(TRANSFORM pages APPEND .md)
+publish(passes.md "\n# Passes\n" ${pages})

@@ -72,6 +72,10 @@ OpFoldResult RankOp::fold(FoldAdaptor) {
   return isAlone(*this) ? IntegerAttr::get(getType(), 0) : foldSpelling(*this);
 }
 
+OpFoldResult AssumeSharedOp::fold(FoldAdaptor) {
+  return isAlone(*this) ? getInput() : foldSpelling(*this);
+}
+
 OpFoldResult ViewOp::fold(FoldAdaptor) {
   if (!matchPattern(getOffset(), m_Zero()))
     return {};

@@ -208,6 +208,8 @@ LogicalResult RankOp::verify() { return verifyGroup(*this); }
 
 LogicalResult VaryOp::verify() { return verifyTensors(*this); }
 
+LogicalResult AssumeSharedOp::verify() { return verifyGroup(*this); }
+
 LogicalResult InvokeOp::verify() {
   if (getSymbol().empty() || getSymbol().contains('\0'))
     return emitOpError() << "expected the name of a C function, but got "

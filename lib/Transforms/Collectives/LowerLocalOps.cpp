@@ -55,10 +55,10 @@ Value lower(Grouped op) {
     return nullptr;
   TensorBuilder builder(op);
   Value input = op->getOperand(0);
+  if (isa<VaryOp, AssumeSharedOp>(op))
+    return input;
   ShapedType type = getShapedType(op->getResult(0));
   Type element = type.getElementType();
-  if (isa<VaryOp>(op))
-    return input;
   if (type.getNumElements() == 0)
     return tensor::EmptyOp::create(builder, type.getShape(), element);
   if (auto slice = dyn_cast<SliceOp>(*op))
@@ -86,6 +86,10 @@ struct LowerLocalOpsPass final
     getOperation().walk([](Grouped op) {
       if (Value local = lower(op))
         replace(op, local);
+    });
+    getOperation().walk([](BarrierOp op) {
+      op->replaceAllUsesWith(op.getInputs());
+      op.erase();
     });
   }
 };

@@ -6,6 +6,7 @@
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def Shoal_Dialect : Dialect {
   let name = "shoal";
@@ -23,6 +24,12 @@ def Shoal_Dialect : Dialect {
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
   let hasRegionResultAttrVerify = 1;
+  let extraClassDeclaration = [{
+  private:
+    /// Each is defined beside its family of ops.
+    void addGradOps();
+    void addChunkOps();
+  }];
 }
 
 def Shoal_Kind : I32EnumAttr<"Kind", "how the members' values are combined", [
@@ -138,5 +145,17 @@ def Shoal_Count : ConfinedAttr<I64Attr, [IntNonNegative]> {
   let returnType = "int64_t";
   let convertFromStorage = "$_self.getInt()";
 }
+
+def Shoal_Tensor : Type<
+    CPred<"::llvm::isa<::mlir::RankedTensorType>($_self)">, "ranked tensor",
+    "::mlir::RankedTensorType">;
+
+defvar Shoal_Over =
+    DefaultValuedAttr<Shoal_GroupAttr, "::mlir::shoal::GroupAttr::all($_builder.getContext())">;
+defvar Shoal_SameType = AllTypesMatch<["input", "result"]>;
+
+// Reading the peers lets an unused or repeated collective go, on all replicas
+// alike, but keeps generic passes from moving one into or out of control flow.
+def Shoal_Peers : Resource<"::mlir::shoal::PeersResource">;
 
 #endif // SHOAL_DIALECT_SHOAL_SHOALBASE_TD

@@ -4,27 +4,14 @@
 #define SHOAL_DIALECT_SHOAL_SHOALOPS_TD
 
 include "mlir/Interfaces/InferTypeOpInterface.td"
-include "mlir/Interfaces/SideEffectInterfaces.td"
 include "mlir/Interfaces/ViewLikeInterface.td"
 include "shoal/Dialect/Shoal/ShoalBase.td"
-
-def Shoal_Tensor : Type<
-    CPred<"::llvm::isa<::mlir::RankedTensorType>($_self)">, "ranked tensor",
-    "::mlir::RankedTensorType">;
-
-defvar Shoal_Over =
-    DefaultValuedAttr<Shoal_GroupAttr, "::mlir::shoal::GroupAttr::all($_builder.getContext())">;
-defvar Shoal_SameType = AllTypesMatch<["input", "result"]>;
 
 class Shoal_GroupedOp<string mnemonic, list<Trait> traits>
     : Op<Shoal_Dialect, mnemonic, traits> {
   let hasVerifier = 1;
   let hasFolder = 1;
 }
-
-// Reading the peers lets an unused or repeated collective go, on all replicas
-// alike, but keeps generic passes from moving one into or out of control flow.
-def Shoal_Peers : Resource<"::mlir::shoal::PeersResource">;
 
 class Shoal_CollectiveOp<string mnemonic, list<Trait> traits>
     : Shoal_GroupedOp<mnemonic, traits # [MemoryEffects<[MemRead<Shoal_Peers>]>]> {
@@ -195,6 +182,41 @@ def Shoal_VaryOp : Shoal_GroupedOp<"vary", [Shoal_Grouped, Pure, Shoal_SameType]
   let arguments = (ins Shoal_Tensor:$input, Shoal_Over:$group);
   let results = (outs Shoal_Tensor:$result);
   let assemblyFormat = "$input (`over` $group^)? attr-dict `:` type($input)";
+}
+
+def Shoal_AssumeSharedOp
+    : Shoal_GroupedOp<"assume_shared", [Shoal_Grouped, NoMemoryEffect, Shoal_SameType]> {
+  let summary = "Vouches that a value is equal within a group";
+  let description = [{
+    The result is the operand, a tensor or a scalar, and the compiler's checks
+    take it to have the same bits on all members of a group. Nothing is sent,
+    unless `--check-shared` asks for the claim to be tested as the program runs.
+
+    ```mlir
+    %same = shoal.assume_shared %x over <consecutive 2> : tensor<3x5xf32>
+    ```
+  }];
+  let arguments = (ins AnyType:$input, Shoal_Over:$group);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$input (`over` $group^)? attr-dict `:` type($input)";
+}
+
+// As an allocation it can go when unused, but two are never merged.
+def Shoal_BarrierOp : Op<Shoal_Dialect, "barrier", [
+    RangedTypesMatchWith<"results match operands", "inputs", "results", "$_self">]> {
+  let summary = "Hides values from the optimizer until all are ready";
+  let description = [{
+    The results are the operands, and nothing is sent or waited for. Work on a
+    result is never merged with the same work on the operand, nor moved ahead of
+    the work that gives any operand.
+
+    ```mlir
+    %later:2 = shoal.barrier %x, %dy : tensor<3x5xf32>, tensor<3xf32>
+    ```
+  }];
+  let arguments = (ins Variadic<AnyType>:$inputs);
+  let results = (outs Res<Variadic<AnyType>, "", [MemAlloc]>:$results);
+  let assemblyFormat = "$inputs attr-dict `:` type($inputs)";
 }
 
 def Shoal_Buffer : Type<CPred<"::mlir::shoal::isBuffer($_self)">,

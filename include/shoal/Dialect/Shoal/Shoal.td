@@ -1,0 +1,3 @@
+// Every family of ops in the `shoal` dialect, for its reference page.
+
+include "shoal/Dialect/Shoal/ShoalOps.td"
