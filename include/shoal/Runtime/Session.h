@@ -24,6 +24,8 @@ struct Code {
   ShoalEntry entry = nullptr;
   /// Null unless the code is for GPUs.
   const ShoalGpuCode *gpu = nullptr;
+  /// A hash of the whole image, which the processes of a job compare.
+  uint64_t fingerprint = 0;
 };
 
 /// An image's code, mapped into this process.
@@ -53,7 +55,8 @@ struct SessionOptions {
   /// in `functions`, and then in these shared libraries, in order.
   std::map<std::string, ShoalExternal> functions = {};
   std::vector<std::string> libraries = {};
-  /// Set by `run` when a launcher has spread the replicas over processes.
+  /// Set by `run` when a launcher has spread the replicas over processes. A
+  /// session on MPI finds them by itself.
   Processes *processes = nullptr;
 };
 
@@ -102,7 +105,8 @@ public:
 
   /// Returns when every replica has taken every step, and its device has
   /// finished. If one fails, all stop and this throws the first cause; the
-  /// session can then run another job. Jobs on GPUs run one at a time.
+  /// session can then run another job, unless its replicas are processes. Jobs
+  /// on GPUs run one at a time, and so do those on MPI.
   void run(const Job &job);
 
 private:

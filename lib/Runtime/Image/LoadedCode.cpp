@@ -1,4 +1,5 @@
 #include "Files/Descriptor.h"
+#include "Image/ManifestJson.h"
 #include "shoal/Runtime/CpuFeatures.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Session.h"
@@ -50,6 +51,8 @@ static void unload(void *library, int file) {
 
 LoadedCode::LoadedCode(const Image &image) {
   checkProcessor(image.manifest);
+  std::hash<std::string> hash;
+  code.fingerprint = hash(printManifest(image.manifest)) ^ hash(image.code);
   // The code calls libm without naming it, and this process may have it only
   // in a private scope, or not at all.
   [[maybe_unused]] static void *const libm = openLibrary(LIBM_SO, RTLD_GLOBAL);
