@@ -34,17 +34,18 @@ std::vector<Option> describeOptions(CompileOptions &options) {
        }},
       {"--entry", "NAME", "The function to run (main)",
        [&](Text text) { options.entry = text; }},
-      {"--backend", "threads|nccl",
+      {"--backend", "threads|nccl|mpi",
        "What runs the replicas (threads, or nccl for a GPU target)",
        [&](Text text) {
          options.backend = text;
          TargetDescription::of(options);
        }},
-      {"--target", "cpu|a100|h100|h200",
+      {"--target", "cpu|a100|h100|h200|FILE.json",
        "The machine to plan for (cpu, or a100 for nccl)",
        [&](Text text) {
          options.target = text;
-         TargetDescription::of(options);
+         // A file is read once, since it may be a pipe.
+         options.target = TargetDescription::of(options).source;
        }},
       {"--capabilities", "native|nccl",
        "Use all that the back end offers, or only what NCCL does (native)",
@@ -61,6 +62,8 @@ std::vector<Option> describeOptions(CompileOptions &options) {
        [&](Text) { options.deterministic = true; }},
       {"--tf32", "", "Let a GPU round the inputs of f32 matmuls to TF32",
        [&](Text) { options.tf32 = true; }},
+      {"--remarks", "", "Tell of each rewrite that is made or declined",
+       [&](Text) { options.remarks = true; }},
       {"--memory-limit", "BYTES", "Fail if a replica needs more memory",
        [&](Text text) { options.memoryLimit = parseBytes(text); }},
   };

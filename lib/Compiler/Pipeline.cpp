@@ -1,6 +1,7 @@
 #include "Pipeline.h"
 #include "TargetDescription.h"
 #include "shoal/Conversion/Passes.h"
+#include "shoal/Transforms/Costs/Passes.h"
 #include "shoal/Transforms/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -9,9 +10,11 @@
 namespace mlir::shoal {
 
 static void addConfigure(OpPassManager &passes, const CompileOptions &options) {
+  TargetDescription target = TargetDescription::of(options);
+  passes.addPass(createSetTargetPass(
+      {target.source, target.backend.str(), options.tf32, options.remarks}));
   passes.addPass(createConfigurePass(
-      {options.replicas,
-       stringifyExtensions(TargetDescription::of(options).extensions)}));
+      {options.replicas, stringifyExtensions(target.extensions)}));
 }
 
 static void addCleanUp(OpPassManager &function) {

@@ -3,6 +3,7 @@
 #include "shoal/Conversion/Passes.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 #include "shoal/Target/Passes.h"
+#include "shoal/Transforms/Costs/Passes.h"
 #include "shoal/Transforms/Passes.h"
 
 #include "mlir/InitAllDialects.h"
@@ -18,6 +19,7 @@ void registerDialects(DialectRegistry &registry) {
 
 void registerPasses() {
   registerShoalTransformsPasses();
+  registerShoalCostsPasses();
   registerShoalConversionPasses();
   registerShoalTargetPasses();
   registerLowering();

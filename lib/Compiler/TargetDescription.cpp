@@ -1,67 +1,59 @@
 #include "TargetDescription.h"
 #include "shoal/Runtime/Error.h"
+#include "shoal/Runtime/Machine.h"
 
 #include "llvm/ADT/StringExtras.h"
 
 namespace mlir::shoal {
 namespace {
 
-struct Machine {
-  StringRef backend;
+struct Backend {
+  StringRef name;
+  /// The target to plan for if the options name none.
   StringRef target;
-  /// 0 for a CPU.
-  int64_t computeCapability;
+  nccl::Extensions extensions;
 };
 
-/// The first that fits the options is taken. PTX also runs on later GPUs.
-constexpr Machine machines[] = {{"threads", "cpu", 0},
-                                {"nccl", "a100", 80},
-                                {"nccl", "h100", 90},
-                                {"nccl", "h200", 90}};
+using enum nccl::Extensions;
+constexpr nccl::Extensions ownFolds =
+    Int16 | Bitwise | SquareSum | KeepNan | RankOrder;
+constexpr Backend backends[] = {{"threads", "cpu", ownFolds | Cuts},
+                                {"nccl", "a100", None},
+                                {"mpi", "cpu", ownFolds}};
 
-void checkName(StringRef name, StringRef Machine::*field) {
-  SetVector<StringRef> known;
-  for (const Machine &machine : machines)
-    known.insert(machine.*field);
-  if (!name.empty() && !known.contains(name))
-    runtime::fail("expected ", llvm::join(known, " or "), ", but got '",
-                  name.str(), "'");
-}
-
-const Machine &findMachine(const CompileOptions &options) {
-  checkName(options.backend, &Machine::backend);
-  checkName(options.target, &Machine::target);
-  SmallVector<StringRef> backends;
-  for (const Machine &machine : machines) {
-    if (!options.target.empty() && options.target != machine.target)
-      continue;
-    if (options.backend.empty() || options.backend == machine.backend)
-      return machine;
-    backends.push_back(machine.backend);
-  }
-  runtime::fail("expected the back end ", llvm::join(backends, " or "),
-                " for the target ", options.target, ", but got ",
-                options.backend);
+const Backend &findBackend(StringRef name) {
+  for (const Backend &backend : backends)
+    if (backend.name == name)
+      return backend;
+  runtime::fail("expected threads or nccl or mpi, but got '", name.str(), "'");
 }
 
 } // namespace
 
 TargetDescription TargetDescription::of(const CompileOptions &options) {
-  using enum nccl::Extensions;
-  const Machine &machine = findMachine(options);
-  // NCCL needs large calls to reach its bandwidth.
+  const Backend *backend =
+      options.backend.empty() ? &backends[0] : &findBackend(options.backend);
+  auto machine = runtime::Machine::load(
+      options.target.empty() ? backend->target.str() : options.target);
+  if (options.backend.empty())
+    backend = &findBackend(machine.getDefaultBackend());
+  auto transport = machine.transports.find(backend->name.str());
+  if (transport == machine.transports.end())
+    runtime::fail(
+        "expected the back end ",
+        llvm::join(llvm::reverse(llvm::make_first_range(machine.transports)),
+                   " or "),
+        " for the target ", machine.name, ", but got ", options.backend);
+
+  std::optional<Gpu> gpu;
   if (machine.computeCapability)
-    return {.backend = machine.backend,
-            .gpu = Gpu{machine.computeCapability, options.tf32},
-            .extensions = None,
-            .feedBytes = 0};
-  // A chunk should still be in a core's own cache when the kernel reads it.
-  return {.backend = machine.backend,
-          .gpu = std::nullopt,
-          .extensions = options.onlyNccl ? None
-                                         : Int16 | Bitwise | SquareSum |
-                                               KeepNan | Cuts | RankOrder,
-          .feedBytes = 256 << 10};
+    gpu = Gpu{machine.computeCapability, options.tf32};
+  // A call that runs beside the kernels gains nothing from their cache.
+  return {.backend = backend->name,
+          .source = machine.source,
+          .gpu = gpu,
+          .extensions = options.onlyNccl ? None : backend->extensions,
+          .feedBytes = transport->second.overlaps ? 0 : machine.tileBytes};
 }
 
 } // namespace mlir::shoal

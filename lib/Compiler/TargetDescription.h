@@ -17,6 +17,8 @@ struct TargetDescription {
 
   /// For the manifest.
   StringRef backend;
+  /// What `runtime::Machine::load` takes.
+  std::string source;
   /// The device that holds the tensors, unless the host does.
   std::optional<Gpu> gpu;
   /// What the transport does that NCCL does not.

@@ -43,3 +43,14 @@ if(SHOAL_SANITIZER)
   set_property(SOURCE Cpu/MatmulKernels.cpp Threads/Fold.cpp Threads/FoldAvx2.cpp Threads/FoldAvx512.cpp
     APPEND PROPERTY COMPILE_OPTIONS -O0)
 endif()
+
+# The built-in targets are target files like any other, compiled in as text.
+set(targets "")
+foreach(name cpu a100 h100 h200)
+  file(READ Machine/${name}.json text)
+  string(APPEND targets "{\"${name}\", R\"json(${text})json\"},\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Machine/${name}.json)
+endforeach()
+file(CONFIGURE OUTPUT Machine/BuiltInTargets.inc CONTENT "@targets@" @ONLY)
+set_source_files_properties(Machine/TargetFile.cpp PROPERTIES
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/Machine)

@@ -23,6 +23,7 @@ struct CompileOptions {
   bool optimize = true;
   bool deterministic = false;
   bool tf32 = false;
+  bool remarks = false;
   int64_t memoryLimit = 0;
 };
 

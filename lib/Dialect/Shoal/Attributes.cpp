@@ -3,7 +3,10 @@
 /// results.
 
 #include "shoal/Dialect/Shoal/Shoal.h"
+#include "shoal/Dialect/Shoal/TargetAttrs.h"
+#include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Image.h"
+#include "shoal/Runtime/Machine.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -141,11 +144,37 @@ LogicalResult ShoalDialect::verifyRegionResultAttribute(Operation *op, unsigned,
   });
 }
 
+/// A module never names a file, so that verifying it reads none.
+static LogicalResult verifyTarget(Operation *module, EmitError emitError) {
+  auto own = module->getAttrOfType<StringAttr>(targetAttrName);
+  auto backend = module->getAttrOfType<StringAttr>(backendAttrName);
+  std::string target = own ? own.str() : "cpu";
+  try {
+    runtime::Machine machine =
+        runtime::Machine::isBuiltIn(target)
+            ? runtime::Machine::load(target)
+            : runtime::parseMachine(target, targetAttrName.str());
+    if (backend && !machine.transports.contains(backend.str()))
+      return emitError() << "expected a back end of the target " << machine.name
+                         << ", but got " << backend;
+  } catch (const runtime::Error &error) {
+    return emitError() << error.what();
+  }
+  return success();
+}
+
 LogicalResult ShoalDialect::verifyOperationAttribute(Operation *op,
                                                      NamedAttribute attr) {
   auto emitError = [&] { return mlir::emitError(op->getLoc()); };
   if (isa<ModuleOp>(op) && attr.getName() == replicasAttrName)
     return getInteger(attr, 1, runtime::maxReplicas, emitError);
+  if (isa<ModuleOp>(op) &&
+      (attr.getName() == targetAttrName || attr.getName() == backendAttrName))
+    return failure(failed(expect<StringAttr>(attr, "a string", emitError)) ||
+                   failed(verifyTarget(op, emitError)));
+  if (isa<ModuleOp>(op) &&
+      (attr.getName() == tf32AttrName || attr.getName() == remarksAttrName))
+    return expect<UnitAttr>(attr, "a unit attribute", emitError);
   if (auto function = dyn_cast<FunctionOpInterface>(op);
       function && function.isExternal() && attr.getName() == symbolAttrName)
     return expect<StringAttr>(attr, "a string", emitError);

@@ -71,8 +71,13 @@ def _with_keywords(message: str) -> str:
 
 def _find_image(source: bytes, name: bytes, options: dict[str, Any]) -> _native.Image:
     words = list(_words(options))
-    # An option that named a file would need that file's contents in the key.
-    entry = cache.find_entry([source, name, *map(os.fsencode, words)])
+    key = [source, name, *map(os.fsencode, words)]
+    target = str(options.get("target") or "")
+    if os.path.isfile(target):
+        entry = cache.find_entry([*key, Path(target).read_bytes()])
+    else:
+        # What a pipe holds can be read only once, by the compiler.
+        entry = None if os.path.exists(target) else cache.find_entry(key)
     if entry and (cached := cache.read(entry)):
         return cached
     with _compiling:

@@ -4,8 +4,8 @@
 // RUN: shoal-opt %s --shoal-lower='target=h100 tf32' | FileCheck %s
 
 // THREADS: expected the back end nccl for the target h100, but got threads
-// CPU:     expected the back end threads for the target cpu, but got nccl
-// UNKNOWN: expected cpu or a100 or h100 or h200, but got 'v100'
+// CPU:     expected the back end threads or mpi for the target cpu, but got nccl
+// UNKNOWN: expected cpu, a100, h100, h200 or a target file, but cannot read 'v100'
 
 // A large call is not cut to feed the kernel after it.
 // CHECK-NOT: scf.for

@@ -1,0 +1,79 @@
+/// \file
+/// What calls, kernels and copies cost on the target.
+
+#ifndef SHOAL_ANALYSIS_COSTMODEL_H
+#define SHOAL_ANALYSIS_COSTMODEL_H
+
+#include "shoal/Dialect/Nccl/Nccl.h"
+#include "shoal/Runtime/Machine.h"
+
+#include <memory>
+
+namespace mlir::shoal {
+
+using runtime::CallKind;
+
+/// All that the cost of a call depends on.
+struct CallShape {
+  /// A `permute` counts as a send.
+  static CallShape of(Collective op);
+  static CallShape of(nccl::Call call, SymbolTableCollection &symbols);
+
+  CallKind kind;
+  /// Of the larger buffer.
+  int64_t bytes;
+  GroupAttr group;
+  /// Whether this is the receiving half of a send.
+  bool receives = false;
+};
+
+/// Times are in microseconds, for the slowest replica. Get one for a pass, not
+/// for each op: it remembers how groups lie on hosts.
+class CostModel {
+public:
+  /// The model for the module that is or holds `op`.
+  static CostModel of(Operation *op);
+
+  /// One call that is launched alone.
+  double getCallUs(const CallShape &call) const;
+  /// Calls that are launched as one `nccl.group`.
+  double getGroupUs(ArrayRef<CallShape> calls) const;
+  /// A kernel, contraction or copy, on tensors or buffers, by a roofline.
+  /// Views, scalars, calls and control flow give 0; regions are not entered.
+  double getComputeUs(Operation *op) const;
+  /// A kernel that reads `bytes` and writes them elsewhere.
+  double getCopyUs(int64_t bytes) const;
+  /// What any kernel costs, however small.
+  double getKernelLaunchUs() const { return machine->compute.kernelUs; }
+
+  /// Whether a call that has been started goes on while kernels run.
+  bool overlaps() const { return transport->overlaps; }
+  /// Hosts hold this many consecutive replicas each.
+  int64_t getReplicasPerHost() const { return transport->replicasPerHost; }
+  /// The most hosts that any one group of `group` touches.
+  int64_t countHosts(GroupAttr group) const { return getSpread(group).hosts; }
+  /// The memory that one replica has, if the target says.
+  std::optional<int64_t> getMemoryBytes() const;
+  /// The size of a chunk that is still in the cache when a kernel reads it, or
+  /// 0 if calls are best left whole.
+  int64_t getTileBytes() const { return machine->tileBytes; }
+
+  const runtime::Machine &getMachine() const { return *machine; }
+
+private:
+  struct Spread {
+    int64_t size, hosts;
+  };
+  Spread getSpread(GroupAttr group) const;
+  double getMemoryUs(double bytes) const;
+
+  std::shared_ptr<const runtime::Machine> machine;
+  const runtime::Machine::Transport *transport = nullptr;
+  int64_t replicas = 1;
+  bool tf32 = false;
+  mutable DenseMap<GroupAttr, Spread> spreads;
+};
+
+} // namespace mlir::shoal
+
+#endif // SHOAL_ANALYSIS_COSTMODEL_H

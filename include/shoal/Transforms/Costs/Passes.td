@@ -1,0 +1,25 @@
+// The pass that tells later ones what to plan for.
+
+#ifndef SHOAL_TRANSFORMS_COSTS_PASSES_TD
+#define SHOAL_TRANSFORMS_COSTS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def SetTargetPass : Pass<"shoal-set-target", "::mlir::ModuleOp"> {
+  let summary = "Records the machine that later passes plan for";
+  let description = [{
+    Sets `shoal.target`, `shoal.backend`, `shoal.tf32` and `shoal.remarks` on the
+    module, or removes those that are at their defaults. A target file is
+    recorded as its contents, so the module stands alone.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", "\"cpu\"", "A built-in target or a target file">,
+    Option<"backend", "backend", "std::string", "\"\"", "The back end, if not the target's first">,
+    Option<"tf32", "tf32", "bool", "false", "Whether f32 matmuls may run as TF32">,
+    Option<"remarks", "remarks", "bool", "false",
+           "Whether passes tell of each rewrite that they make or decline">,
+  ];
+  let dependentDialects = ["::mlir::shoal::ShoalDialect"];
+}
+
+#endif // SHOAL_TRANSFORMS_COSTS_PASSES_TD

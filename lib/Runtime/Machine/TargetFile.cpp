@@ -1,0 +1,304 @@
+/// \file
+/// The one reader of targets, built in or not.
+
+#include "Files/Descriptor.h"
+#include "shoal/Runtime/Error.h"
+#include "shoal/Runtime/Image.h"
+#include "shoal/Runtime/Machine.h"
+
+#include <nlohmann/json.hpp>
+
+#include <charconv>
+#include <fcntl.h>
+#include <set>
+
+namespace shoal::runtime {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int64_t formatVersion = 1;
+constexpr size_t maxFileBytes = 1 << 20;
+constexpr int maxDepth = 16;
+
+constexpr std::pair<std::string_view, std::string_view> builtIns[] = {
+#include "BuiltInTargets.inc"
+};
+
+std::string join(std::span<const std::string_view> names) {
+  std::string text;
+  for (std::string_view name : names)
+    text += concat(text.empty() ? "" : ", ", name);
+  return text;
+}
+
+/// A value that knows its path in the file.
+class Field {
+public:
+  Field(const Json &json, std::string path)
+      : json(json), path(std::move(path)) {}
+
+  explicit operator bool() const { return !json.is_null(); }
+
+  /// A missing member is null.
+  Field operator[](const std::string &key) const {
+    static const Json null;
+    auto member = json.find(key);
+    return {member == json.end() ? null : *member,
+            path.empty() ? key : path + "." + key};
+  }
+
+  std::vector<std::string> keys() const {
+    if (!json.is_object() || json.empty())
+      reject("an object with members");
+    std::vector<std::string> names;
+    for (const auto &member : json.items())
+      names.push_back(member.key());
+    return names;
+  }
+  /// A misspelt field must not pass for one that was left out.
+  void allow(const std::vector<std::string_view> &known) const {
+    for (const std::string &key : keys())
+      if (std::ranges::find(known, key) == known.end())
+        fail((*this)[key].path, ": expected one of the fields ", join(known));
+  }
+
+  std::vector<Field> items() const {
+    if (!json.is_array() || json.empty())
+      reject("a list with entries");
+    std::vector<Field> fields;
+    for (const Json &item : json)
+      fields.emplace_back(item, concat(path, "[", fields.size(), "]"));
+    return fields;
+  }
+
+  /// The bounds keep every prediction finite.
+  double number(double low = 1e-6, double high = 1e15) const {
+    if (!json.is_number() || json < low || json > high)
+      reject(concat("a number from ", low, " to ", high));
+    return json.get<double>();
+  }
+  int64_t whole(int64_t low, int64_t high = int64_t(1) << 50) const {
+    if (!json.is_number_unsigned() || json < low || json > high)
+      reject(concat("a whole number from ", low, " to ", high));
+    return json.get<int64_t>();
+  }
+  int64_t optionalWhole(int64_t low) const { return *this ? whole(low) : 0; }
+  bool flag() const {
+    if (!json.is_boolean())
+      reject("true or false");
+    return json.get<bool>();
+  }
+  std::string text() const {
+    if (!json.is_string())
+      reject("a string");
+    return json.get<std::string>();
+  }
+
+  [[noreturn]] void reject(const std::string &expected) const {
+    std::string got = json.dump(-1, ' ', /*ensure_ascii=*/true);
+    fail(path, path.empty() ? "" : ": ", "expected ", expected, ", but got ",
+         !*this            ? "nothing"
+         : got.size() > 40 ? got.substr(0, 37) + "..."
+                           : got);
+  }
+
+private:
+  const Json &json;
+  std::string path;
+};
+
+Curve readCurve(const Field &field) {
+  Curve curve;
+  for (const Field &point : field.items()) {
+    std::vector<Field> pair = point.items();
+    if (pair.size() != 2)
+      point.reject("[bytes, microseconds]");
+    Curve::Point next{static_cast<double>(pair[0].whole(1)), pair[1].number()};
+    if (!curve.points.empty() && (next.bytes <= curve.points.back().bytes ||
+                                  next.us < curve.points.back().us))
+      point.reject("more bytes than the point before, in no less time");
+    curve.points.push_back(next);
+  }
+  return curve;
+}
+
+CallCurves readCalls(const Field &field) {
+  field.allow({std::begin(callNames), std::end(callNames)});
+  CallCurves calls;
+  for (const std::string &name : field.keys()) {
+    auto kind = static_cast<CallKind>(std::ranges::find(callNames, name) -
+                                      std::begin(callNames));
+    for (const std::string &key : field[name].keys()) {
+      int64_t size = 0;
+      std::from_chars(key.data(), key.data() + key.size(), size);
+      if (size < 2 || size > maxReplicas || std::to_string(size) != key)
+        field[name].reject(concat("group sizes from 2 to ", maxReplicas,
+                                  " as keys, not '", key, "'"));
+      calls[kind][size] = readCurve(field[name][key]);
+    }
+  }
+  return calls;
+}
+
+Machine::Transport readTransport(const Field &field) {
+  field.allow({"overlaps", "replicas_per_host", "network_gbps",
+               "grouped_call_us", "protocols", "calls"});
+  Machine::Transport transport{field["overlaps"].flag(),
+                               field["replicas_per_host"].whole(1, maxReplicas),
+                               field["network_gbps"].number(),
+                               field["grouped_call_us"].number(0),
+                               {},
+                               readCalls(field["calls"])};
+  for (const Field &each : field["protocols"].items()) {
+    each.allow({"base_us", "hop_us", "network_hop_us", "tree_hop_us",
+                "tree_network_hop_us", "efficiency"});
+    transport.protocols.push_back(
+        {each["base_us"].number(0), each["hop_us"].number(0),
+         each["network_hop_us"].number(0), each["tree_hop_us"].number(0),
+         each["tree_network_hop_us"].number(0),
+         each["efficiency"].number(0.01, 1)});
+  }
+  return transport;
+}
+
+Machine::Compute readCompute(const Field &field) {
+  field.allow({"kernel_us", "memory_gbps", "cache_gbps", "cache_bytes",
+               "vector_gflops", "matmul_gflops"});
+  Machine::Compute compute{
+      field["kernel_us"].number(0),    field["memory_gbps"].number(),
+      field["cache_gbps"].number(),    field["cache_bytes"].whole(1),
+      field["vector_gflops"].number(), {}};
+  std::vector<std::string_view> types{"f16", "bf16", "tf32", "f32", "f64"};
+  field["matmul_gflops"].allow(types);
+  for (std::string_view type : types)
+    compute.matmulGflops.emplace(
+        type, field["matmul_gflops"][std::string(type)].number());
+  return compute;
+}
+
+Machine readMachine(const Field &root) {
+  root.allow({"format", "base", "name", "about", "compute_capability",
+              "memory_bytes", "cores", "tile_bytes", "compute", "transports"});
+  Machine machine;
+  machine.name = root["name"].text();
+  if (root["about"])
+    root["about"].text();
+  if (root["compute_capability"])
+    machine.computeCapability = root["compute_capability"].whole(80, 999);
+  machine.memoryBytes = root["memory_bytes"].optionalWhole(1);
+  machine.cores = root["cores"].optionalWhole(1);
+  machine.tileBytes = root["tile_bytes"].optionalWhole(1024);
+  machine.compute = readCompute(root["compute"]);
+  Field transports = root["transports"];
+  if (machine.computeCapability)
+    transports.allow({"nccl"});
+  else
+    transports.allow({"threads", "mpi"});
+  for (const std::string &backend : transports.keys())
+    machine.transports[backend] = readTransport(transports[backend]);
+  return machine;
+}
+
+Json parseJson(std::string_view text) {
+  if (text.size() > maxFileBytes)
+    fail("expected at most ", maxFileBytes, " bytes, but got more");
+  std::vector<std::set<std::string>> seen;
+  auto check = [&](int depth, Json::parse_event_t event, const Json &value) {
+    if (depth > maxDepth)
+      fail("expected nesting at most ", maxDepth, " deep, but got more");
+    if (event == Json::parse_event_t::object_start)
+      seen.emplace_back();
+    else if (event == Json::parse_event_t::object_end)
+      seen.pop_back();
+    else if (event == Json::parse_event_t::key &&
+             !seen.back().insert(value.get<std::string>()).second)
+      fail("expected each field once, but got ", value, " twice");
+    return true;
+  };
+  try {
+    return Json::parse(text, check);
+  } catch (const Json::exception &error) {
+    std::string_view what = error.what();
+    fail("expected JSON, but got: ", what.substr(what.find("] ") + 2, 200));
+  }
+}
+
+std::string_view findBuiltIn(std::string_view name) {
+  for (auto [each, text] : builtIns)
+    if (each == name)
+      return text;
+  return {};
+}
+
+/// Lays the file over its base, if it names one.
+Json withBase(const Json &own) {
+  Field root(own, "");
+  root.keys();
+  if (root["format"].whole(1) > formatVersion)
+    root["format"].reject(
+        concat(formatVersion, " (a later format needs a later Shoal)"));
+  if (!root["base"])
+    return own;
+  std::string_view base = findBuiltIn(root["base"].text());
+  if (base.empty())
+    root["base"].reject("cpu, a100, h100 or h200");
+  Json whole = parseJson(base);
+  // Measured curves replace all of the base's, which they might contradict.
+  for (const auto &[backend, transport] : whole["transports"].items())
+    if (root["transports"][backend]["calls"])
+      transport.erase("calls");
+  whole.merge_patch(own);
+  return whole;
+}
+
+std::string readFile(const std::string &path) {
+  Descriptor file = Descriptor::open(
+      path, O_RDONLY,
+      "expected cpu, a100, h100, h200 or a target file, but cannot read '" +
+          path + "'");
+  std::string text, buffer(1 << 16, '\0');
+  while (text.size() <= maxFileBytes) {
+    std::string_view part = file.readSome(buffer);
+    if (part.empty())
+      break;
+    text += part;
+  }
+  return text;
+}
+
+} // namespace
+
+Machine parseMachine(std::string_view text, const std::string &origin) {
+  try {
+    Json own = parseJson(text), whole = withBase(own);
+    Machine machine = readMachine(Field(whole, ""));
+    machine.source = own.dump();
+    return machine;
+  } catch (const Error &error) {
+    fail(origin, ": ", error.what());
+  }
+}
+
+Machine Machine::load(const std::string &target) {
+  if (target.starts_with('{'))
+    return parseMachine(target, "the target");
+  std::string_view text = findBuiltIn(target);
+  if (text.empty())
+    return parseMachine(readFile(target), target);
+  Machine machine = parseMachine(text, target);
+  machine.source = target;
+  return machine;
+}
+
+bool Machine::isBuiltIn(std::string_view name) {
+  return !findBuiltIn(name).empty();
+}
+
+std::string_view Machine::getDefaultBackend() const {
+  if (transports.contains("threads"))
+    return "threads";
+  return transports.begin()->first;
+}
+
+} // namespace shoal::runtime

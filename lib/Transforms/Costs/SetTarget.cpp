@@ -1,0 +1,43 @@
+#include "shoal/Dialect/Shoal/Shoal.h"
+#include "shoal/Dialect/Shoal/TargetAttrs.h"
+#include "shoal/Runtime/Error.h"
+#include "shoal/Runtime/Machine.h"
+#include "shoal/Transforms/Costs/Passes.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::shoal {
+#define GEN_PASS_DEF_SETTARGETPASS
+#include "shoal/Transforms/Costs/Passes.h.inc"
+namespace {
+
+struct SetTargetPass final : impl::SetTargetPassBase<SetTargetPass> {
+  using Base::Base;
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    runtime::Machine machine;
+    try {
+      machine = runtime::Machine::load(target);
+    } catch (const runtime::Error &error) {
+      emitError(module.getLoc()) << error.what();
+      return signalPassFailure();
+    }
+    auto set = [&](StringRef name, bool wanted, Attribute value) {
+      if (wanted)
+        module->setAttr(name, value);
+      else
+        module->removeAttr(name);
+    };
+    Builder builder(module);
+    set(targetAttrName, machine.source != "cpu",
+        builder.getStringAttr(machine.source));
+    set(backendAttrName,
+        !backend.empty() && backend.getValue() != machine.getDefaultBackend(),
+        builder.getStringAttr(backend.getValue()));
+    set(tf32AttrName, tf32, builder.getUnitAttr());
+    set(remarksAttrName, remarks, builder.getUnitAttr());
+  }
+};
+
+} // namespace
+} // namespace mlir::shoal
