@@ -1,8 +1,10 @@
 /// \file
 /// Greedy placement: each buffer in turn takes the lowest offset that is free
 /// for all its life. A few orders are tried, until one meets the lower bound.
+/// If none comes close, a search goes on from the best.
 
 #include "Packing.h"
+#include "SkylineSearch.h"
 
 #include <algorithm>
 #include <array>
@@ -70,6 +72,7 @@ Packing pack(std::span<const Lifetime> buffers) {
       break;
   }
   best.lowerBound = lowerBound;
+  searchForSmaller(buffers, best);
   return best;
 }
 
