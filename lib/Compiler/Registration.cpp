@@ -4,6 +4,7 @@
 #include "shoal/Dialect/Nccl/Nccl.h"
 #include "shoal/Target/Passes.h"
 #include "shoal/Transforms/Costs/Passes.h"
+#include "shoal/Transforms/Equality/Passes.h"
 #include "shoal/Transforms/Passes.h"
 
 #include "mlir/InitAllDialects.h"
@@ -20,6 +21,7 @@ void registerDialects(DialectRegistry &registry) {
 void registerPasses() {
   registerShoalTransformsPasses();
   registerShoalCostsPasses();
+  registerShoalEqualityPasses();
   registerShoalConversionPasses();
   registerShoalTargetPasses();
   registerLowering();

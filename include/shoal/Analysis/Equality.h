@@ -83,6 +83,9 @@ struct Sources {
 /// Whether the bits that `op` gives depend on the order of its members.
 bool dependsOnOrder(Reduction op);
 
+/// A group as messages show it, such as "<consecutive 2>".
+std::string describe(GroupAttr group);
+
 } // namespace mlir::shoal
 
 #endif // SHOAL_ANALYSIS_EQUALITY_H

@@ -1,6 +1,7 @@
 #include "Session/Externals.h"
 
 #include "TensorType.h"
+#include "shoal/Runtime/Claims.h"
 #include "shoal/Runtime/Error.h"
 
 #include <dlfcn.h>
@@ -42,7 +43,7 @@ Externals::Externals(std::span<const External> sites,
     for (const auto &library : libraries)
       if (!function)
         function = findIn(library.get(), site.symbol);
-    if (!function)
+    if (!function && site.symbol != falseClaimSymbol)
       fail(site.location, ": expected a C function '", site.symbol,
            "', since the program gives it no body, but found none; name the "
            "shared library that exports it with --library");
@@ -61,6 +62,10 @@ void Externals::invoke(int64_t site, void *const *buffers, int64_t replica,
     fail("expected one of the program's ", sites.size(),
          " calls of C functions, but found number ", site);
   const External &external = sites[site];
+  if (external.symbol == falseClaimSymbol)
+    fail(external.location,
+         ": expected equal bits, as shoal.assume_shared claims, but replica ",
+         replica, " has other bits than the first replica of its group");
   ShoalInvocation invocation = {
       external.inputs, std::ssize(external.buffers) - external.inputs,
       buffers,         bound[site].types.data(),

@@ -1,0 +1,93 @@
+#include "../Collectives/TensorBuilder.h"
+#include "shoal/Analysis/Equality.h"
+#include "shoal/Runtime/Claims.h"
+#include "shoal/Transforms/Equality/Passes.h"
+
+#include "mlir/Dialect/Complex/IR/Complex.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace mlir::shoal {
+#define GEN_PASS_DEF_TESTCLAIMSPASS
+#include "shoal/Transforms/Equality/Passes.h.inc"
+namespace {
+
+Value differInBits(TensorBuilder &builder, Value a, Value b) {
+  Type type = a.getType();
+  if (isa<ComplexType>(type)) {
+    Value real = differInBits(builder, complex::ReOp::create(builder, a),
+                              complex::ReOp::create(builder, b));
+    Value imaginary = differInBits(builder, complex::ImOp::create(builder, a),
+                                   complex::ImOp::create(builder, b));
+    return arith::OrIOp::create(builder, real, imaginary);
+  }
+  if (isa<FloatType>(type)) {
+    Type bits = builder.getIntegerType(type.getIntOrFloatBitWidth());
+    a = arith::BitcastOp::create(builder, bits, a);
+    b = arith::BitcastOp::create(builder, bits, b);
+  }
+  return arith::CmpIOp::create(builder, arith::CmpIPredicate::ne, a, b);
+}
+
+/// Returns the elements of a tensor, or a scalar, as a 1-D tensor.
+Value flatten(TensorBuilder &builder, Value value) {
+  if (auto tensor = dyn_cast<RankedTensorType>(value.getType()))
+    return builder.reshape(value, tensor.getNumElements());
+  if (!getRuntimeType(value.getType()))
+    value = arith::ExtUIOp::create(builder, builder.getI64Type(), value);
+  return tensor::FromElementsOp::create(builder, value);
+}
+
+void test(AssumeSharedOp claim, GroupAttr group) {
+  TensorBuilder builder(claim);
+  builder.setInsertionPointAfter(claim);
+  // Without `vary`, the claim itself would let the broadcast be optimized away.
+  Value own = VaryOp::create(builder, flatten(builder, claim), group);
+  Value first = BroadcastOp::create(builder, own, builder.index(0), group);
+  Type flag = builder.getI1Type();
+  Value differences = builder.map(
+      getShapedType(own).clone(flag), {own, first},
+      [&](ValueRange pair) { return differInBits(builder, pair[0], pair[1]); });
+  Value none =
+      tensor::SplatOp::create(builder, builder.zero(flag), ArrayRef<int64_t>());
+  auto any = linalg::ReduceOp::create(
+      builder, differences, none, ArrayRef<int64_t>(int64_t(0)),
+      [&](OpBuilder &, Location, ValueRange pair) {
+        Value either = arith::OrIOp::create(builder, pair[0], pair[1]);
+        linalg::YieldOp::create(builder, either);
+      });
+  scf::IfOp::create(
+      builder, tensor::ExtractOp::create(builder, any.getResult(0), {}),
+      [&](OpBuilder &, Location) {
+        InvokeOp::create(builder, TypeRange(), runtime::falseClaimSymbol,
+                         ValueRange(), ValueRange());
+        scf::YieldOp::create(builder);
+      });
+}
+
+struct TestClaimsPass final : impl::TestClaimsPassBase<TestClaimsPass> {
+  void runOnOperation() override {
+    if (failed(requireReplicas(getOperation())))
+      return signalPassFailure();
+    Equality equality(getOperation());
+    Partitions &partitions = equality.getPartitions();
+    SmallVector<AssumeSharedOp> claims;
+    getOperation().walk([&](AssumeSharedOp op) { claims.push_back(op); });
+    for (AssumeSharedOp claim : claims) {
+      Partition claimed = partitions.get(claim.getGroup());
+      Partition tested = partitions.meet(claimed, equality.reaching(claim));
+      if (tested != claimed)
+        emitWarning(claim.getLoc())
+            << "this claim is tested only within "
+            << describe(partitions.getGroup(tested))
+            << ", since the members of " << describe(claim.getGroup())
+            << " may not reach it together";
+      if (!partitions.refines(tested, equality.bitsOf(claim.getInput())))
+        test(claim, partitions.getGroup(tested));
+    }
+  }
+};
+
+} // namespace
+} // namespace mlir::shoal
