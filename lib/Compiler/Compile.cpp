@@ -10,6 +10,7 @@
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/SourceMgr.h"
+#include "llvm/Support/raw_sha1_ostream.h"
 
 namespace mlir::shoal {
 
@@ -17,6 +18,15 @@ static bool isLowered(ModuleOp module) {
   return llvm::any_of(module.getOps<func::FuncOp>(), [](func::FuncOp function) {
     return function->hasAttr(poolBytesAttrName);
   });
+}
+
+/// Comments, spacing and source locations do not count.
+static std::string digest(ModuleOp module, const CompileOptions &options) {
+  llvm::raw_sha1_ostream stream;
+  stream.SetBufferSize(1 << 16);
+  stream << options.entry;
+  module.print(stream, OpPrintingFlags().printGenericOpForm());
+  return llvm::toHex(stream.sha1(), /*LowerCase=*/true);
 }
 
 static LogicalResult lower(ModuleOp module, const CompileOptions &options) {
@@ -54,11 +64,13 @@ std::optional<runtime::Image> compile(ModuleOp module,
     emitError(module.getLoc()) << error.what();
     return std::nullopt;
   }
+  std::string sourceDigest = digest(module, options);
   if (failed(lower(module, options)))
     return std::nullopt;
   std::optional<runtime::Manifest> manifest = buildManifest(module, options);
   if (!manifest)
     return std::nullopt;
+  manifest->sourceDigest = sourceDigest;
   manifest->cpu = cpu->name;
   manifest->cpuFeatures = cpu->features;
   std::optional<std::string> code = emitCode(module, *cpu, gpu);

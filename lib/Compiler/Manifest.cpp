@@ -13,9 +13,9 @@ static void countBytes(func::FuncOp entry, runtime::Manifest &manifest) {
   report.poolBytes = manifest.poolBytes;
   auto bound = entry->getAttrOfType<IntegerAttr>(poolLowerBoundAttrName);
   report.poolLowerBoundBytes = bound ? bound.getValue().getSExtValue() : 0;
-  for (const runtime::Tensor &argument : signature.arguments)
-    if (argument.next)
-      report.stateBytes += signature.bufferBytes[argument.buffer];
+  for (auto [index, bytes] : llvm::enumerate(signature.bufferBytes))
+    if (entry.getArgAttr(index, nextAttrName))
+      report.stateBytes += bytes;
   report.peakBytes = llvm::sum_of(signature.bufferBytes, manifest.poolBytes);
   for (auto constant :
        entry->getParentOfType<ModuleOp>().getOps<memref::GlobalOp>())

@@ -4,33 +4,39 @@
 
 #include "Manifest.h"
 #include "shoal/Analysis/SourceLocation.h"
+#include "shoal/Dialect/Shoal/LogicalTensors.h"
 
 #include "llvm/ADT/StringSet.h"
 
 namespace mlir::shoal {
 
-static runtime::Tensor describe(BlockArgument buffer,
-                                const NamedAttrList &attrs, Location loc,
-                                const Twine &defaultName) {
+/// `holder` has the attributes of the argument or result that `buffer` is.
+static runtime::Tensor describe(const LogicalTensor &logical,
+                                BlockArgument buffer,
+                                const NamedAttrList &holder, StringRef role) {
   int64_t replicas = getReplicas(buffer.getOwner()->getParentOp()).value_or(1);
-  auto type = cast<MemRefType>(buffer.getType());
-  auto name = dyn_cast_if_present<StringAttr>(attrs.get(nameAttrName));
+  DictionaryAttr attrs = logical.attrs;
+  auto name = attrs.getAs<StringAttr>(nameAttrName);
 
   runtime::Tensor tensor;
-  tensor.name = name ? name.str() : defaultName.str();
-  tensor.location = describeLocation(loc);
-  tensor.type = getRuntimeType(type.getElementType());
-  tensor.shape = type.getShape().vec();
+  tensor.name = name ? name.str() : (role + Twine(logical.position)).str();
+  tensor.location = describeLocation(logical.location);
+  tensor.type = getRuntimeType(logical.type.getElementType());
+  tensor.shape = logical.type.getShape().vec();
   tensor.stream = attrs.get(streamAttrName) != nullptr;
   tensor.buffer = buffer.getArgNumber();
+  tensor.offset = logical.offset * tensor.type->bytes;
+  if (auto over = cast_if_present<GroupAttr>(holder.get(shardAttrName));
+      over && over.getLargestSize(replicas) > 1) {
+    tensor.shardedOver = over.getGroups(replicas);
+    tensor.shardBytes = getBytes(cast<ShapedType>(buffer.getType()));
+  }
   if (auto shared = cast_if_present<GroupAttr>(attrs.get(sharedAttrName)))
     tensor.shared = shared.getGroups(replicas);
   if (auto cuts = cast_if_present<ArrayAttr>(attrs.get(splitAttrName)))
     for (auto cut : cuts.getAsRange<CutAttr>())
       tensor.cuts.push_back(
           {cut.getDim(), cut.getSize(), cut.getGroup().getGroups(replicas)});
-  if (auto next = cast_if_present<IntegerAttr>(attrs.get(nextAttrName)))
-    tensor.next = next.getValue().getSExtValue();
   return tensor;
 }
 
@@ -74,35 +80,62 @@ static LogicalResult verifyNames(func::FuncOp entry,
   return success();
 }
 
+/// Gives each tensor of the state its next value.
+static LogicalResult linkState(func::FuncOp entry,
+                               ArrayRef<LogicalTensor> arguments,
+                               ArrayRef<LogicalTensor> results,
+                               runtime::Signature &signature) {
+  DenseMap<std::pair<int64_t, unsigned>, int64_t> positions;
+  for (const LogicalTensor &result : results)
+    positions[{result.holder, result.slot}] = result.position;
+  Operation *terminator = entry.front().getTerminator();
+  for (auto [logical, argument] : llvm::zip(arguments, signature.arguments)) {
+    auto attr =
+        entry.getArgAttrOfType<IntegerAttr>(logical.holder, nextAttrName);
+    if (!attr)
+      continue;
+    int64_t next = attr.getValue().getSExtValue();
+    if (terminator->getOperand(next) != entry.getArgument(logical.holder))
+      return terminator->emitOpError()
+             << "expected result " << next << " to be the buffer of its "
+             << "state, argument " << argument.buffer;
+    auto found = positions.find({next, logical.slot});
+    if (found == positions.end() ||
+        results[found->second].type != logical.type ||
+        results[found->second].offset != logical.offset ||
+        signature.results[found->second].shardedOver != argument.shardedOver)
+      return emitError(logical.location)
+             << "expected result " << next << " to hold the next value of '"
+             << argument.name << "', in the same place";
+    argument.next = found->second;
+  }
+  return success();
+}
+
 std::optional<runtime::Signature> buildSignature(func::FuncOp entry) {
   if (failed(verifyForm(entry)))
     return std::nullopt;
 
-  runtime::Signature signature;
-  for (BlockArgument buffer : entry.getArguments().drop_back()) {
-    signature.bufferBytes.push_back(
-        getBytes(cast<ShapedType>(buffer.getType())));
-    if (!entry.getArgAttr(buffer.getArgNumber(), outputAttrName))
-      signature.arguments.push_back(
-          describe(buffer, entry.getArgAttrDict(buffer.getArgNumber()),
-                   buffer.getLoc(), "arg" + Twine(signature.arguments.size())));
-  }
-  Operation *terminator = entry.front().getTerminator();
-  for (auto [index, buffer] : llvm::enumerate(terminator->getOperands()))
-    signature.results.push_back(
-        describe(cast<BlockArgument>(buffer), entry.getResultAttrDict(index),
-                 terminator->getLoc(), "result" + Twine(index)));
+  auto arguments = getLogicalArguments(entry);
+  auto results = getLogicalResults(entry);
+  if (!arguments || !results)
+    return std::nullopt;
 
-  for (const runtime::Tensor &argument : signature.arguments) {
-    if (argument.next &&
-        signature.results[*argument.next].buffer != argument.buffer) {
-      terminator->emitOpError()
-          << "expected result " << *argument.next << " to be the buffer of its "
-          << "state, argument " << argument.buffer;
-      return std::nullopt;
-    }
-  }
-  if (failed(verifyNames(entry, signature.arguments, "argument")) ||
+  runtime::Signature signature;
+  for (Type buffer : entry.getArgumentTypes().drop_back())
+    signature.bufferBytes.push_back(getBytes(cast<ShapedType>(buffer)));
+  for (const LogicalTensor &tensor : *arguments)
+    signature.arguments.push_back(
+        describe(tensor, entry.getArgument(tensor.holder),
+                 entry.getArgAttrDict(tensor.holder), "arg"));
+  Operation *terminator = entry.front().getTerminator();
+  for (const LogicalTensor &tensor : *results)
+    signature.results.push_back(describe(
+        tensor, cast<BlockArgument>(terminator->getOperand(tensor.holder)),
+        entry.getResultAttrDict(tensor.holder), "result"));
+
+  if (failed(linkState(entry, *arguments, *results, signature)) ||
+      failed(verifyNames(entry, signature.arguments, "argument")) ||
       failed(verifyNames(entry, signature.results, "result")))
     return std::nullopt;
   return signature;

@@ -37,6 +37,13 @@ def limit(kind, value):
     return lambda: resource.setrlimit(kind, (value, value))
 
 
+def await_steps(process):
+    """The replicas' threads start once the drafts of the outputs exist."""
+    threads = Path(f"/proc/{process.pid}/task")
+    while process.poll() is None and len(list(threads.iterdir())) < 2:
+        time.sleep(0.01)
+
+
 def assert_failed_cleanly(tools, process, message):
     assert process.wait(60) == 1
     assert message in process.stderr.read().decode()
@@ -87,8 +94,7 @@ def test_an_interrupt_leaves_no_file(tools, start, number):
     process = start(
         echo("3xf32"), options, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)
     )
-    while process.poll() is None and not list(tools.folder.glob(".shoal-*")):
-        time.sleep(0.01)
+    await_steps(process)
     process.send_signal(number)
     assert_failed_cleanly(tools, process, "interrupted")
 

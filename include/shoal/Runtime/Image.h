@@ -40,6 +40,8 @@ struct Manifest {
   std::vector<Groups> communicators;
   std::vector<External> externals;
   Report report;
+  /// A digest of the program as it was written, whatever the options were.
+  std::string sourceDigest;
 };
 
 struct Image {

@@ -6,13 +6,15 @@
 
 #include <cstdint>
 #include <list>
+#include <memory>
 #include <string>
 #include <string_view>
 
 namespace shoal::runtime {
 
-/// One file of an `OutputFiles`. Until the commit its bytes are in a draft,
-/// and it holds no file descriptor.
+class Draft;
+
+/// One file of an `OutputFiles`. Until the commit its bytes are in a draft.
 class OutputFile {
 public:
   /// Fails if `path` could not be written.
@@ -24,9 +26,11 @@ public:
   void write(std::string_view bytes, int64_t offset = 0) const;
   /// Makes the draft this long, and fails now if the disk has no room for it.
   void reserve(int64_t bytes) const;
+  /// Returns when the disk has the draft, so that it survives a power cut.
+  void sync() const;
 
   const std::string &path() const { return given; }
-  const std::string &draftPath() const { return draft; }
+  const std::string &draftPath() const;
   /// Whether this is the null device, so that writing is pointless.
   bool isDiscarded() const { return kind == Kind::Null; }
 
@@ -37,7 +41,8 @@ private:
 
   void send() const;
 
-  std::string given, target, draft;
+  std::string given, target;
+  std::unique_ptr<Draft> draft;
   Kind kind = Kind::Regular;
 };
 

@@ -13,6 +13,10 @@ struct RunOptions {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   int64_t steps = 1;
+  /// The file to resume from and to save to, if any, and the steps between two
+  /// saves.
+  std::string checkpoint;
+  std::optional<int64_t> checkpointEvery;
   bool benchmark = false;
   /// Where to write the report; empty for nowhere.
   std::string report;

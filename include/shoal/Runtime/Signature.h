@@ -44,6 +44,12 @@ struct Tensor {
   /// The tensor starts `offset` bytes into this buffer of the signature.
   int64_t buffer = 0;
   int64_t offset = 0;
+  /// If there are any, the buffer is one shard, of `shardBytes`, of a chunk:
+  /// that is the buffers of a group's members joined in rank order. `offset`
+  /// then counts from the start of the chunk, and a replica has only the part
+  /// of the tensor that falls in its shard.
+  Groups shardedOver;
+  int64_t shardBytes = 0;
   /// For state: the result that is this argument's value in the next step. The
   /// two have the same storage and layout.
   std::optional<int64_t> next;

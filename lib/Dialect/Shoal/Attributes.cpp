@@ -2,6 +2,7 @@
 /// Verifies the `shoal.*` attributes of modules, functions, arguments and
 /// results.
 
+#include "shoal/Dialect/Shoal/LogicalTensors.h"
 #include "shoal/Dialect/Shoal/Shoal.h"
 #include "shoal/Dialect/Shoal/TargetAttrs.h"
 #include "shoal/Runtime/Error.h"
@@ -98,6 +99,20 @@ static LogicalResult verifyLayout(Operation *function, Type type,
              : success();
 }
 
+/// The same, on an argument or a result that has `all` and may be a chunk.
+static LogicalResult verifyHolder(Operation *function, Type type,
+                                  DictionaryAttr all, NamedAttribute attr,
+                                  EmitError emitError) {
+  if (attr.getName() != holdsAttrName && attr.getName() != shardAttrName)
+    return verifyLayout(function, type, attr, emitError);
+  return verifyChunk(
+      all, type, getReplicas(function),
+      [&](Type held, NamedAttribute layout) {
+        return verifyLayout(function, held, layout, emitError);
+      },
+      emitError);
+}
+
 static LogicalResult verifyState(FunctionOpInterface function, unsigned index,
                                  NamedAttribute attr, EmitError emitError) {
   int64_t results = function.getNumResults();
@@ -132,14 +147,16 @@ LogicalResult ShoalDialect::verifyRegionArgAttribute(Operation *op, unsigned,
     return verifyState(function, index, attr, emitError);
   if (attr.getName() == outputAttrName || attr.getName() == poolAttrName)
     return expect<UnitAttr>(attr, "without a value", emitError);
-  return verifyLayout(op, function.getArgumentTypes()[index], attr, emitError);
+  return verifyHolder(op, function.getArgumentTypes()[index],
+                      function.getArgAttrDict(index), attr, emitError);
 }
 
 LogicalResult ShoalDialect::verifyRegionResultAttribute(Operation *op, unsigned,
                                                         unsigned index,
                                                         NamedAttribute attr) {
-  Type type = cast<FunctionOpInterface>(op).getResultTypes()[index];
-  return verifyLayout(op, type, attr, [&] {
+  auto function = cast<FunctionOpInterface>(op);
+  Type type = function.getResultTypes()[index];
+  return verifyHolder(op, type, function.getResultAttrDict(index), attr, [&] {
     return mlir::emitError(op->getLoc()) << "result " << index << ": ";
   });
 }

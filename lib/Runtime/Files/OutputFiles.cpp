@@ -1,15 +1,11 @@
 #include "shoal/Runtime/OutputFiles.h"
 
-#include "Files/Descriptor.h"
+#include "Files/Draft.h"
 #include "shoal/Runtime/Error.h"
 
 #include <algorithm>
-#include <atomic>
-#include <csignal>
 #include <fcntl.h>
 #include <filesystem>
-#include <sched.h>
-#include <set>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <vector>
@@ -17,59 +13,9 @@
 namespace fs = std::filesystem;
 
 namespace shoal::runtime {
-namespace {
-
-/// Guards `drafts` against other threads and against signal handlers, which
-/// cannot run on a thread that holds it.
-class DraftsLock {
-public:
-  DraftsLock() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    acquire();
-  }
-  ~DraftsLock() {
-    held.clear();
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  }
-
-  static void acquire() {
-    while (held.test_and_set())
-      sched_yield();
-  }
-
-private:
-  static inline std::atomic_flag held;
-  sigset_t before;
-};
-
-} // namespace
-
-/// Every draft that exists. It is never destroyed, as a signal may come while
-/// the process exits.
-static std::set<std::string> *drafts = nullptr;
 
 static std::string cannotWrite(const std::string &path) {
   return concat("cannot write '", path, "'");
-}
-
-/// Makes an empty draft in `folder`, and returns its path.
-static std::string makeDraft(const fs::path &folder, mode_t mode,
-                             const std::string &context) {
-  DraftsLock lock;
-  static int64_t serial = 0;
-  if (!drafts)
-    drafts = new std::set<std::string>;
-  while (true) {
-    std::string path = folder / concat(".shoal-", getpid(), "-", serial++);
-    int number =
-        open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (number < 0 && errno == EEXIST)
-      continue;
-    Descriptor(number, context).close();
-    return *drafts->insert(path).first;
-  }
 }
 
 /// Follows symbolic links, even to a file that does not exist yet. It stops in
@@ -117,22 +63,23 @@ OutputFile::OutputFile(std::string path) : given(std::move(path)) {
   // A draft is no more readable than the file that it replaces.
   mode_t mode = exists ? (status.st_mode & 0777) | 0600 : 0666;
   if (kind == Kind::Regular)
-    draft = makeDraft(fs::path(target).parent_path(), mode, context);
+    draft = std::make_unique<Draft>(target, mode, context);
   else if (kind != Kind::Null)
-    draft = makeDraft(temporaryFolder(), 0600,
-                      concat(context, " by way of '", temporaryFolder(), "'"));
+    draft = std::make_unique<Draft>(
+        fs::path(temporaryFolder()) / concat(getpid()), 0600,
+        concat(context, " by way of '", temporaryFolder(), "'"));
 }
 
-OutputFile::~OutputFile() {
-  DraftsLock lock;
-  if (drafts && drafts->erase(draft))
-    unlink(draft.c_str());
+OutputFile::~OutputFile() = default;
+
+const std::string &OutputFile::draftPath() const {
+  return draft ? draft->path() : given;
 }
 
 void OutputFile::write(std::string_view bytes, int64_t offset) const {
   if (isDiscarded())
     return;
-  Descriptor file = Descriptor::open(draft, O_WRONLY, cannotWrite(given));
+  Descriptor file = Descriptor::open(draftPath(), O_WRONLY, cannotWrite(given));
   if (lseek(file.get(), offset, SEEK_SET) < 0)
     file.fail();
   file.write(bytes);
@@ -141,12 +88,20 @@ void OutputFile::write(std::string_view bytes, int64_t offset) const {
 
 void OutputFile::reserve(int64_t bytes) const {
   if (!isDiscarded())
-    Descriptor::open(draft, O_RDWR, cannotWrite(given)).reserve(bytes);
+    Descriptor::open(draftPath(), O_RDWR, cannotWrite(given)).reserve(bytes);
+}
+
+void OutputFile::sync() const {
+  if (kind != Kind::Regular)
+    return;
+  Descriptor file = Descriptor::open(draftPath(), O_RDWR, cannotWrite(given));
+  if (fdatasync(file.get()) != 0 && errno != EINVAL)
+    file.fail();
 }
 
 void OutputFile::send() const {
   std::string context = cannotWrite(given), buffer;
-  Descriptor from = Descriptor::open(draft, O_RDONLY, context);
+  Descriptor from = Descriptor::open(draftPath(), O_RDONLY, context);
   Descriptor to = kind == Kind::StandardOutput
                       ? Descriptor(dup(STDOUT_FILENO), context)
                       : Descriptor::open(given, O_WRONLY | O_APPEND, context);
@@ -189,18 +144,19 @@ void OutputFiles::commit() {
     bool existed;
   };
   std::vector<Replaced> replaced;
-  DraftsLock lock;
+  Draft::Lock lock;
   for (const OutputFile &file : files) {
     if (file.kind != Kind::Regular)
       continue;
     const char *target = file.target.c_str();
     struct stat old;
-    Replaced entry{target, file.draft + ".old", stat(target, &old) == 0};
+    Replaced entry{target, file.draft->backupPath(), stat(target, &old) == 0};
     if (entry.existed)
-      chmod(file.draft.c_str(), old.st_mode & 0777);
-    if (!entry.existed || link(target, entry.backup.c_str()) != 0)
+      chmod(file.draftPath().c_str(), old.st_mode & 0777);
+    if (!entry.existed || &file == &files.back() ||
+        link(target, entry.backup.c_str()) != 0)
       entry.backup.clear();
-    if (rename(file.draft.c_str(), target) != 0) {
+    if (!file.draft->moveTo(file.target, lock)) {
       int code = errno;
       unlink(entry.backup.c_str());
       for (const Replaced &undo : replaced)
@@ -208,7 +164,6 @@ void OutputFiles::commit() {
                      : unlink(undo.target);
       failSystem(cannotWrite(file.given), code);
     }
-    drafts->erase(file.draft);
     replaced.push_back(std::move(entry));
   }
   for (const Replaced &entry : replaced)
@@ -220,11 +175,6 @@ bool OutputFiles::includesStandardOutput() const {
                             &OutputFile::kind) > 0;
 }
 
-void OutputFiles::abandonAll() {
-  DraftsLock::acquire();
-  if (drafts)
-    for (const std::string &draft : *drafts)
-      unlink(draft.c_str());
-}
+void OutputFiles::abandonAll() { Draft::abandonAll(); }
 
 } // namespace shoal::runtime

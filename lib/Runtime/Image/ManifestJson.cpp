@@ -56,6 +56,13 @@ static Json encode(const std::vector<Tensor> &tensors, int64_t replicas) {
       json["cuts"].push_back({{"dim", cut.dim},
                               {"size", cut.size},
                               {"over", encode(cut.over, replicas)}});
+    if (!tensor.shardedOver.empty()) {
+      // A release that knows no shards misses the offset, and refuses the file.
+      json.erase("offset");
+      json["shard"] = {{"over", encode(tensor.shardedOver, replicas)},
+                       {"bytes", tensor.shardBytes},
+                       {"offset", tensor.offset}};
+    }
     if (tensor.stream)
       json["stream"] = true;
     if (tensor.next)
@@ -106,7 +113,7 @@ std::string printManifest(const Manifest &manifest) {
   Json communicators = Json::array();
   for (const Groups &groups : manifest.communicators)
     communicators.push_back(encode(groups, manifest.replicas));
-  return dump({{"abi_version", SHOAL_ABI_VERSION},
+  Json json = {{"abi_version", SHOAL_ABI_VERSION},
                {"replicas", manifest.replicas},
                {"backend", manifest.backend},
                {"cpu", manifest.cpu},
@@ -117,8 +124,10 @@ std::string printManifest(const Manifest &manifest) {
                {"results", encode(signature.results, manifest.replicas)},
                {"communicators", communicators},
                {"externals", encode(manifest.externals)},
-               {"report", encode(manifest.report)}},
-              -1);
+               {"report", encode(manifest.report)}};
+  if (!manifest.sourceDigest.empty())
+    json["source_digest"] = manifest.sourceDigest;
+  return dump(json, -1);
 }
 
 //===----------------------------------------------------------------------===//
@@ -242,7 +251,10 @@ static std::vector<Tensor> decodeTensors(const Field &list, int64_t replicas) {
                              decodeGroups(cut["over"], replicas)});
     tensor.stream = field["stream"].flag();
     tensor.buffer = field["buffer"].count();
-    tensor.offset = field["offset"].count();
+    Field shard = field["shard"];
+    tensor.offset = (shard ? shard : field)["offset"].count();
+    tensor.shardedOver = decodeGroups(shard["over"], replicas);
+    tensor.shardBytes = shard ? shard["bytes"].count() : 0;
     tensor.next = field["next"].optionalCount();
   }
   return tensors;
@@ -273,6 +285,8 @@ Manifest parseManifest(std::string_view text) {
 
   Manifest manifest;
   int64_t replicas = manifest.replicas = root["replicas"].count(maxReplicas);
+  if (Field digest = root["source_digest"])
+    manifest.sourceDigest = digest.text();
   manifest.backend = root["backend"].text();
   manifest.cpu = root["cpu"].text();
   for (const Field &feature : root["cpu_features"].items())

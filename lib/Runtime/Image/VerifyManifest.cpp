@@ -46,6 +46,25 @@ static void verifyCuts(const Tensor &tensor, int64_t replicas,
   }
 }
 
+/// Returns the size of the buffer that holds `tensor`, or of the whole chunk.
+static int64_t verifyHolder(const Tensor &tensor, const Manifest &manifest,
+                            std::string_view where) {
+  const std::vector<int64_t> &sizes = manifest.signature.bufferBytes;
+  expect(tensor.buffer < std::ssize(sizes), "a buffer of the signature", where);
+  int64_t bytes = sizes[tensor.buffer];
+  if (tensor.shardedOver.empty())
+    return bytes;
+  verify(tensor.shardedOver, manifest.replicas, where);
+  int64_t shards = std::ssize(tensor.shardedOver.front());
+  for (const std::vector<int32_t> &group : tensor.shardedOver)
+    expect(std::ssize(group) == shards, "shards over equal groups", where);
+  expect(tensor.shardBytes == bytes && bytes <= INT64_MAX / shards &&
+             bytes % tensor.type->bytes == 0 &&
+             tensor.offset % tensor.type->bytes == 0 && !tensor.stream,
+         "shards of whole elements that fill their buffer", where);
+  return bytes * shards;
+}
+
 static void verify(const Tensor &tensor, const Manifest &manifest) {
   const Signature &signature = manifest.signature;
   std::string where = concat("tensor '", tensor.name, "'");
@@ -53,11 +72,9 @@ static void verify(const Tensor &tensor, const Manifest &manifest) {
     verify(tensor.shared, manifest.replicas, where);
   verifyCuts(tensor, manifest.replicas, where);
 
-  expect(tensor.buffer < std::ssize(signature.bufferBytes),
-         "a buffer of the signature", where);
+  int64_t room = verifyHolder(tensor, manifest, where);
   std::optional<int64_t> bytes = byteCount(tensor.shape, tensor.type->bytes);
-  expect(bytes &&
-             *bytes <= signature.bufferBytes[tensor.buffer] - tensor.offset,
+  expect(bytes && *bytes <= room - tensor.offset,
          "a shape and an offset that fit its buffer", where);
 
   if (!tensor.next)
@@ -66,7 +83,8 @@ static void verify(const Tensor &tensor, const Manifest &manifest) {
          where);
   const Tensor &next = signature.results[*tensor.next];
   expect(next.type == tensor.type && next.shape == tensor.shape &&
-             next.buffer == tensor.buffer && next.offset == tensor.offset,
+             next.buffer == tensor.buffer && next.offset == tensor.offset &&
+             next.shardedOver == tensor.shardedOver,
          "the type and storage of its next value", where);
 }
 
