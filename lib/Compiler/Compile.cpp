@@ -43,6 +43,9 @@ static LogicalResult lower(ModuleOp module, const CompileOptions &options) {
       emitWarning(module.getLoc())
           << "the program is lowered already, so --chunk-bytes, "
              "--deterministic and -O0 change nothing";
+    if (options.checkShared)
+      emitWarning(module.getLoc())
+          << "the program is lowered already, so --check-shared adds no tests";
     addLoweredChecks(passes, options);
   }
   // Folding can show that a root is out of range, so the end is always checked.

@@ -62,6 +62,8 @@ std::vector<Option> describeOptions(CompileOptions &options) {
        [&](Text) { options.deterministic = true; }},
       {"--tf32", "", "Let a GPU round the inputs of f32 matmuls to TF32",
        [&](Text) { options.tf32 = true; }},
+      {"--check-shared", "", "Test each shoal.assume_shared while running",
+       [&](Text) { options.checkShared = true; }},
       {"--remarks", "", "Tell of each rewrite that is made or declined",
        [&](Text) { options.remarks = true; }},
       {"--memory-limit", "BYTES", "Fail if a replica needs more memory",

@@ -2,6 +2,7 @@
 #include "TargetDescription.h"
 #include "shoal/Conversion/Passes.h"
 #include "shoal/Transforms/Costs/Passes.h"
+#include "shoal/Transforms/Equality/Passes.h"
 #include "shoal/Transforms/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -28,8 +29,13 @@ static void addTensorPasses(OpPassManager &function,
   function.addPass(createCompleteSignaturePass());
   // Upstream's folders may assume that what is undefined does not happen.
   function.addPass(createDefineResultsPass());
+  function.addPass(createCheckEqualityPass());
+  if (options.checkShared)
+    function.addPass(createTestClaimsPass());
   addCleanUp(function);
 
+  // This checks again, so no pass so far can have brought a hang or a drift.
+  function.addPass(createPinEqualityPass());
   function.addPass(createLowerLocalOpsPass());
   function.addPass(createLegalizeKindsPass({options.deterministic}));
   function.addPass(createLegalizeLayoutsPass());

@@ -15,7 +15,8 @@ SGD = """func.func @main(%w: tensor<1000xf32> {shoal.shared = #shoal.group<all>,
 INPUTS = [np.zeros(1000, np.float32), np.arange(2000, dtype=np.float32).reshape(2, 1000)]
 AFTER_ONE_STEP = -INPUTS[1].mean(0)
 
-LOOP = """func.func @main(%x: tensor<8xi32>, %n: index) -> tensor<8xi32> {
+LOOP = """func.func @main(%x: tensor<8xi32>,
+                %n: index {shoal.shared = #shoal.group<all>}) -> tensor<8xi32> {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c5 = arith.constant 5 : index
@@ -64,9 +65,9 @@ def test_calls_in_a_loop_are_counted_if_its_trips_are_known(tools, bound, times)
 
 @pytest.mark.parametrize("options", [[], ["--capabilities", "nccl", "--chunk-bytes", 16]])
 def test_a_root_that_leaves_its_range_at_run_time(tools, options):
-    inputs = ["random", "[3, 3, 3, 3]"]
+    inputs = ["random", "3"]
     message = tools.error(LOOP.replace("BOUND", "%n"), inputs, "--replicas", 4, *options)
-    assert "program.mlir:6:12" in message
+    assert "program.mlir:7:12" in message
     assert "root" in message
 
 

@@ -23,6 +23,9 @@ struct CompileOptions {
   bool optimize = true;
   bool deterministic = false;
   bool tf32 = false;
+  /// Whether sums of f32 are sent as bf16.
+  bool bf16Wire = false;
+  bool checkShared = false;
   bool remarks = false;
   int64_t memoryLimit = 0;
 };

@@ -172,3 +172,12 @@ def vary(x: Tree, *, over: Over = ALL) -> Tree:
     """Returns the value, which then no longer counts as equal within the group."""
     group = _group(over)
     return _each(x, lambda x: _build("vary", x, "", group))
+
+
+def assume_shared(x: Tree, *, over: Over = ALL) -> Tree:
+    """Returns the value, and vouches that all members of a group have the same bits.
+
+    The compiler believes it. With `check_shared=True` the program tests it as it runs.
+    """
+    group = _group(over)
+    return _each(x, lambda x: _build("assume_shared", x, "", group))
