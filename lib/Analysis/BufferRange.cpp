@@ -1,5 +1,5 @@
 #include "shoal/Analysis/BufferRange.h"
-#include "shoal/Dialect/Shoal/Shoal.h"
+#include "shoal/Dialect/Shoal/BufferBuilder.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -30,6 +30,25 @@ SmallVector<OpOperand *> getUsesThroughViews(Value buffer) {
       uses.push_back(&use);
   }
   return uses;
+}
+
+Value getFilledTemporary(Value buffer) {
+  BufferRange range = BufferRange::of(buffer);
+  bool fills = range.root.getDefiningOp<memref::AllocOp>() &&
+               range.isSame(BufferRange::of(range.root)) &&
+               isContiguous(getMemRefType(buffer));
+  return fills ? range.root : nullptr;
+}
+
+void placeInside(Value temporary, Value whole, int64_t bytes) {
+  // A buffer lives from its first use, so allocating it early costs nothing.
+  Block *block = temporary.getParentBlock();
+  if (Operation *alloc = whole.getDefiningOp();
+      alloc && alloc->getBlock() == block)
+    alloc->moveBefore(block, block->begin());
+  BufferBuilder builder(temporary.getLoc(), temporary.getDefiningOp());
+  temporary.replaceAllUsesWith(
+      builder.view(whole, getMemRefType(temporary), builder.index(bytes)));
 }
 
 SmallVector<Access> getAccesses(Operation *op) {

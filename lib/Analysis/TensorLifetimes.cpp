@@ -1,4 +1,5 @@
 #include "shoal/Analysis/TensorLifetimes.h"
+#include "shoal/Dialect/Shoal/Shoal.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -10,8 +11,9 @@ bool isReshape(Operation *op) {
 }
 
 Value skipReshapes(Value tensor) {
-  while (isReshape(tensor.getDefiningOp()))
-    tensor = tensor.getDefiningOp()->getOperand(0);
+  while (isReshape(tensor.getDefiningOp()) || tensor.getDefiningOp<BarrierOp>())
+    tensor = tensor.getDefiningOp()->getOperand(
+        cast<OpResult>(tensor).getResultNumber());
   return tensor;
 }
 

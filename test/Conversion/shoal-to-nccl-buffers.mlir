@@ -88,3 +88,29 @@ func.func @a_slice_is_a_view_until_a_call_needs_it_packed(%x: tensor<4x5xf32>) -
   %y = shoal.all_reduce add %column : !v
   return %y : !v
 }
+
+// CHECK-LABEL: func.func @parts_are_computed_in_their_whole
+// CHECK-NOT:     memref.alloc
+// CHECK:         %[[FIRST:.+]] = shoal.view %arg1[%c0]
+// CHECK:         outs(%[[FIRST]]
+// CHECK:         %[[SECOND:.+]] = shoal.view %arg1[%c16]
+// CHECK:         nccl.all_reduce sum %arg0 into %[[SECOND]]
+// CHECK-NEXT:    return %arg1
+func.func @parts_are_computed_in_their_whole(%x: !v) -> tensor<8xf32> {
+  %a = math.exp %x : !v
+  %b = shoal.all_reduce add %x : !v
+  %both = tensor.concat dim(0) %a, %b : (!v, !v) -> tensor<8xf32>
+  return %both : tensor<8xf32>
+}
+
+// CHECK-LABEL: func.func @a_part_that_lives_on_is_copied
+// CHECK:         %[[PART:.+]] = memref.alloc() : memref<4xf32>
+// CHECK:         linalg.copy ins(%[[PART]]
+// CHECK:         linalg.copy ins(%arg0
+func.func @a_part_that_lives_on_is_copied(%x: !v) -> (tensor<8xf32>, !v) {
+  %a = math.exp %x : !v
+  %both = tensor.concat dim(0) %a, %x : (!v, !v) -> tensor<8xf32>
+  %sum = shoal.all_reduce add %both : tensor<8xf32>
+  %other = shoal.permute %a pairs [[0, 1], [1, 0]] : !v
+  return %sum, %other : tensor<8xf32>, !v
+}

@@ -35,6 +35,13 @@ struct BufferRange {
 /// The uses of `buffer` and of its `shoal.view`s, other than by those views.
 SmallVector<OpOperand *> getUsesThroughViews(Value buffer);
 
+/// The `memref.alloc` of which `buffer` is all, in order, or null.
+Value getFilledTemporary(Value buffer);
+
+/// Gives the uses of `temporary` a view of `whole`, `bytes` from its start.
+/// `whole` must be a root that is known in the temporary's block.
+void placeInside(Value temporary, Value whole, int64_t bytes);
+
 /// A read or write of a buffer.
 struct Access {
   Operation *op;

@@ -11,7 +11,7 @@ namespace mlir::shoal {
 /// Whether `op` gives all elements of its operand, in order, another shape.
 bool isReshape(Operation *op);
 
-/// Returns the tensor that `tensor` is, or is a reshape of.
+/// Returns the tensor that `tensor` is, through reshapes and barriers.
 Value skipReshapes(Value tensor);
 
 /// Returns the tensor whose memory holds `tensor`: slices and reshapes have

@@ -31,6 +31,7 @@ private:
   LogicalResult convert(Operation &op);
   LogicalResult convertKernel(linalg::GenericOp kernel);
   void convertCollective(Collective op);
+  LogicalResult convertConcat(tensor::ConcatOp op);
   void convertInvoke(InvokeOp op);
   /// The part of `buffer` that a slice op names, with the shape of `part`.
   template <typename SliceOp>

@@ -1,4 +1,5 @@
 #include "Calls.h"
+#include "shoal/Dialect/Shoal/Pinned.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -94,7 +95,10 @@ private:
 
   template <typename Call, typename... Own>
   void create(int64_t count, Own... own) {
-    Call::create(builder, Type(), own..., count, communicator.getValue());
+    Operation *call =
+        Call::create(builder, Type(), own..., count, communicator.getValue());
+    if (Attribute pin = op->getAttr(pinnedAttrName))
+      call->setAttr(pinnedAttrName, pin);
   }
 
   nccl::Kind kind() {

@@ -30,6 +30,11 @@ public:
   /// that `op` could overwrite before reading.
   SmallVector<Value> choose(Operation *op, ValueRange tensors);
 
+  /// Whether nothing needs the memory of `tensor` once `op` has run.
+  bool diesAt(Value tensor, Operation *op) const {
+    return lifetimes.isDeadAfter(getOwner(tensor), op);
+  }
+
   /// Records that `buffer` now holds `tensor`, or nothing if that is null.
   void hold(Value buffer, Value tensor);
 

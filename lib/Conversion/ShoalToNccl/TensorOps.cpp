@@ -3,6 +3,7 @@
 
 #include "Bufferizer.h"
 #include "Calls.h"
+#include "shoal/Analysis/BufferRange.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -71,6 +72,35 @@ void Bufferizer::convertCollective(Collective op) {
   buildCalls(builder, globals, op, input, get(op.getResult()), root);
 }
 
+/// A part that fills a temporary and dies here is not copied: that temporary
+/// becomes a view of the result, so all that was computed in it lands there.
+LogicalResult Bufferizer::convertConcat(tensor::ConcatOp op) {
+  if (CutShape(op.getType().getShape(), op.getDim()).outer != 1)
+    return op.emitError() << "expected parts that lie one after another, but "
+                             "they interleave; run shoal-generalize first";
+  Value whole = placement.choose(op, op->getResults()).front();
+  bool isVacant = whole.use_empty();
+  llvm::MapVector<Value, int64_t> adopted;
+  int64_t offset = 0;
+  for (Value input : op.getInputs()) {
+    Value part = get(input);
+    MemRefType type = getContiguousType(getMemRefType(part));
+    if (isEmptyTensor(input))
+      continue;
+    Value temporary = getFilledTemporary(part);
+    if (!isVacant || !temporary ||
+        temporary.getParentBlock() != builder.getBlock() ||
+        !placement.diesAt(input, op) ||
+        !adopted.insert({temporary, offset}).second)
+      builder.copy(part, builder.view(whole, type, builder.index(offset)));
+    offset += getBytes(type);
+  }
+  for (auto [temporary, bytes] : adopted)
+    placeInside(temporary, whole, bytes);
+  bind(whole, op->getResults());
+  return success();
+}
+
 void Bufferizer::convertInvoke(InvokeOp op) {
   auto inputs = llvm::map_to_vector(op.getInputs(), [&](Value input) {
     return builder.makeContiguous(get(input));
@@ -92,6 +122,14 @@ LogicalResult Bufferizer::convert(Operation &op) {
     return convertKernel(kernel);
   if (auto invoke = dyn_cast<InvokeOp>(op)) {
     convertInvoke(invoke);
+    return success();
+  }
+  if (isa<BarrierOp>(op)) {
+    // The schedule takes it for a write. Nothing uses it, so it then folds
+    // away.
+    SmallVector<Value> inputs = get(op.getOperands());
+    BarrierOp::create(builder, ValueRange(inputs).getTypes(), inputs);
+    mapping.map(op.getResults(), inputs);
     return success();
   }
 
@@ -138,6 +176,7 @@ LogicalResult Bufferizer::convert(Operation &op) {
                        slice(insert, whole, insert.getSourceType()));
         return success();
       })
+      .Case([&](tensor::ConcatOp concat) { return convertConcat(concat); })
       .Case([&](Collective collective) {
         convertCollective(collective);
         return success();

@@ -3,6 +3,7 @@
 /// results.
 
 #include "shoal/Dialect/Shoal/LogicalTensors.h"
+#include "shoal/Dialect/Shoal/Pinned.h"
 #include "shoal/Dialect/Shoal/Shoal.h"
 #include "shoal/Dialect/Shoal/TargetAttrs.h"
 #include "shoal/Runtime/Error.h"
@@ -195,6 +196,8 @@ LogicalResult ShoalDialect::verifyOperationAttribute(Operation *op,
   if (auto function = dyn_cast<FunctionOpInterface>(op);
       function && function.isExternal() && attr.getName() == symbolAttrName)
     return expect<StringAttr>(attr, "a string", emitError);
+  if (attr.getName() == pinnedAttrName)
+    return getInteger(attr, 0, INT64_MAX, emitError);
   if (isa<FunctionOpInterface>(op) &&
       (attr.getName() == poolBytesAttrName ||
        attr.getName() == poolLowerBoundAttrName))

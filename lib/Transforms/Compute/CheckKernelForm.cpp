@@ -133,9 +133,9 @@ LogicalResult checkOp(Operation *op) {
             func::FuncOp, func::ReturnOp, linalg::IndexOp, linalg::YieldOp,
             scf::ConditionOp, scf::ForOp, scf::IfOp, scf::IndexSwitchOp,
             scf::WhileOp, scf::YieldOp, tensor::CollapseShapeOp,
-            tensor::EmptyOp, tensor::ExpandShapeOp, tensor::ExtractOp,
-            tensor::InsertOp, Collective, InvokeOp, RankOp>(
-          [](auto) { return success(); })
+            tensor::ConcatOp, tensor::EmptyOp, tensor::ExpandShapeOp,
+            tensor::ExtractOp, tensor::InsertOp, BarrierOp, Collective,
+            InvokeOp, RankOp>([](auto) { return success(); })
       .Default([](Operation *other) {
         return refuse(other) << "write it with 'linalg', 'tensor', 'arith', "
                                 "'math', 'complex' or 'scf' ops";

@@ -1,5 +1,7 @@
 #include "Lowerings.h"
 
+#include "shoal/Dialect/Shoal/Shoal.h"
+
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -128,7 +130,10 @@ LogicalResult lowerPad(tensor::PadOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Parts that lie one after another stay, and are later computed in place.
 LogicalResult lowerConcat(tensor::ConcatOp op, PatternRewriter &rewriter) {
+  if (CutShape(op.getType().getShape(), op.getDim()).outer == 1)
+    return failure();
   Value result = createEmpty(rewriter, op.getLoc(), op.getType());
   SmallVector<int64_t> offsets(op.getRank(), 0);
   for (Value part : op.getInputs()) {

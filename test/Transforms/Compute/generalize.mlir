@@ -61,13 +61,13 @@ func.func @empty_is_only_a_destination() -> tensor<2xi32> {
 
 // CHECK-LABEL: func.func @concat_writes_each_element_once
 // CHECK-NEXT:    %[[FRESH:.+]] = tensor.empty
-// CHECK-NEXT:    %[[FIRST:.+]] = tensor.insert_slice %arg0 into %[[FRESH]][0] [2] [1]
-// CHECK-NEXT:    %[[BOTH:.+]] = tensor.insert_slice %arg2 into %[[FIRST]][2] [3] [1]
+// CHECK-NEXT:    %[[FIRST:.+]] = tensor.insert_slice %arg0 into %[[FRESH]][0, 0] [2, 2] [1, 1]
+// CHECK-NEXT:    %[[BOTH:.+]] = tensor.insert_slice %arg2 into %[[FIRST]][0, 2] [2, 3] [1, 1]
 // CHECK-NEXT:    return %[[BOTH]]
-func.func @concat_writes_each_element_once(%x: tensor<2xf32>, %none: tensor<0xf32>, %y: tensor<3xf32>) -> tensor<5xf32> {
-  %a = tensor.concat dim(0) %x, %none, %y, %none
-      : (tensor<2xf32>, tensor<0xf32>, tensor<3xf32>, tensor<0xf32>) -> tensor<5xf32>
-  return %a : tensor<5xf32>
+func.func @concat_writes_each_element_once(%x: tensor<2x2xf32>, %none: tensor<2x0xf32>, %y: tensor<2x3xf32>) -> tensor<2x5xf32> {
+  %a = tensor.concat dim(1) %x, %none, %y, %none
+      : (tensor<2x2xf32>, tensor<2x0xf32>, tensor<2x3xf32>, tensor<2x0xf32>) -> tensor<2x5xf32>
+  return %a : tensor<2x5xf32>
 }
 
 // CHECK-LABEL: func.func @reshape_moves_nothing
