@@ -9,6 +9,7 @@ from ._core.resident import Resident, memory_used
 from ._jit import Jitted, jit
 from ._native import Error
 from ._onnx import from_onnx
+from ._stablehlo import from_jax, from_stablehlo
 from ._trace import Layout, Traced, constant
 from ._trace.collectives import (
     all_gather,
@@ -53,7 +54,9 @@ __all__ = [
     "elementwise",
     "erf",
     "fori_loop",
+    "from_jax",
     "from_onnx",
+    "from_stablehlo",
     "groups",
     "jit",
     "load",

@@ -70,10 +70,13 @@ def _array_constant(source: object) -> Traced:
         return emit(
             f"tensor.splat {scalar_constant(array.flat[0], dtype).ref} :", array.shape, dtype
         )
-    if array.nbytes > MAX_INLINE_BYTES:
-        return _capture(source, array)
-    literal = str(array.tolist()).lower() if dtype == BOOL else f'"0x{array.tobytes().hex()}"'
-    return emit(f"arith.constant dense<{literal}> :", array.shape, dtype)
+    return _capture(source, array) if array.nbytes > MAX_INLINE_BYTES else inline_constant(array)
+
+
+def inline_constant(array: npt.NDArray[Any]) -> Traced:
+    """Writes an array into the program, however large it is."""
+    literal = str(array.tolist()).lower() if array.dtype == BOOL else f'"0x{array.tobytes().hex()}"'
+    return emit(f"arith.constant dense<{literal}> :", array.shape, array.dtype)
 
 
 def constant(x: Operand) -> Traced:

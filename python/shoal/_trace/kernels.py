@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from .constants import as_scalar, as_tensor, constant
-from .dtypes import BOOL, INT64, Shape, element_type, tensor_type
+from .dtypes import BOOL, INT64, Shape, tensor_type
 from .scope import Scope, current
 from .value import Operand, Traced, emit, emit_scalar
 
@@ -46,13 +46,26 @@ def kernel(
         kernel(lambda x, w, total: total + x * w, [length], [(x, ["d0 * 2 + d1"]), (w, [1])],
                reduce=w.shape, start=np.float32(0))
     """
+    starts = [] if start is None else [start]
+    return kernels(lambda *x: [body(*x)], shape, inputs, reduce=reduce, starts=starts)[0]
+
+
+def kernels(
+    body: Callable[..., Sequence[Operand]],
+    shape: Sequence[int],
+    inputs: Sequence[Input] = (),
+    *,
+    reduce: Sequence[int] = (),
+    starts: Sequence[Operand] = (),
+) -> list[Traced]:
+    """Like `kernel`, for a `body` that returns an element of each of several results."""
     shape, loops = tuple(map(int, shape)), len(shape) + len(reduce)
     tensors = [(x, indices) for x, indices in inputs if not x.is_scalar]
     # linalg reads a loop's length off an operand, so one that none shows gets an unread operand.
     shown = {index for _, indices in tensors for index in indices}
     if hidden := {n: size for n, size in enumerate(reduce, len(shape)) if n not in shown}:
         tensors.append((emit("tensor.empty() :", tuple(hidden.values()), BOOL), list(hidden)))
-    totals = [] if start is None else [as_tensor(broadcast_to(start, shape))]
+    totals = [as_tensor(broadcast_to(start, shape)) for start in starts]
 
     with Scope(current().trace, is_kernel=True) as scope:
         arguments = [
@@ -61,23 +74,24 @@ def kernel(
         ]
         read = iter(arguments)
         elements = [x if x.is_scalar else next(read) for x, _ in inputs]
-        result = as_scalar(body(*elements, *arguments[len(tensors) :]))
-        scope.add(f"linalg.yield {operand_list([result])}", results=0)
+        results = [as_scalar(x) for x in body(*elements, *arguments[len(tensors) :])]
+        scope.add(f"linalg.yield {operand_list(results)}", results=0)
 
     block = [f"{x.name}: {x.type}" for x in arguments]
     if not totals:
-        totals = [emit("tensor.empty() :", shape, result.dtype)]
-        block.append(f"{scope.trace.new_name()}: {element_type(result.dtype)}")
-    maps = [_affine_map(loops, m) for m in [*(m for _, m in tensors), range(len(shape))]]
+        totals = [emit("tensor.empty() :", shape, x.dtype) for x in results]
+        block += [f"{scope.trace.new_name()}: {x.type}" for x in results]
+    indices = [*(m for _, m in tensors), *[range(len(shape))] * len(totals)]
     kinds = ['"parallel"'] * len(shape) + ['"reduction"'] * len(reduce)
     ins = f" ins({operand_list([x for x, _ in tensors])})" if tensors else ""
-    return emit(
-        f"linalg.generic {{indexing_maps = [{', '.join(maps)}], "
+    types = ", ".join(tensor_type(shape, x.dtype) for x in results)
+    names = current().add(
+        f"linalg.generic {{indexing_maps = [{', '.join(_affine_map(loops, m) for m in indices)}], "
         f"iterator_types = [{', '.join(kinds)}]}}{ins} outs({operand_list(totals)}) "
-        f"{scope.region(', '.join(block))} ->",
-        shape,
-        result.dtype,
+        f"{scope.region(', '.join(block))} -> {types if len(results) == 1 else f'({types})'}",
+        len(results),
     )
+    return [Traced(name, shape, x.dtype) for name, x in zip(names, results, strict=True)]
 
 
 def from_index(name: str) -> Traced:

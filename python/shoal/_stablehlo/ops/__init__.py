@@ -1,0 +1,15 @@
+"""The rules for StableHLO's ops. Importing this package fills `RULES`."""
+
+from ..evaluator import RULES
+from . import (  # noqa: F401 (they register rules)
+    collectives,
+    contractions,
+    control,
+    elementwise,
+    indexing,
+    reductions,
+    shapes,
+    sorting,
+)
+
+__all__ = ["RULES"]
