@@ -29,6 +29,8 @@ public:
 
 std::shared_ptr<Backend> createThreadsBackend(const Manifest &manifest,
                                               Monitor &monitor);
+std::shared_ptr<Backend> createMpiBackend(const Manifest &manifest,
+                                          Seconds timeout, Monitor &monitor);
 
 } // namespace shoal::runtime
 

@@ -2,7 +2,7 @@ find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/Runtime/Program.cpp$")
+list(FILTER sources EXCLUDE REGEX "/Runtime/(Program|Mpi/Abi/Binding).cpp$")
 if(SHOAL_WITH_CUDA)
   list(FILTER sources EXCLUDE REGEX "/NoGpu\\.cpp$")
 else()
@@ -21,6 +21,16 @@ target_link_libraries(ShoalRuntime PRIVATE $<BUILD_INTERFACE:nlohmann_json::nloh
 set_source_files_properties(Tool/RunTool.cpp PROPERTIES
   COMPILE_DEFINITIONS SHOAL_VERSION="${PROJECT_VERSION}")
 
+# Each MPI has a binary interface of its own, and so a copy of the binding.
+foreach(flavor ${SHOAL_MPI_FLAVORS})
+  add_library(ShoalBinding${flavor} OBJECT Mpi/Abi/Binding.cpp)
+  target_include_directories(ShoalBinding${flavor} PRIVATE . ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(ShoalBinding${flavor} SYSTEM PRIVATE ${SHOAL_${flavor}_INCLUDE_DIR})
+  target_compile_definitions(ShoalBinding${flavor} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  target_sources(ShoalRuntime PRIVATE $<TARGET_OBJECTS:ShoalBinding${flavor}>)
+  set_property(SOURCE Mpi/Open.cpp APPEND PROPERTY COMPILE_DEFINITIONS SHOAL_HAS_${flavor})
+endforeach()
+
 # libshoal.so, which exports the C interface and nothing else.
 add_library(ShoalC SHARED Program.cpp)
 set_target_properties(ShoalC PROPERTIES OUTPUT_NAME shoal SOVERSION 1)
@@ -28,6 +38,8 @@ add_library(Shoal::C ALIAS ShoalC)
 target_include_directories(ShoalC INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(ShoalC PRIVATE ShoalRuntime)
 target_link_options(ShoalC PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Program.map)
+# A process leaves its job of MPI when it exits, which may be after `dlclose`.
+target_link_options(ShoalC PRIVATE LINKER:-z,nodelete)
 
 # One source gives the fold kernels for three instruction sets. They round each
 # product, so that a reduction has the same bits on every processor.

@@ -48,6 +48,8 @@ void clearUnusedFields(Call &call) {
 
 } // namespace
 
+const char *nameOf(ShoalOp op) { return opNames[op]; }
+
 int64_t Call::elementBytes() const { return scalarBytes[scalar]; }
 
 std::string Call::describe() const {

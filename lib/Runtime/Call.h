@@ -29,6 +29,9 @@ struct Call : ShoalCall {
   std::string describe() const;
 };
 
+/// Returns "all_reduce".
+const char *nameOf(ShoalOp op);
+
 /// Fails unless the arguments make sense in a group of `groupSize`.
 Call makeCall(int64_t replica, int64_t groupSize, const ShoalCall &fixed,
               const void *send, void *recv, int64_t peer, int64_t offset);

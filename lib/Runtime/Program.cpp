@@ -91,7 +91,8 @@ static std::vector<std::vector<void *>> takeBuffers(const Manifest &manifest,
     size_t replica, buffer;
   };
   std::vector<Range> ranges;
-  std::vector<std::vector<void *>> byReplica(manifest.replicas);
+  std::vector<std::vector<void *>> byReplica(
+      manifest.backend == "mpi" ? 1 : manifest.replicas);
   for (size_t replica = 0; replica < byReplica.size(); ++replica) {
     for (size_t buffer = 0; buffer < sizes.size(); ++buffer) {
       void *address =

@@ -122,7 +122,7 @@ def test_a_variable_that_makes_no_sense(tools, launcher):
 
 def test_processes_must_agree_on_the_run(tools, launcher):
     launcher.arguments = {1: ["--steps=2"]}
-    assert "expected the same program, --steps" in tools.error(SUM, [X], *NCCL)
+    assert "process 1 has --steps 2, while process 0 has --steps 1" in tools.error(SUM, [X], *NCCL)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,8 @@ def test_a_process_that_never_starts(tools, launcher, absent, expected):
 
 def test_bad_input_in_one_process_stops_all(tools, launcher):
     launcher.arguments = {0: ["--input=random"], 1: ["--input=missing.npy"]}
-    assert "process 1 has ended" in tools.error(SUM, [], *NCCL)
+    assert "process 1: " in tools.error(SUM, [], *NCCL)
+    assert "missing.npy" in launcher.done[0].stderr
     assert "missing.npy" in launcher.done[1].stderr
 
 
@@ -145,4 +146,7 @@ def test_a_process_that_fails_in_a_step_stops_all(tools, launcher, fault):
     launcher.environments = {2: {"SHOAL_SIM_INJECT": f"{fault}=cuGraphLaunch,nth=2"}}
     launcher.statuses = {2: -signal.SIGKILL if fault == "kill" else 1}
     tools.error(SUM, ["random"], "--backend=nccl", "--replicas=3", "--steps=4")
+    cause = "process 2 has ended" if fault == "kill" else "process 2: cuGraphLaunch failed"
+    assert cause in launcher.done[0].stderr
+    assert cause in launcher.done[1].stderr
     assert not list(tools.folder.glob(".shoal-*"))

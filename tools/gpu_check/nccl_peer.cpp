@@ -88,10 +88,10 @@ int main(int argc, char **argv) {
   auto body = [&](const std::string &op) {
     if (op == "describe")
       return describe();
-    std::unique_ptr<Processes> processes = joinJob(job, options);
+    Processes *processes = joinJob(job, options);
     if (!processes)
       fail("expected a process for each rank, but found only this one");
-    options.session.processes = processes.get();
+    options.session.processes = processes;
     Place place = placeOnGpus(job.replicas, options.session).front();
     double microseconds = timeCalls(op, bytes, place, *processes);
     if (processes->rank == 0)

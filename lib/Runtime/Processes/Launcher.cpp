@@ -72,6 +72,7 @@ std::optional<Launch> findLaunch() {
     for (const char *name : launcher.job)
       if (std::string value = readVariable(name); !value.empty())
         launch.job += value + "/";
+    launch.startsMpi = &launcher != &launchers[0];
     // torchrun itself listens on the port that it names.
     if (std::string host = readVariable("MASTER_ADDR");
         !launch.onOneMachine && !host.empty() &&

@@ -17,6 +17,8 @@ struct Launch {
   std::string job;
   /// "HOST:PORT" for process 0 to listen on, if the launcher gives one.
   std::string address = {};
+  /// Whether MPI can start under this launcher.
+  bool startsMpi = false;
 };
 
 /// Returns nothing unless this is one of several processes. Fails if the

@@ -1,6 +1,17 @@
 #include "Processes/Processes.h"
 
+#include "Session/Failure.h"
+
+#include "shoal/Runtime/Error.h"
+
+#include <map>
+
 namespace shoal::runtime {
+
+using Kind = Notice::Kind;
+
+/// How long a process has to answer once the job has failed.
+static constexpr std::chrono::seconds grace(1);
 
 void Processes::exchange(std::span<std::byte> all) {
   size_t each = all.size() / size;
@@ -13,6 +24,200 @@ void Processes::exchange(std::span<std::byte> all) {
     receive(other, all.subspan(other * each, each));
   for (int64_t other = 1; other < size; ++other)
     send(other, all);
+}
+
+using Claim = FixedText<96>;
+
+/// The claim that most processes make is taken to be the right one.
+static std::string describeDissent(std::span<const Claim> claims) {
+  std::map<std::string_view, int64_t> votes;
+  for (const Claim &claim : claims)
+    ++votes[claim.view()];
+  auto usual = std::ranges::max_element(
+      claims, {}, [&](const Claim &claim) { return votes[claim.view()]; });
+  auto odd = std::ranges::find_if(claims, [&](const Claim &claim) {
+    return claim.view() != usual->view();
+  });
+  int64_t more = std::ssize(claims) - votes[usual->view()] - 1;
+  return concat(
+      "expected the same program, options and steps in every process, but "
+      "process ",
+      odd - claims.begin(), " ", odd->view(), ", while process ",
+      usual - claims.begin(), " ", usual->view(),
+      more > 0 ? concat(" (", more, " more differ)") : "");
+}
+
+void Processes::agree(std::string_view text) {
+  checkUsable();
+  Claim own(text);
+  std::byte consent{};
+  if (rank != 0) {
+    send(0, std::as_bytes(std::span(&own, 1)));
+    return receive(0, {&consent, 1});
+  }
+  std::vector<Claim> claims(size, own);
+  for (int64_t other = 1; other < size; ++other)
+    receive(other, std::as_writable_bytes(std::span(&claims[other], 1)));
+  if (std::ranges::count(claims, own.view(), &Claim::view) != size) {
+    Notice verdict{Kind::Verdict, 0, {describeDissent(claims)}};
+    for (int64_t other = 1; other < size; ++other)
+      tryPost(other, verdict);
+    end(describeCause(verdict));
+  }
+  for (int64_t other = 1; other < size; ++other)
+    send(other, {&consent, 1});
+}
+
+void Processes::checkUsable() const {
+  if (ending)
+    fail(*ending);
+}
+
+void Processes::checkAlive() {
+  checkUsable();
+  if (!heard)
+    heard = collect();
+  if (heard)
+    fail(describeCause(*heard));
+}
+
+void Processes::watch(int64_t other, Clock::time_point since) {
+  if (!heard)
+    heard = collect();
+  // The others wait for process 0 whenever it waits, which tells nothing.
+  auto stall = [&] {
+    return rank == 0 ? describeStall("an exchange between steps",
+                                     {static_cast<int32_t>(other)})
+                     : "";
+  };
+  if (heard)
+    abandon(Kind::Answer, "", heard->from == other ? "" : stall());
+  if (Clock::now() - since > timeout)
+    abandon(Kind::TimedOut,
+            concat("timed out: process ", rank, " waited ", timeout.count(),
+                   " s for process ", other),
+            stall());
+  if (interrupted && *interrupted && (*interrupted)())
+    abandon(Kind::Failed, "the run was interrupted");
+}
+
+void Processes::guard(const std::function<void()> &work,
+                      const std::function<bool()> &interrupted) {
+  std::lock_guard lock(turn);
+  if (ending)
+    fail("the processes can no longer work together: ", *ending);
+  struct Restore {
+    const std::function<bool()> *&current, *outer;
+    ~Restore() { current = outer; }
+  } restore{this->interrupted, std::exchange(this->interrupted, &interrupted)};
+  try {
+    work();
+  } catch (const std::bad_alloc &) {
+    abandon(Kind::Failed, "out of memory");
+  } catch (const std::exception &error) {
+    abandon(Kind::Failed, error.what());
+  }
+}
+
+bool Processes::leave(int status) noexcept {
+  // A daemon thread may be in a step.
+  std::unique_lock lock(turn, std::try_to_lock);
+  if (!lock || ending)
+    return false;
+  try {
+    if (status != 0)
+      abandon(Kind::Failed, concat("it is exiting with status ", status));
+    timeout = exitTimeout;
+    agree("is exiting");
+    ending = "this process has left the job";
+    return true;
+  } catch (const std::exception &) {
+    return false;
+  }
+}
+
+void Processes::follow(const Notice &notice) {
+  if (!heard)
+    heard = notice;
+  abandon(Kind::Answer, "");
+}
+
+void Processes::end(std::string message) {
+  ending = std::move(message);
+  fail(*ending);
+}
+
+void Processes::abandon(Kind kind, std::string_view cause,
+                        std::string_view stall) {
+  checkUsable();
+  Notice own{heard ? Kind::Answer : kind, static_cast<int32_t>(rank),
+             heard ? "" : cause, stall};
+  end(rank == 0 ? callRoll(own) : report(own));
+}
+
+std::string Processes::callRoll(const Notice &own) {
+  std::vector<Notice> notices = {own};
+  std::vector<bool> answered(size);
+  auto note = [&](const Notice &notice) {
+    if (notice.from > 0 && notice.from < size && !answered[notice.from]) {
+      answered[notice.from] = true;
+      notices.push_back(notice);
+    }
+  };
+  if (heard)
+    note(*heard);
+  for (int64_t other = 1; other < size; ++other)
+    tryPost(other, {Kind::RollCall});
+  for (auto deadline = Clock::now() + grace; std::ssize(notices) < size;) {
+    std::optional<Notice> notice = awaitNotice(deadline);
+    if (!notice)
+      break;
+    note(*notice);
+  }
+
+  std::vector<int32_t> silent;
+  for (int32_t other = 1; other < size; ++other)
+    if (!answered[other])
+      silent.push_back(other);
+  std::string verdict = sumUp(notices, silent);
+  for (int64_t other = 1; other < size; ++other)
+    tryPost(other, {Kind::Verdict, 0, {verdict}});
+  return verdict;
+}
+
+/// A launcher ends the job when one process exits, so this one stays until
+/// process 0 has heard from all.
+std::string Processes::report(const Notice &own) {
+  tryPost(0, own);
+  std::optional<Notice> notice =
+      heard ? heard : awaitNotice(Clock::now() + grace);
+  if (notice && notice->kind == Kind::RollCall)
+    notice = awaitNotice(Clock::now() + 2 * grace);
+  if (notice && notice->kind == Kind::Verdict)
+    return describeCause(*notice);
+  if (notice && own.kind != Kind::Failed)
+    return sumUp(std::array{own, *notice}, {});
+  return sumUp({&own, 1}, std::array{0});
+}
+
+// After a failure the network may be broken too, and that is no news.
+
+void Processes::tryPost(int64_t to, const Notice &notice) noexcept {
+  try {
+    post(to, notice);
+  } catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
+  }
+}
+
+std::optional<Notice>
+Processes::awaitNotice(Clock::time_point deadline) noexcept {
+  std::optional<Notice> notice;
+  try {
+    pollUntil([&] { return (notice = collect()) || Clock::now() > deadline; },
+              [] {});
+  } catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
+  }
+  return notice;
 }
 
 } // namespace shoal::runtime

@@ -4,16 +4,20 @@
 #ifndef SHOAL_RUNTIME_PROCESSES_PROCESSES_H
 #define SHOAL_RUNTIME_PROCESSES_PROCESSES_H
 
-#include <algorithm>
-#include <cstdint>
+#include "Processes/Notice.h"
+#include "Session/Waiting.h"
+
+#include <functional>
+#include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
 namespace shoal::runtime {
 
-/// Carries what is not the program's own traffic: the setup, and the results on
-/// their way to process 0, which writes them. One thread uses it at a time.
-/// Every wait fails after the timeout, or when a process has ended.
+/// Carries what is not the program's own traffic: the setup, the results on
+/// their way to process 0, and news of failures. One thread uses it at a time.
+/// Every wait fails after the timeout, or when another process has failed.
 class Processes {
 public:
   virtual ~Processes() = default;
@@ -21,11 +25,25 @@ public:
   /// One of the two ends is process 0.
   virtual void send(int64_t to, std::span<const std::byte> bytes) = 0;
   virtual void receive(int64_t from, std::span<std::byte> bytes) = 0;
-  /// Fails if a process is known to have ended.
-  virtual void checkAlive() = 0;
+  /// Fails if another process is known to have failed or ended.
+  void checkAlive();
+
+  /// Does `work` while no other thread does any. If that fails, so does the
+  /// job. Its waits stop when `interrupted`, if it is set, returns true.
+  void guard(const std::function<void()> &work,
+             const std::function<bool()> &interrupted = {});
+  /// Ends the job for good: tells the others, and throws the `Error` that sums
+  /// up what all have reported. `stall` says where this process was waiting.
+  [[noreturn]] void abandon(Notice::Kind kind, std::string_view cause,
+                            std::string_view stall = {});
+  /// Whether the job has failed, or this process has left it.
+  bool isOver() const { return ending.has_value(); }
 
   // Every process must call these.
 
+  /// Fails, naming a process that differs, unless all make the same claim. It
+  /// goes on from "process 1": "has --steps 3".
+  void agree(std::string_view claim);
   /// Returns the values in the order of the ranks.
   template <typename T>
   std::vector<T> allGather(const T &own) {
@@ -33,27 +51,66 @@ public:
     exchange(std::as_writable_bytes(std::span(all)));
     return all;
   }
+  /// Fills in the others' parts of `all`, which has one for each rank.
+  void exchange(std::span<std::byte> all);
   template <typename T>
   bool allEqual(const T &own) {
     return std::ranges::count(allGather(own), own) == size;
   }
   void barrier() { allGather(std::byte()); }
+  /// Comes when this process exits with `status`. Returns whether all did so in
+  /// good order.
+  bool leave(int status) noexcept;
 
   const int64_t rank, size;
   /// The rank among the processes on this machine.
   const int64_t localRank;
+  Seconds timeout;
+  /// How long `leave` waits. A host program may have much else to do first.
+  Seconds exitTimeout = Seconds::max();
 
 protected:
-  Processes(int64_t rank, int64_t size, int64_t localRank)
-      : rank(rank), size(size), localRank(localRank) {}
+  using Clock = std::chrono::steady_clock;
+
+  Processes(int64_t rank, int64_t size, int64_t localRank, Seconds timeout)
+      : rank(rank), size(size), localRank(localRank), timeout(timeout) {}
+
+  /// Notices travel apart from the data, and to or from process 0. Neither of
+  /// these waits.
+  virtual void post(int64_t to, const Notice &notice) = 0;
+  virtual std::optional<Notice> collect() = 0;
+
+  /// Fails if the job is over.
+  void checkUsable() const;
+  /// Fails if it is time to give up a wait for process `other`.
+  void watch(int64_t other, Clock::time_point since);
+  /// Ends the job because of another process.
+  [[noreturn]] void follow(const Notice &notice);
+  /// Ends the job without a word to the others.
+  [[noreturn]] void end(std::string message);
 
 private:
-  void exchange(std::span<std::byte> all);
+  std::string callRoll(const Notice &own);
+  std::string report(const Notice &own);
+  void tryPost(int64_t to, const Notice &notice) noexcept;
+  std::optional<Notice> awaitNotice(Clock::time_point deadline) noexcept;
+
+  std::recursive_mutex turn;
+  const std::function<bool()> *interrupted = nullptr;
+  /// The first news of a failure elsewhere.
+  std::optional<Notice> heard;
+  std::optional<std::string> ending;
 };
 
 /// The id of this process's first replica. Without `processes` it has them all.
 inline int64_t firstReplica(const Processes *processes) {
   return processes ? processes->rank : 0;
+}
+
+/// Does `work`, under `Processes::guard` if there are any.
+inline void guard(Processes *processes, const std::function<void()> &work,
+                  const std::function<bool()> &interrupted = {}) {
+  processes ? processes->guard(work, interrupted) : work();
 }
 
 } // namespace shoal::runtime

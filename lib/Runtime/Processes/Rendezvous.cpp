@@ -11,12 +11,14 @@
 namespace shoal::runtime {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+/// Notices have a socket of their own, so that they can overtake the data.
+enum Channel : int64_t { Data, Notices };
 
-/// What a process says first.
+/// What a process says first on each socket.
 struct Greeting {
   uint64_t job;
   int64_t rank;
+  Channel channel;
 };
 
 /// Returns whether the socket is ready within a short time.
@@ -25,16 +27,18 @@ bool awaitBriefly(const Descriptor &socket, short events) {
   return poll(&request, 1, 50) == 1;
 }
 
-/// Process 0 has a socket to each of the others, and they have one to it.
+/// Process 0 has sockets to each of the others, and they have them to it.
 class Star final : public Processes {
 public:
   Star(const Launch &launch, const Address &address, Seconds timeout)
-      : Processes(launch.rank, launch.size, launch.localRank), timeout(timeout),
+      : Processes(launch.rank, launch.size, launch.localRank, timeout),
         job(std::hash<std::string>()(concat("shoal/", launch.job, size))) {
-    if (rank == 0)
+    if (rank == 0) {
       gather(address);
-    else
-      call(address);
+    } else {
+      call(address, Notices);
+      call(address, Data);
+    }
     barrier();
   }
 
@@ -45,32 +49,22 @@ public:
     transfer(from, bytes, POLLIN, ::recv);
   }
 
-  void checkAlive() override {
-    if (poll(hangUps.data(), hangUps.size(), 0) <= 0)
-      return;
-    for (const auto &[other, socket] : sockets)
-      if (std::ranges::find(hangUps, socket.get(), &pollfd::fd)->revents)
-        failEnded(other);
-  }
-
 private:
   void gather(const Address &address);
-  void call(const Address &address);
+  void call(const Address &address, Channel channel);
+  void add(int64_t other, Channel channel, Descriptor socket);
 
-  void add(int64_t other, Descriptor socket) {
-    hangUps.push_back({socket.get(), POLLRDHUP, 0});
-    if (!sockets.emplace(other, std::move(socket)).second)
-      fail("expected one process of rank ", other, ", but two came");
+  /// A job has three notices at most for each socket, which its buffer holds.
+  void post(int64_t to, const Notice &notice) override {
+    if (auto found = sockets[Notices].find(to); found != sockets[Notices].end())
+      ::send(found->second.get(), &notice, sizeof notice, MSG_NOSIGNAL);
   }
-
-  [[noreturn]] void failEnded(int64_t other) const {
-    fail("process ", rank, " stops, as process ", other,
-         " has ended; the cause is in the first error, if it printed one");
-  }
+  std::optional<Notice> collect() override;
 
   template <typename Byte, typename Move>
   void transfer(int64_t other, std::span<Byte> bytes, short ready, Move move) {
-    const Descriptor &socket = sockets.at(other);
+    checkUsable();
+    const Descriptor &socket = sockets[Data].at(other);
     for (Clock::time_point last = Clock::now(); !bytes.empty();) {
       ssize_t count =
           move(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
@@ -78,30 +72,62 @@ private:
         bytes = bytes.subspan(count);
         last = Clock::now();
       } else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
-        failEnded(other);
+        follow(collect().value_or(Notice{Notice::Kind::Ended, int32_t(other)}));
       } else if (!awaitBriefly(socket, ready)) {
-        // Elsewhere the only socket is this one, whose last bytes still count.
-        if (rank == 0 && ready == POLLIN)
-          checkAlive();
-        if (Clock::now() - last > timeout)
-          fail("timed out: process ", rank, " waited ", timeout.count(),
-               " s for process ", other);
+        // Whoever has had or sent the job's last bytes may go.
+        heedsEnds = rank == 0 && ready == POLLIN;
+        watch(other, last);
+        heedsEnds = true;
       }
     }
   }
 
-  Seconds timeout;
   uint64_t job;
-  std::map<int64_t, Descriptor> sockets;
-  std::vector<pollfd> hangUps;
+  std::array<std::map<int64_t, Descriptor>, 2> sockets;
+  /// The sockets for notices, and the process at the other end of each.
+  std::vector<pollfd> listened;
+  std::vector<int32_t> speakers;
+  bool heedsEnds = true;
 };
+
+void Star::add(int64_t other, Channel channel, Descriptor socket) {
+  if (channel == Notices) {
+    listened.push_back({socket.get(), POLLIN | POLLRDHUP, 0});
+    speakers.push_back(other);
+  }
+  if (!sockets[channel].emplace(other, std::move(socket)).second)
+    fail("expected one process of rank ", other, ", but two came");
+}
+
+std::optional<Notice> Star::collect() {
+  if (poll(listened.data(), listened.size(), 0) <= 0)
+    return std::nullopt;
+  for (size_t i = 0; i < listened.size(); ++i) {
+    pollfd &socket = listened[i];
+    if (!socket.revents)
+      continue;
+    Notice notice;
+    if (recv(socket.fd, &notice, sizeof notice, MSG_PEEK) == sizeof notice) {
+      recv(socket.fd, &notice, sizeof notice, 0);
+      return notice;
+    }
+    if (socket.revents != POLLIN && heedsEnds) {
+      socket.fd = -1;
+      return Notice{Notice::Kind::Ended, speakers[i]};
+    }
+  }
+  return std::nullopt;
+}
 
 void Star::gather(const Address &address) {
   Descriptor listener = address.listen();
   Clock::time_point start = Clock::now();
   // A connection that says nothing must not hold up the rest.
   std::map<int, Descriptor> strangers;
-  while (std::ssize(sockets) < size - 1) {
+  auto hasCome = [&](int64_t other) {
+    return sockets[Data].contains(other) && sockets[Notices].contains(other);
+  };
+  for (int64_t absent = 1; absent < size;) {
     std::vector<pollfd> requests = {{listener.get(), POLLIN, 0}};
     for (const auto &stranger : strangers)
       requests.push_back({stranger.first, POLLIN, 0});
@@ -113,31 +139,32 @@ void Star::gather(const Address &address) {
       auto stranger = strangers.extract(request.fd);
       Greeting greeting{};
       if (recv(request.fd, &greeting, sizeof greeting, 0) == sizeof greeting &&
-          greeting.job == job && greeting.rank > 0 && greeting.rank < size)
-        add(greeting.rank, std::move(stranger.mapped()));
+          greeting.job == job && greeting.rank > 0 && greeting.rank < size &&
+          (greeting.channel == Data || greeting.channel == Notices))
+        add(greeting.rank, greeting.channel, std::move(stranger.mapped()));
     }
     if (std::optional<Descriptor> socket = address.accept(listener))
       strangers.emplace(socket->get(), std::move(*socket));
 
     checkAlive();
-    int64_t absent = 1;
-    while (sockets.contains(absent))
+    while (hasCome(absent))
       ++absent;
     if (absent < size && Clock::now() - start > timeout)
       fail("timed out: expected ", size, " processes ", address.describe(),
-           " within ", timeout.count(), " s, but only ", sockets.size() + 1,
-           " came, and not process ", absent,
+           " within ", timeout.count(), " s, but only ",
+           sockets[Data].size() + 1, " came, and not process ", absent,
            "; check that all were started, with the same --rendezvous");
   }
 }
 
-void Star::call(const Address &address) {
+void Star::call(const Address &address, Channel channel) {
   for (Clock::time_point start = Clock::now(); Clock::now() - start < timeout;
        std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
     if (std::optional<Descriptor> socket = address.connect()) {
-      add(0, std::move(*socket));
-      Greeting greeting{job, rank};
-      return send(0, std::as_bytes(std::span(&greeting, 1)));
+      Greeting greeting{job, rank, channel};
+      if (::send(socket->get(), &greeting, sizeof greeting, MSG_NOSIGNAL) ==
+          sizeof greeting)
+        return add(0, channel, std::move(*socket));
     }
   }
   fail("timed out: process ", rank, " did not find process 0 ",

@@ -1,37 +1,25 @@
 #include "Runner/JoinJob.h"
 
 #include "Processes/Environment.h"
-#include "Processes/Rendezvous.h"
+#include "Processes/Join.h"
 
 #include "shoal/Runtime/Error.h"
 
 namespace shoal::runtime {
 
-/// Covers all that decides what the processes send each other.
-static size_t fingerprint(const Manifest &manifest, const RunOptions &options) {
-  std::string text =
-      concat(toJson(manifest.report), options.steps, "/", options.benchmark);
-  for (const Tensor &result : manifest.signature.results) {
-    text += concat("/", result.type->name, result.stream);
-    for (int64_t size : result.shape)
-      text += concat("x", size);
-  }
-  return std::hash<std::string>()(text);
-}
-
-std::unique_ptr<Processes> joinJob(const Manifest &manifest,
-                                   const RunOptions &options) {
+Processes *joinJob(const Manifest &manifest, const RunOptions &options) {
   bool usesNccl = manifest.backend == "nccl";
   std::optional<Launch> launch = usesNccl ? findLaunch() : std::nullopt;
-  // Left alone, NCCL would listen on a public interface.
-  if (usesNccl && (!launch || launch->onOneMachine))
-    setDefaultVariable("NCCL_SOCKET_IFNAME", "lo");
   if (!launch) {
     if (options.shareGpus || !options.rendezvous.empty())
       fail(options.shareGpus ? "--share-gpus" : "--rendezvous",
            ": expected a program for the 'nccl' back end, in several processes "
            "that mpirun, srun or torchrun has started");
-    return nullptr;
+    if (usesNccl)
+      keepNcclOnLoopback();
+    return manifest.backend == "mpi"
+               ? &joinMpi(manifest.replicas, options.session.timeout)
+               : nullptr;
   }
 
   if (launch->size != manifest.replicas)
@@ -45,11 +33,30 @@ std::unique_ptr<Processes> joinJob(const Manifest &manifest,
   }
   if (!options.rendezvous.empty())
     launch->address = options.rendezvous;
-  std::unique_ptr<Processes> processes = meet(*launch, options.session.timeout);
-  if (!processes->allEqual(fingerprint(manifest, options)))
-    fail("expected the same program, --steps and --benchmark in every process, "
-         "but they differ");
-  return processes;
+  return &joinLaunch(*launch, options.session.timeout);
+}
+
+/// Covers all that decides what the processes send each other.
+static void agreeOnRun(Processes &processes, Code code,
+                       const RunOptions &options) {
+  auto flag = [](bool isGiven, const char *name) {
+    return concat(isGiven ? "has " : "has no ", name);
+  };
+  processes.agree(describeProgram(code));
+  processes.agree(concat("has --steps ", options.steps));
+  processes.agree(flag(options.benchmark, "--benchmark"));
+}
+
+void runInJob(const Manifest &manifest, Code code, const RunOptions &options,
+              const std::function<void(Processes *)> &body) {
+  Processes *processes = joinJob(manifest, options);
+  guard(processes, [&] {
+    if (processes) {
+      processes->timeout = processes->exitTimeout = options.session.timeout;
+      agreeOnRun(*processes, code, options);
+    }
+    body(processes);
+  });
 }
 
 } // namespace shoal::runtime

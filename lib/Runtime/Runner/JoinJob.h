@@ -12,8 +12,12 @@ namespace shoal::runtime {
 
 /// Returns null if this process has all the replicas. It sets NCCL's variables,
 /// so it comes before any use of NCCL.
-std::unique_ptr<Processes> joinJob(const Manifest &manifest,
-                                   const RunOptions &options);
+Processes *joinJob(const Manifest &manifest, const RunOptions &options);
+
+/// Joins the job, checks that all its processes are to do the same, and calls
+/// `body`. If that fails in one process, it fails in all.
+void runInJob(const Manifest &manifest, Code code, const RunOptions &options,
+              const std::function<void(Processes *)> &body);
 
 } // namespace shoal::runtime
 

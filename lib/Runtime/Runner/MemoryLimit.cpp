@@ -50,7 +50,9 @@ void checkMemory(const Manifest &manifest, int64_t limit) {
   long double buffers = 0;
   for (int64_t bytes : manifest.signature.bufferBytes)
     buffers += bytes;
-  long double needed = (buffers + manifest.poolBytes) * manifest.replicas;
+  // Which of MPI's other processes share this machine is not known here.
+  int64_t replicas = manifest.backend == "mpi" ? 1 : manifest.replicas;
+  long double needed = (buffers + manifest.poolBytes) * replicas;
   if (needed > limit)
     fail("the program needs ", spellBytes(needed),
          " of memory, but this machine allows ", spellBytes(limit),

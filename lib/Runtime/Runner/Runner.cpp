@@ -41,11 +41,10 @@ static void takeSteps(Session &session, Storage &storage, const Inputs &inputs,
     }
 }
 
-void runEntry(const Manifest &manifest, Code code, const RunOptions &options) {
-  // The processes meet first, so that all stop when one finds an error.
-  std::unique_ptr<Processes> processes = joinJob(manifest, options);
+static void runPart(const Manifest &manifest, Code code,
+                    const RunOptions &options, Processes *processes) {
   SessionOptions sessionOptions = options.session;
-  sessionOptions.processes = processes.get();
+  sessionOptions.processes = processes;
 
   // Whatever can be found wrong is found before memory and time are spent.
   if (!code.gpu)
@@ -53,7 +52,7 @@ void runEntry(const Manifest &manifest, Code code, const RunOptions &options) {
   Inputs inputs(manifest, options.inputs, options.steps);
   OutputFiles files;
   std::optional<Outputs> outputs;
-  if (firstReplica(processes.get()) == 0)
+  if (firstReplica(processes) == 0)
     outputs.emplace(manifest, options.outputs, options.steps, files);
   const OutputFile *reportFile =
       outputs && !options.report.empty() ? &files.add(options.report) : nullptr;
@@ -67,7 +66,7 @@ void runEntry(const Manifest &manifest, Code code, const RunOptions &options) {
 
   Report report = manifest.report;
   if (options.benchmark)
-    report.measuredStepUs = measureStep(session, storage, processes.get());
+    report.measuredStepUs = measureStep(session, storage, processes);
   if (outputs && report.measuredStepUs) {
     bool taken = options.outputs.empty() || files.includesStandardOutput();
     (taken ? std::cerr : std::cout)
@@ -81,6 +80,13 @@ void runEntry(const Manifest &manifest, Code code, const RunOptions &options) {
   if (processes)
     processes->barrier();
   files.commit();
+}
+
+void runEntry(const Manifest &manifest, Code code, const RunOptions &options) {
+  // The processes meet first, so that all stop when one finds an error.
+  runInJob(manifest, code, options, [&](Processes *processes) {
+    runPart(manifest, code, options, processes);
+  });
 }
 
 void run(const Image &image, const RunOptions &options) {

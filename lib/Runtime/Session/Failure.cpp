@@ -1,17 +1,17 @@
 #include "Session/Failure.h"
 
+#include "Processes/Processes.h"
+
 #include "shoal/Runtime/Error.h"
 
 #include <algorithm>
 
 namespace shoal::runtime {
-namespace {
 
 /// A message lists this many replicas, or places where they wait, at most.
-constexpr size_t maxListed = 8;
+static constexpr size_t maxListed = 8;
 
-/// Returns "replica 3", or "replicas 0, 1, 2".
-std::string nameReplicas(const std::vector<int32_t> &replicas) {
+std::string nameReplicas(std::span<const int32_t> replicas) {
   std::string text = replicas.size() == 1 ? "replica " : "replicas ";
   for (size_t i = 0; i < std::min(replicas.size(), maxListed); ++i)
     text += concat(i == 0 ? "" : ", ", replicas[i]);
@@ -20,21 +20,19 @@ std::string nameReplicas(const std::vector<int32_t> &replicas) {
   return text;
 }
 
-/// Returns a line for each place where replicas wait.
-std::string describeStalls(const Transport &transport, int32_t first,
-                           int64_t replicas) {
+std::string describeStall(std::string_view place,
+                          const std::vector<int32_t> &absent) {
+  return concat(place, " for ", nameReplicas(absent));
+}
+
+std::string describeStalls(const std::map<int32_t, std::string> &stalls) {
   struct Place {
     std::string text;
     std::vector<int32_t> waiters;
   };
   std::vector<Place> places;
   int64_t unlisted = 0;
-  for (int32_t replica = first; replica < first + replicas; ++replica) {
-    std::optional<Stall> stall = transport.findStall(replica - first);
-    if (!stall || stall->absent.empty())
-      continue;
-    std::string text =
-        concat(stall->call.describe(), " for ", nameReplicas(stall->absent));
+  for (const auto &[replica, text] : stalls) {
     auto place = std::ranges::find(places, text, &Place::text);
     if (place != places.end())
       place->waiters.push_back(replica);
@@ -53,17 +51,35 @@ std::string describeStalls(const Transport &transport, int32_t first,
   return lines;
 }
 
-} // namespace
-
 void throwFailure(const Monitor::Cause &cause, const Transport &transport,
-                  int64_t first, int64_t replicas) {
-  if (const auto *error = std::get_if<std::exception_ptr>(&cause))
-    std::rethrow_exception(*error);
-  std::string stalls = describeStalls(transport, first, replicas);
-  if (const auto *timeout = std::get_if<Monitor::Timeout>(&cause))
-    fail("timed out: replica ", first + timeout->replica,
-         " finished no call or step in ", timeout->after.count(), " s", stalls);
-  fail("deadlock: every replica is waiting or has finished", stalls);
+                  int64_t replicas, Processes *processes) {
+  int32_t first = firstReplica(processes);
+  std::map<int32_t, std::string> stalls;
+  for (int32_t seat = 0; seat < replicas; ++seat)
+    if (std::optional<Stall> stall = transport.findStall(seat);
+        stall && !stall->absent.empty())
+      stalls[first + seat] =
+          describeStall(stall->call.describe(), stall->absent);
+
+  if (const auto *error = std::get_if<std::exception_ptr>(&cause)) {
+    try {
+      std::rethrow_exception(*error);
+    } catch (const Error &error) {
+      if (processes)
+        processes->abandon(Notice::Kind::Failed, error.what(), stalls[first]);
+      throw;
+    }
+  }
+  const auto *timeout = std::get_if<Monitor::Timeout>(&cause);
+  if (!timeout)
+    fail("deadlock: every replica is waiting or has finished",
+         describeStalls(stalls));
+  std::string text =
+      concat("timed out: replica ", first + timeout->replica,
+             " finished no call or step in ", timeout->after.count(), " s");
+  if (processes)
+    processes->abandon(Notice::Kind::TimedOut, text, stalls[first]);
+  fail(text, describeStalls(stalls));
 }
 
 } // namespace shoal::runtime

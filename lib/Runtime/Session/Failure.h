@@ -6,14 +6,29 @@
 
 #include "Transport.h"
 
+#include <map>
+
 namespace shoal::runtime {
 
+class Processes;
+
+/// Returns "replica 3", or "replicas 0, 1, 2".
+std::string nameReplicas(std::span<const int32_t> replicas);
+
+/// Returns "all_reduce at step.mlir:4:8 for replica 3".
+std::string describeStall(std::string_view place,
+                          const std::vector<int32_t> &absent);
+
+/// Takes each waiting replica's stall, and returns a line for each that
+/// differs. Every line starts with a line break.
+std::string describeStalls(const std::map<int32_t, std::string> &stalls);
+
 /// Throws the cause. For a deadlock or a timeout that is an `Error` which says
-/// who waited where, and for whom. Every replica must have returned. This
-/// process has `replicas` of them, from number `first` on.
+/// who waited where, and for whom. This process has `replicas` of them, and all
+/// must have returned. Other processes stop too, and add to the message.
 [[noreturn]] void throwFailure(const Monitor::Cause &cause,
-                               const Transport &transport, int64_t first,
-                               int64_t replicas);
+                               const Transport &transport, int64_t replicas,
+                               Processes *processes);
 
 } // namespace shoal::runtime
 

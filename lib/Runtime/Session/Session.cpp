@@ -2,7 +2,7 @@
 
 #include "Gpu.h"
 #include "Image/VerifyManifest.h"
-#include "Processes/Processes.h"
+#include "Processes/Join.h"
 #include "Session/Crew.h"
 #include "Session/Failure.h"
 #include "Session/Replica.h"
@@ -35,28 +35,44 @@ void checkJob(const Job &job, const Signature &signature,
            " buffers for each replica, but found ", buffers.size());
 }
 
+Processes *findProcesses(const std::string &backend, int64_t replicas,
+                         const SessionOptions &options) {
+  return backend == "mpi" ? &joinMpi(replicas, options.timeout)
+                          : options.processes;
+}
+
+std::shared_ptr<Backend> createBackend(const Manifest &manifest, Code code,
+                                       std::span<const Place> places,
+                                       const SessionOptions &options,
+                                       Monitor &monitor) {
+  if (manifest.backend == "nccl")
+    return createNcclBackend(manifest, code, places, options, monitor);
+  if (manifest.backend == "mpi")
+    return createMpiBackend(manifest, options.timeout, monitor);
+  return createThreadsBackend(manifest, monitor);
+}
+
 } // namespace
 
 class Session::Impl {
 public:
   Impl(const Manifest &manifest, Code code, const SessionOptions &options)
       : places(placeReplicas(manifest.backend, manifest.replicas, options)),
-        first(firstReplica(options.processes)), manifest(manifest),
-        externals(this->manifest.externals, options),
+        processes(findProcesses(manifest.backend, manifest.replicas, options)),
+        timeout(options.timeout), claim(describeProgram(code)),
+        manifest(manifest), externals(this->manifest.externals, options),
         monitor(std::ssize(places), options.timeout),
         crew(std::ssize(places),
              [this](int64_t seat) {
                replicas[seat].run(round, *job,
                                   backend->transport().endpoint(seat));
              }),
-        backend(
-            places.front().isHost()
-                ? createThreadsBackend(manifest, monitor)
-                : createNcclBackend(manifest, code, places, options, monitor)) {
+        backend(createBackend(manifest, code, places, options, monitor)) {
     replicas.reserve(places.size());
     for (int64_t seat = 0; seat < std::ssize(places); ++seat)
-      replicas.emplace_back(first + seat, seat, manifest, code.entry,
-                            backend->device(seat), monitor, externals);
+      replicas.emplace_back(firstReplica(processes) + seat, seat, manifest,
+                            code.entry, backend->device(seat), monitor,
+                            externals);
   }
 
   void run(const Job &next) {
@@ -69,24 +85,39 @@ public:
     } release{running};
 
     job = &next;
-    backend->run(next, [this](Round each) { play(each); });
+    guard(processes, [this] { takeSteps(); }, next.interrupted);
   }
 
   const std::vector<Place> places;
 
 private:
+  void takeSteps() {
+    if (processes) {
+      processes->timeout = timeout;
+      processes->agree(claim + " for " + std::to_string(job->steps) +
+                       (job->steps == 1 ? " step" : " steps"));
+    }
+    backend->run(*job, [this](Round each) { play(each); });
+  }
+
   void play(Round next) {
     round = next;
-    monitor.begin(job->interrupted);
+    monitor.begin(processes ? interruptedAnywhere : job->interrupted);
     crew.start();
     while (!crew.join(Monitor::tick))
       monitor.checkInterruption();
     if (monitor.isStopped())
-      throwFailure(monitor.cause(), backend->transport(), first,
-                   std::ssize(places));
+      throwFailure(monitor.cause(), backend->transport(), std::ssize(places),
+                   processes);
   }
 
-  int64_t first;
+  Processes *processes;
+  Seconds timeout;
+  std::string claim;
+  std::function<bool()> interruptedAnywhere = [this] {
+    processes->checkAlive();
+    return job->interrupted && job->interrupted();
+  };
   Manifest manifest;
   Externals externals;
   Monitor monitor;
@@ -102,13 +133,13 @@ std::vector<Place> placeReplicas(const std::string &backend, int64_t replicas,
                                  const SessionOptions &options) {
   if (backend == "nccl")
     return placeOnGpus(replicas, options);
-  if (backend != "threads")
-    fail("expected the back end 'threads' or 'nccl', but found '", backend,
-         "'");
+  if (backend != "threads" && backend != "mpi")
+    fail("expected the back end 'threads', 'mpi' or 'nccl', but found '",
+         backend, "'");
   if (!options.devices.empty())
-    fail("expected no devices for a program that runs on threads; to use GPUs, "
-         "compile it for the 'nccl' back end");
-  return std::vector<Place>(replicas);
+    fail("expected no devices for a program that runs on ", backend,
+         "; to use GPUs, compile it for the 'nccl' back end");
+  return std::vector<Place>(backend == "mpi" ? 1 : replicas);
 }
 
 Session::Session(const Manifest &manifest, Code code,

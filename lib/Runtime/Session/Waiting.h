@@ -77,15 +77,17 @@ public:
   void wakeAll();
 };
 
-/// Waits for something that wakes nobody, such as a GPU. It spins at first, and
-/// then sleeps for a small part of the time that has passed. From then on it
-/// also calls `watch`, which ends the wait by throwing.
+/// Waits for something that wakes nobody, such as a GPU. It spins for `spin`,
+/// and then sleeps for a small part of the time that has passed. From then on
+/// it also calls `watch`, which ends the wait by throwing.
 template <typename Ready, typename Watch>
-void pollUntil(const Ready &ready, const Watch &watch) {
+void pollUntil(
+    const Ready &ready, const Watch &watch,
+    std::chrono::microseconds spin = std::chrono::microseconds(200)) {
   using namespace std::chrono;
   for (steady_clock::time_point start = steady_clock::now(); !ready();) {
     nanoseconds waited = steady_clock::now() - start;
-    if (waited < 200us) {
+    if (waited < spin) {
       std::this_thread::yield();
       continue;
     }

@@ -94,7 +94,7 @@ int runGuarded(const std::string &name, const std::function<void()> &body) {
   } catch (const Error &error) {
     // An empty message stands for one that has been printed already.
     if (*error.what())
-      std::cerr << name << ": error: " << error.what() << '\n';
+      std::cerr << concat(name, ": error: ", error.what(), '\n');
   } catch (const std::bad_alloc &) {
     std::cerr << name << ": error: out of memory\n";
   } catch (const std::exception &error) {

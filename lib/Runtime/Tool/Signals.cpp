@@ -1,5 +1,6 @@
 #include "Tool/Signals.h"
 
+#include "Session/LastWords.h"
 #include "shoal/Runtime/OutputFiles.h"
 
 #include <csignal>
@@ -32,19 +33,23 @@ static constexpr Ending endings[] = {
 
 static char toolName[64];
 
-static void say(const char *text) {
-  [[maybe_unused]] ssize_t count = write(STDERR_FILENO, text, strlen(text));
+/// One write keeps the message in one piece among those of other processes.
+static void say(std::initializer_list<const char *> texts) {
+  char line[4096];
+  size_t length = 0;
+  for (std::string_view text : texts)
+    length += text.copy(line + length, sizeof line - length);
+  [[maybe_unused]] ssize_t count = write(STDERR_FILENO, line, length);
 }
 
 /// Exiting from the handler is prompt whatever the tool is doing, and loses
 /// nothing, since no output is in place before all are.
 static void end(int signal) {
   OutputFiles::abandonAll();
+  const char *more = lastWords;
   for (const Ending &ending : endings)
     if (ending.signal == signal)
-      for (const char *text : {static_cast<const char *>(toolName),
-                               ": error: ", ending.message, "\n"})
-        say(text);
+      say({toolName, ": error: ", ending.message, more ? more : "", "\n"});
   _exit(1);
 }
 

@@ -1,0 +1,204 @@
+/// \file
+/// Runs this process's one replica, and moves its calls on while it computes.
+
+#include "Backend.h"
+#include "Mpi/Pipeline.h"
+#include "Session/LastWords.h"
+
+#include "shoal/Runtime/Error.h"
+
+#include <cstdio>
+#include <set>
+#include <xmmintrin.h>
+
+namespace shoal::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+class MpiEndpoint final : public Endpoint {
+public:
+  MpiEndpoint(World &world, const Manifest &manifest, Monitor &monitor)
+      : pipeline(world, manifest), replica(world.rank), monitor(monitor),
+        helper(&MpiEndpoint::help, this) {}
+
+  ~MpiEndpoint() override {
+    halted = true;
+    rouse();
+    helper.join();
+  }
+
+  int64_t groupSize(int64_t communicator) const override {
+    return pipeline.teamOf(communicator).size();
+  }
+  int64_t launch(std::span<const Call> calls) override;
+  void wait(int64_t request) override;
+  /// MPI cannot take a message back. But it touches buffers only while it is
+  /// being called, and that ends before the job returns.
+  void abandon() noexcept override {
+    std::lock_guard lock(mutex);
+    halted = true;
+  }
+
+  Pipeline pipeline;
+  std::optional<Stall> stall;
+
+private:
+  void awaitProgress();
+  void leaveLastWords();
+  void noteStall();
+  void help();
+  void rouse() {
+    launched.store(1);
+    launched.wakeAll();
+  }
+
+  int64_t replica;
+  Monitor &monitor;
+  /// Guards the pipeline. The replica holds it for as long as it waits.
+  std::mutex mutex;
+  std::atomic<bool> halted = false, parked = false;
+  /// Whether there has been a launch since the helper last looked.
+  Futex launched{};
+  std::array<char, 512> words{};
+  std::thread helper;
+};
+
+int64_t MpiEndpoint::launch(std::span<const Call> calls) {
+  std::lock_guard lock(mutex);
+  if (halted)
+    throw Stopped();
+  int64_t request = pipeline.add(calls);
+  pipeline.advance();
+  if (!launched.load() && !launched.exchange(1) && parked)
+    rouse();
+  return request;
+}
+
+void MpiEndpoint::wait(int64_t request) {
+  std::lock_guard lock(mutex);
+  if (halted)
+    throw Stopped();
+  try {
+    while (!pipeline.hasFinished(request)) {
+      awaitProgress();
+      monitor.noteProgress(0);
+      monitor.check(0);
+    }
+  } catch (...) {
+    noteStall();
+    throw;
+  }
+}
+
+void MpiEndpoint::awaitProgress() {
+  for (int i = 0; i < 64; ++i)
+    if (pipeline.advance())
+      return;
+  struct Silence {
+    ~Silence() { lastWords = nullptr; }
+  } silence;
+  Clock::time_point nextWords = Clock::now() + 20ms;
+  auto watch = [&] {
+    monitor.check(0);
+    if (Clock::now() > nextWords) {
+      leaveLastWords();
+      nextWords = Clock::now() + 200ms;
+    }
+  };
+  // A message moves only while MPI is being called, and shows nothing until it
+  // is whole. So there is no sleep for as long as one may take.
+  pollUntil([&] { return pipeline.advance(); }, watch, /*spin=*/5ms);
+}
+
+void MpiEndpoint::leaveLastWords() {
+  lastWords = nullptr;
+  for (const Piece::Message &message : pipeline.surveyBlocker())
+    if (!message.finished) {
+      std::snprintf(words.data(), words.size(),
+                    "\n  replica %ld was waiting in %s at %s for replica %d",
+                    replica, nameOf(message.op), message.location,
+                    message.peer);
+      lastWords = words.data();
+      return;
+    }
+}
+
+void MpiEndpoint::noteStall() {
+  Call call{};
+  std::set<int32_t> absent;
+  for (const Piece::Message &message : pipeline.surveyBlocker())
+    if (!message.finished) {
+      call.op = message.op;
+      call.location = message.location;
+      absent.insert(message.peer);
+    }
+  stall = {call, {absent.begin(), absent.end()}};
+}
+
+/// A launch does not wake this thread, which would cost more than a small call.
+/// It looks in by itself, more often while it finds work that the replica has
+/// left, and parks once there have been no launches for a while.
+void MpiEndpoint::help() {
+  // It folds too, and must round as a replica does.
+  _mm_setcsr(_MM_MASK_MASK);
+  constexpr auto shortNap = 50us, longNap = 1000us;
+  constexpr int looksBeforeParking = 100;
+  auto nap = longNap;
+  for (int idleLooks = 0; !halted;) {
+    bool isIdle = false, advanced = false;
+    if (std::unique_lock lock(mutex, std::try_to_lock); lock && !halted) {
+      try {
+        isIdle = pipeline.isIdle();
+        advanced = !isIdle && pipeline.advance();
+      } catch (...) {
+        halted = true;
+        return monitor.stop(std::current_exception());
+      }
+    }
+    nap = advanced ? shortNap : std::min(nap * 5 / 4, longNap);
+    idleLooks = isIdle && !launched.exchange(0) ? idleLooks + 1 : 0;
+    if (idleLooks < looksBeforeParking) {
+      if (!advanced)
+        std::this_thread::sleep_for(nap);
+      continue;
+    }
+    parked = true;
+    if (!halted)
+      launched.sleepIf(0);
+    parked = false;
+  }
+}
+
+class MpiBackend final : public Backend, public Transport {
+public:
+  MpiBackend(const Manifest &manifest, World &world, Monitor &monitor)
+      : manifest(manifest), devices(createCpuDevices(1, manifest.poolBytes)),
+        own(world, manifest, monitor) {}
+
+  Device &device(int64_t) override { return *devices.front(); }
+  Transport &transport() override { return *this; }
+  Endpoint &endpoint(int64_t) override { return own; }
+  std::optional<Stall> findStall(int64_t) const override { return own.stall; }
+
+  void run(const Job &, const std::function<void(Round)> &round) override {
+    // Only now is it known that every process has this program.
+    own.pipeline.connect(manifest);
+    round(Round::Steps);
+  }
+
+private:
+  Manifest manifest;
+  std::vector<std::unique_ptr<Device>> devices;
+  MpiEndpoint own;
+};
+
+} // namespace
+
+std::shared_ptr<Backend> createMpiBackend(const Manifest &manifest,
+                                          Seconds timeout, Monitor &monitor) {
+  return std::make_shared<MpiBackend>(manifest, World::join(timeout), monitor);
+}
+
+} // namespace shoal::runtime

@@ -1,0 +1,222 @@
+#include "Mpi/Piece.h"
+
+#include <cstring>
+
+namespace shoal::runtime {
+namespace {
+
+/// A share is folded while it is still in the core's cache, unless the group is
+/// so large that its messages would be mostly overhead.
+constexpr int64_t stagingBytes = 2 << 20;
+constexpr int64_t minShareBytes = 4 << 10, maxShareBytes = 256 << 10;
+
+/// One round is quicker than two, if it sends no more than this on top.
+constexpr int64_t maxExtraBytes = 16 << 10;
+constexpr int64_t maxOneRoundMembers = 8;
+
+int64_t roundUpToLine(int64_t bytes) {
+  return (bytes + cacheSpacing - 1) / cacheSpacing * cacheSpacing;
+}
+
+int64_t largestShare(int64_t members) {
+  return std::clamp(stagingBytes / members / minShareBytes * minShareBytes,
+                    minShareBytes, maxShareBytes);
+}
+
+/// A tag has 15 bits, which every MPI allows. These are the lowest two.
+enum Round { FirstRound, SecondRound, Transfer };
+
+/// The next three tell apart the pieces in flight. The rest hold a hash of the
+/// call, so calls that do not belong together time out instead of mixing.
+int makeTag(const Call &call, int64_t piece) {
+  uint64_t hash = call.count * 8 + call.scalar;
+  if (!call.isPointToPoint()) {
+    hash = hash * 31 + std::hash<std::string_view>()(call.location);
+    for (int64_t field : {call.op, call.kind, call.peer})
+      hash = hash * 31 + field;
+  }
+  static_assert(Piece::window == 8);
+  return hash % 1021 << 5 | piece % Piece::window << 2;
+}
+
+void copy(std::byte *to, const std::byte *from, int64_t bytes) {
+  if (to != from && bytes > 0)
+    std::memcpy(to, from, bytes);
+}
+
+} // namespace
+
+Piece::Piece(World &world, int64_t members, int64_t transfers)
+    : world(world), staging(std::max(stagingBytes, members * minShareBytes)),
+      sources(members) {
+  messages.reserve(std::max(2 * members, transfers));
+}
+
+void Piece::clear() {
+  messages.clear();
+  unfinished = 0;
+  spreading = false;
+}
+
+void Piece::send(int64_t to, const std::byte *data, int64_t bytes) {
+  if (bytes > 0)
+    messages.push_back({world.startSend(*team, to, tag, data, bytes),
+                        team->members[to], ShoalOp(call.op), call.location});
+}
+
+void Piece::receive(int64_t from, std::byte *data, int64_t bytes) {
+  if (bytes > 0)
+    messages.push_back(
+        {world.mpi.receive({team->communicator, int(from), tag}, data, bytes),
+         team->members[from], ShoalOp(call.op), call.location});
+}
+
+template <typename Visit>
+void Piece::forEachPeer(int64_t direction, const Visit &visit) const {
+  for (int64_t k = team->size(), distance = 1; distance < k; ++distance)
+    visit((team->rank + k + direction * distance) % k);
+}
+
+void Piece::startTransfer(const Call &next, const Team &over) {
+  call = next;
+  team = &over;
+  tag = makeTag(call, 0) | Transfer;
+  int64_t total = call.count * call.elementBytes();
+  for (int64_t from = 0; from < total; from += world.messageBytes) {
+    int64_t bytes = std::min(world.messageBytes, total - from);
+    if (call.op == ShoalSend)
+      send(call.peer, call.send + from, bytes);
+    else
+      receive(call.peer, call.recv + from, bytes);
+  }
+}
+
+int64_t Piece::startCollective(const Call &next, Team &over, int64_t from) {
+  call = next;
+  team = &over;
+  tag = makeTag(call, over.pieces++) | FirstRound;
+  slice = 0;
+  int64_t k = team->size(), left = call.count * call.elementBytes() - from;
+  int64_t share = call.reduces() ? std::min(largestShare(k), world.messageBytes)
+                                 : world.messageBytes;
+  range = {from, std::min(left, share)};
+  if (call.op == ShoalAllGather || call.op == ShoalAllToAll) {
+    moveBlocks();
+    return range.bytes;
+  }
+
+  bool takesOneRound = call.op == ShoalReduceScatter ||
+                       (call.op == ShoalBroadcast && k == 2) ||
+                       (k <= maxOneRoundMembers && left <= share &&
+                        left * (k - 2) <= maxExtraBytes);
+  if (!takesOneRound) {
+    range.bytes = std::min(left, k * share);
+    slice = std::clamp(roundUpToLine((range.bytes + k - 1) / k),
+                       std::min(minShareBytes, share), share);
+  }
+  collectShare();
+  return range.bytes;
+}
+
+/// The part of the range that a member folds.
+Piece::Range Piece::shareOf(int64_t rank) const {
+  if (slice == 0)
+    return {range.from, isTarget(rank) ? range.bytes : 0};
+  int64_t start = std::min(rank * slice, range.bytes);
+  return {range.from + start, std::min(slice, range.bytes - start)};
+}
+
+/// What this replica contributes to a member's share.
+const std::byte *Piece::partFor(int64_t rank) const {
+  bool hasBlocks = call.op == ShoalReduceScatter || call.op == ShoalAllToAll;
+  return call.send + shareOf(rank).from +
+         (hasBlocks ? rank * call.count * call.elementBytes() : 0);
+}
+
+std::byte *Piece::stagedFrom(int64_t rank) const {
+  return staging.data() + rank * roundUpToLine(shareOf(team->rank).bytes);
+}
+
+/// Where this replica's share goes once it is folded.
+std::byte *Piece::result() const {
+  return isTarget(team->rank) ? call.recv + shareOf(team->rank).from
+                              : stagedFrom(team->rank);
+}
+
+void Piece::moveBlocks() {
+  auto placeFor = [&](int64_t rank) {
+    return call.recv + rank * call.count * call.elementBytes() + range.from;
+  };
+  forEachPeer(
+      -1, [&](int64_t peer) { receive(peer, placeFor(peer), range.bytes); });
+  forEachPeer(1, [&](int64_t peer) { send(peer, partFor(peer), range.bytes); });
+  copy(placeFor(team->rank), partFor(team->rank), range.bytes);
+}
+
+void Piece::collectShare() {
+  forEachPeer(-1, [&](int64_t peer) {
+    if (isSource(peer))
+      receive(peer, call.reduces() ? stagedFrom(peer) : result(),
+              shareOf(team->rank).bytes);
+  });
+  if (isSource(team->rank))
+    forEachPeer(1, [&](int64_t peer) {
+      send(peer, partFor(peer), shareOf(peer).bytes);
+    });
+  folds = true;
+}
+
+/// The sends have finished too, so the result may overwrite their buffer.
+void Piece::foldShare() {
+  if (!call.reduces()) {
+    if (isSource(team->rank))
+      copy(call.recv + range.from, call.send + range.from, range.bytes);
+    return;
+  }
+  for (int64_t rank = 0; rank < team->size(); ++rank)
+    sources[rank].send = rank == team->rank ? partFor(rank) : stagedFrom(rank);
+  Post target{};
+  target.recv = result();
+  Fold fold{sources.data(), team->size(), &target, 1, /*streaming=*/false};
+  findFoldKernel(call.scalar, call.kind)(fold, 0, 0, shareOf(team->rank).bytes);
+}
+
+void Piece::spreadShare() {
+  auto lacksShares = [&](int64_t rank) {
+    return call.reduces() ? isTarget(rank) : !isSource(rank);
+  };
+  clear();
+  spreading = true;
+  tag |= SecondRound;
+  if (lacksShares(team->rank))
+    forEachPeer(-1, [&](int64_t peer) {
+      receive(peer, call.recv + shareOf(peer).from, shareOf(peer).bytes);
+    });
+  forEachPeer(1, [&](int64_t peer) {
+    if (lacksShares(peer))
+      send(peer, result(), shareOf(team->rank).bytes);
+  });
+}
+
+bool Piece::advance() {
+  size_t before = unfinished;
+  while (unfinished < messages.size() &&
+         (messages[unfinished].finished ||
+          world.mpi.test(messages[unfinished].request)))
+    messages[unfinished++].finished = true;
+  if (!folds || unfinished < messages.size())
+    return unfinished > before;
+  folds = false;
+  foldShare();
+  if (slice != 0)
+    spreadShare();
+  return true;
+}
+
+std::span<const Piece::Message> Piece::survey() {
+  for (Message &message : messages)
+    message.finished = message.finished || world.mpi.test(message.request);
+  return messages;
+}
+
+} // namespace shoal::runtime

@@ -1,0 +1,98 @@
+/// \file
+/// A part of a call that is in flight, as messages between its members.
+
+#ifndef SHOAL_RUNTIME_MPI_PIECE_H
+#define SHOAL_RUNTIME_MPI_PIECE_H
+
+#include "Mpi/World.h"
+#include "Threads/Fold.h"
+
+#include "shoal/Runtime/Buffer.h"
+
+namespace shoal::runtime {
+
+/// Carries a range of one collective, or a launch's sends and receives, and is
+/// then used again. `docs/hosts.md` explains the two rounds of messages.
+class Piece {
+public:
+  /// At most this many are in flight.
+  static constexpr int64_t window = 8;
+
+  struct Message {
+    Binding::Handle request;
+    /// The replica at the other end.
+    int32_t peer;
+    ShoalOp op;
+    const char *location;
+    bool finished = false;
+  };
+
+  /// Makes room for groups of `members`, and for as many `transfers`.
+  Piece(World &world, int64_t members, int64_t transfers);
+
+  /// Starts on a collective's block from byte `from` on, and returns the number
+  /// of bytes that this piece covers.
+  int64_t startCollective(const Call &call, Team &team, int64_t from);
+  /// Starts a send or a receive, beside any that were started before.
+  void startTransfer(const Call &call, const Team &team);
+
+  /// Does what can be done without waiting, and returns whether anything could.
+  bool advance();
+  bool isFinished() const { return !folds && unfinished == messages.size(); }
+  /// Whether it still waits for its peers to come to it.
+  bool isInFirstRound() const { return !isFinished() && !spreading; }
+  void clear();
+
+  /// Brings every message's `finished` up to date.
+  std::span<const Message> survey();
+
+private:
+  /// Bytes of a block, counted from its start.
+  struct Range {
+    int64_t from, bytes;
+  };
+
+  bool isSource(int64_t rank) const {
+    return call.op != ShoalBroadcast || rank == call.peer;
+  }
+  bool isTarget(int64_t rank) const {
+    return call.op != ShoalReduce || rank == call.peer;
+  }
+  Range shareOf(int64_t rank) const;
+  const std::byte *partFor(int64_t rank) const;
+  std::byte *stagedFrom(int64_t rank) const;
+  std::byte *result() const;
+
+  void moveBlocks();
+  void collectShare();
+  void foldShare();
+  void spreadShare();
+
+  void send(int64_t to, const std::byte *data, int64_t bytes);
+  void receive(int64_t from, std::byte *data, int64_t bytes);
+  /// Calls `visit` on the other members, starting with the next or, in
+  /// `direction` -1, the previous. So not all turn to the same one first.
+  template <typename Visit>
+  void forEachPeer(int64_t direction, const Visit &visit) const;
+
+  World &world;
+  Buffer staging;
+  std::vector<Post> sources;
+  std::vector<Message> messages;
+  /// The messages before this one have finished.
+  size_t unfinished = 0;
+
+  Call call{};
+  const Team *team = nullptr;
+  int tag = 0;
+  Range range{};
+  /// The size of each member's share of the range, or 0 if every target folds
+  /// all of it.
+  int64_t slice = 0;
+  /// Whether the fold is still to come, and whether the second round has begun.
+  bool folds = false, spreading = false;
+};
+
+} // namespace shoal::runtime
+
+#endif // SHOAL_RUNTIME_MPI_PIECE_H
