@@ -1,6 +1,7 @@
 #include "shoal/Compiler/Registration.h"
 #include "Pipeline.h"
 #include "shoal/Conversion/Passes.h"
+#include "shoal/Conversion/ShardToShoal/Passes.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 #include "shoal/Target/Passes.h"
 #include "shoal/Transforms/Costs/Passes.h"
@@ -23,6 +24,7 @@ void registerPasses() {
   registerShoalCostsPasses();
   registerShoalEqualityPasses();
   registerShoalConversionPasses();
+  registerShoalShardToShoalPasses();
   registerShoalTargetPasses();
   registerLowering();
 }
