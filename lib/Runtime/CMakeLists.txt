@@ -36,6 +36,7 @@ add_library(ShoalC SHARED Program.cpp)
 set_target_properties(ShoalC PROPERTIES OUTPUT_NAME shoal SOVERSION 1)
 add_library(Shoal::C ALIAS ShoalC)
 target_include_directories(ShoalC INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_include_directories(ShoalC PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ShoalC PRIVATE ShoalRuntime)
 target_link_options(ShoalC PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Program.map)
 # A process leaves its job of MPI when it exits, which may be after `dlclose`.

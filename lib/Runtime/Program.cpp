@@ -1,4 +1,5 @@
 #include "shoal/Runtime/Program.h"
+#include "Runner/PlainBuffers.h"
 #include "TensorType.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Runner.h"
@@ -9,10 +10,11 @@ using namespace shoal::runtime;
 
 struct ShoalProgram {
   explicit ShoalProgram(const char *path)
-      : image(readImage(path)), arguments(describe(signature().arguments)),
+      : image(readImage(path)), buffers(image.manifest.signature),
+        arguments(describe(signature().arguments)),
         results(describe(signature().results)) {}
 
-  const Signature &signature() const { return image.manifest.signature; }
+  const Signature &signature() const { return buffers.signature(); }
 
   static std::vector<ShoalTensor> describe(const std::vector<Tensor> &tensors) {
     std::vector<ShoalTensor> described;
@@ -38,6 +40,7 @@ struct ShoalProgram {
   }
 
   Image image;
+  PlainBuffers buffers;
   std::vector<ShoalTensor> arguments, results;
   RunOptions options;
   std::optional<LoadedCode> code;
@@ -79,11 +82,11 @@ static const Item &at(const std::vector<Item> &items, int64_t index,
 }
 
 /// Kernels are compiled on the promises that are checked here.
-static std::vector<std::vector<void *>> takeBuffers(const Manifest &manifest,
+static std::vector<std::vector<void *>> takeBuffers(const ShoalProgram &program,
                                                     void *const *buffers) {
-  const std::vector<int64_t> &sizes = manifest.signature.bufferBytes;
+  const std::vector<int64_t> &sizes = program.signature().bufferBytes;
   std::vector<bool> written(sizes.size());
-  for (const Tensor &result : manifest.signature.results)
+  for (const Tensor &result : program.signature().results)
     written[result.buffer] = true;
 
   struct Range {
@@ -91,6 +94,7 @@ static std::vector<std::vector<void *>> takeBuffers(const Manifest &manifest,
     size_t replica, buffer;
   };
   std::vector<Range> ranges;
+  const Manifest &manifest = program.image.manifest;
   std::vector<std::vector<void *>> byReplica(
       manifest.backend == "mpi" ? 1 : manifest.replicas);
   for (size_t replica = 0; replica < byReplica.size(); ++replica) {
@@ -194,16 +198,9 @@ int shoalRun(ShoalProgram *program, void *const *buffers, int64_t steps) {
   return guard(-1, [&] {
     if (steps < 1)
       fail("expected at least one step, but got ", steps);
-    auto byReplica = takeBuffers(get(program).image.manifest, buffers);
+    auto byReplica = takeBuffers(get(program), buffers);
     program->prepare();
-    // Adopting a GPU's memory waits for the work that the caller queued there.
-    for (Place place : program->session->places())
-      if (!place.isHost())
-        Buffer::adopt(nullptr, 0, place, nullptr);
-    Job job;
-    job.steps = steps;
-    job.buffers = byReplica;
-    program->session->run(job);
+    program->buffers.run(*program->session, byReplica, steps);
     return 0;
   });
 }

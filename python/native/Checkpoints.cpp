@@ -32,6 +32,10 @@ static void write(const nb::bytes &path, const std::vector<Entry> &described,
 
   OutputFiles files;
   const OutputFile &file = files.add(toString(path));
+  int64_t total = std::ssize(header);
+  for (const SafetensorsEntry &entry : entries)
+    total += byteCount(entry.shape, entry.type->bytes).value_or(0);
+  file.reserve(total);
   file.write(header);
   for (size_t i = 0; i < entries.size(); ++i) {
     auto bytes = nb::cast<ConstBytes>(fetch(i));
@@ -40,10 +44,12 @@ static void write(const nb::bytes &path, const std::vector<Entry> &described,
                std::ssize(header) + entries[i].offset);
   }
   WithoutGil unlocked;
+  file.sync();
   files.commit();
 }
 
-/// Returns each array's type, shape and bytes, which keep the file mapped.
+/// Returns each array's type, shape and bytes, which keep the file mapped,
+/// and a function that gives up the pages that have been read.
 static nb::dict read(const nb::bytes &path) {
   nb::dict arrays;
   for (auto &[key, found] : readSafetensors(toString(path))) {
@@ -53,8 +59,9 @@ static nb::dict read(const nb::bytes &path) {
     });
     size_t size = array->file->size() - array->offset;
     nb::ndarray<nb::numpy, const uint8_t> rest(array->data(), {size}, owner);
-    arrays[toText(key)] =
-        nb::make_tuple(toText(array->typeName), array->shape, rest);
+    arrays[toText(key)] = nb::make_tuple(
+        toText(array->typeName), array->shape, rest,
+        nb::cpp_function([file = array->file] { file->release(); }));
   }
   return arrays;
 }

@@ -29,18 +29,29 @@ Devices place(const std::string &backend, int64_t replicas,
 Executable::Executable(Image compiled, SessionOptions options)
     : image(std::move(compiled)), options(std::move(options)) {
   const Signature &signature = image.manifest.signature;
-  std::vector<bool> taken(signature.bufferBytes.size());
+  int64_t replicas = image.manifest.replicas;
+  for (bool isChunk : findChunks(signature))
+    chunks.push_back(isChunk ? std::make_shared<Chunk>(
+                                   Chunk{signature.bufferBytes[chunks.size()]})
+                             : nullptr);
+  contents.resize(chunks.size());
+  holdsResult.resize(chunks.size());
+  auto layOut = [&](const Tensor &tensor) {
+    return std::make_shared<Layout>(tensor, replicas, chunks[tensor.buffer]);
+  };
+
   for (const Tensor &argument : signature.arguments) {
+    contents[argument.buffer].push_back(argumentNames.size());
     argumentNames.push_back(concat("argument '", argument.name, "'"));
-    taken[argument.buffer] = true;
+    argumentLayouts.push_back(chunks[argument.buffer] ? layOut(argument)
+                                                      : nullptr);
   }
   for (const Tensor &result : signature.results) {
-    const Layout &layout =
-        resultLayouts.emplace_back(result, image.manifest.replicas);
-    if (layout.localBytes() != signature.bufferBytes[result.buffer])
-      fail(describe("result", result), ": expected it to fill its buffer");
-    isAlias.push_back(taken[result.buffer]);
-    taken[result.buffer] = true;
+    resultLayouts.push_back(layOut(result));
+    isAlias.push_back(
+        !chunks[result.buffer] &&
+        (holdsResult[result.buffer] || !contents[result.buffer].empty()));
+    holdsResult[result.buffer] = true;
   }
   for (const Tensor &argument : signature.arguments)
     if (argument.next)
@@ -52,49 +63,125 @@ Executable::~Executable() {
   endSessions(this);
 }
 
+Storage Executable::model(size_t position) const {
+  return {nullptr, argumentLayouts.at(position), " or never had a value"};
+}
+
+bool Executable::isInPlace(std::span<Storage *const> arguments,
+                           size_t buffer) const {
+  const Storage *first = arguments[contents[buffer].front()];
+  if (!first || !first->memory ||
+      first->memory->bytes() != chunks[buffer]->bytes)
+    return false;
+  return std::ranges::all_of(contents[buffer], [&](size_t position) {
+    const Storage *given = arguments[position];
+    return given && given->memory == first->memory && given->packing &&
+           given->packing->storage() == argumentLayouts[position]->storage();
+  });
+}
+
+static void checkCount(std::span<Storage *const> arguments, size_t expected) {
+  if (arguments.size() != expected)
+    fail("expected ", expected, " arguments, but got ", arguments.size());
+}
+
+Executable::Moved Executable::pack(
+    std::span<Storage *const> arguments, const Devices &devices,
+    const std::function<void(size_t, const Storage &)> &fill) const {
+  checkCount(arguments, argumentNames.size());
+  Moved moved;
+  Packer packer;
+  for (size_t buffer = 0; buffer < chunks.size(); ++buffer) {
+    if (!chunks[buffer] || contents[buffer].empty() ||
+        isInPlace(arguments, buffer))
+      continue;
+    for (size_t position : contents[buffer]) {
+      Storage *given = arguments[position];
+      Storage source = given ? given->get(argumentNames[position]) : Storage();
+      Storage &packed = moved.emplace_back(position, Storage()).second;
+      {
+        WithoutGil unlocked;
+        packed = packer.allocate(argumentLayouts[position], devices);
+        if (given)
+          copyArray(source, packed);
+      }
+      if (!given)
+        fill(position, packed);
+      // An array that the step only reads moves in, and is in place next time.
+      else if (!holdsResult[buffer] && !source.packing &&
+               given->memory == source.memory)
+        *given = packed;
+    }
+  }
+  return moved;
+}
+
 Executable::Buffers
 Executable::bind(std::span<Storage *const> arguments) const {
-  const Signature &signature = image.manifest.signature;
-  if (arguments.size() != signature.arguments.size())
-    fail("expected ", signature.arguments.size(), " arguments, but got ",
-         arguments.size());
-  Buffers buffers(signature.bufferBytes.size());
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    if (!arguments[i])
-      fail("expected an array as ", argumentNames[i], ", but got None");
-    buffers[signature.arguments[i].buffer] =
-        arguments[i]->get(argumentNames[i]);
+  checkCount(arguments, argumentNames.size());
+  Buffers buffers(chunks.size());
+  for (size_t buffer = 0; buffer < buffers.size(); ++buffer) {
+    if (contents[buffer].empty())
+      continue;
+    size_t first = contents[buffer].front();
+    if (!arguments[first])
+      fail("expected an array as ", argumentNames[first], ", but got None");
+    buffers[buffer] = arguments[first]->get(argumentNames[first]);
+    if (!chunks[buffer])
+      continue;
+    if (!isInPlace(arguments, buffer))
+      fail("expected ", argumentNames[first],
+           " and the arrays that are packed "
+           "with it to be in place, but another call has taken one");
+    buffers[buffer].packing = nullptr;
   }
   return buffers;
 }
 
-/// Makes the results' buffers, and a copy of state that something else reads.
-void Executable::complete(Buffers &buffers, Session &session) const {
+/// Whether kernels can read a packed array where it lies.
+static bool isReadable(const Layout &packing) {
+  return !packing.storage().isSharded() &&
+         packing.offset % bufferAlignment == 0;
+}
+
+/// Makes the results' buffers, and copies of what cannot be used where it is.
+/// The call itself has `ownReferences` to each buffer that is state.
+void Executable::complete(Buffers &buffers,
+                          std::span<const int64_t> ownReferences,
+                          Session &session) const {
   const Signature &signature = image.manifest.signature;
   Devices devices = toDevices(session.places());
-  for (const Tensor &argument : signature.arguments) {
-    std::shared_ptr<Memory> &memory = buffers[argument.buffer];
-    int64_t bytes = signature.bufferBytes[argument.buffer];
-    if (memory->bytes() != bytes || memory->devices() != devices)
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    Storage &buffer = buffers[i];
+    int64_t bytes = signature.bufferBytes[i];
+    if (!buffer.memory) {
+      buffer.memory = std::make_shared<Memory>(bytes, devices);
+      continue;
+    }
+    const Tensor &argument = signature.arguments[contents[i].front()];
+    if ((buffer.packing ? buffer.packing->localBytes()
+                        : buffer.memory->bytes()) != bytes ||
+        buffer.memory->devices() != devices)
       fail(describe("argument", argument), ": expected ", bytes,
            " bytes on each of the program's devices");
-    // The other reference is the one that a failure restores the state from.
-    if (argument.next && memory.use_count() > 2)
-      memory = memory->copy();
+    if (buffer.packing && (holdsResult[i] || !isReadable(*buffer.packing)))
+      buffer = unpack(buffer);
+    else if (argument.next && buffer.memory.use_count() > ownReferences[i])
+      buffer.memory = buffer.memory->copy();
   }
-  for (size_t i = 0; i < buffers.size(); ++i)
-    if (!buffers[i])
-      buffers[i] = std::make_shared<Memory>(signature.bufferBytes[i], devices);
 }
 
 std::vector<Storage> Executable::collect(const Buffers &buffers) const {
   std::vector<Storage> results(resultLayouts.size());
   for (size_t i = 0; i < results.size(); ++i) {
-    const auto &memory = buffers[image.manifest.signature.results[i].buffer];
+    const auto &memory =
+        buffers[image.manifest.signature.results[i].buffer].memory;
     results[i].memory = isAlias[i] ? memory->copy() : memory;
+    if (resultLayouts[i]->chunk)
+      results[i].packing = resultLayouts[i];
   }
   for (size_t i = 0; i < results.size(); ++i)
-    resultLayouts[i].clearPadding(*results[i].memory);
+    resultLayouts[i]->clearPadding(*results[i].memory);
   return results;
 }
 
@@ -102,10 +189,13 @@ std::vector<Storage>
 Executable::run(std::span<Storage *const> arguments) const {
   const Signature &signature = image.manifest.signature;
   Buffers buffers = bind(arguments);
+  // A failure restores the state from these.
   std::vector<std::pair<Storage *, std::shared_ptr<Memory>>> states;
+  std::vector<int64_t> ownReferences(buffers.size(), 1);
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (signature.arguments[i].next && arguments[i]->memory) {
       states.emplace_back(arguments[i], arguments[i]->memory);
+      ++ownReferences[signature.arguments[i].buffer];
       arguments[i]->giveUp();
     }
   }
@@ -116,12 +206,14 @@ Executable::run(std::span<Storage *const> arguments) const {
     if (image.manifest.backend == "nccl")
       checkGpusUsable();
     Lease lease(this, image, options);
-    complete(buffers, lease.session());
+    complete(buffers, ownReferences, lease.session());
     std::vector<std::vector<void *>> addresses(image.manifest.replicas);
     for (size_t replica = 0; replica < addresses.size(); ++replica) {
       addresses[replica].reserve(buffers.size());
-      for (const std::shared_ptr<Memory> &memory : buffers)
-        addresses[replica].push_back((*memory)[replica].data());
+      for (const Storage &buffer : buffers)
+        addresses[replica].push_back(
+            (*buffer.memory)[replica].data() +
+            (buffer.packing ? buffer.packing->offset : 0));
     }
     Job job;
     job.buffers = addresses;

@@ -4,7 +4,7 @@
 #ifndef SHOAL_PYTHON_EXECUTABLE_H
 #define SHOAL_PYTHON_EXECUTABLE_H
 
-#include "Layout.h"
+#include "Packing.h"
 #include "shoal/Runtime/Session.h"
 
 namespace shoal::python {
@@ -18,22 +18,38 @@ public:
   Executable &operator=(const Executable &) = delete;
   ~Executable();
 
-  /// Takes one step and returns its results. State is given up, unless this
-  /// fails before the step begins. A signal handler that raises stops the step,
-  /// and leaves its exception set.
+  /// Has no memory, and is packed as the argument at `position` is, if it is.
+  Storage model(size_t position) const;
+
+  using Moved = std::vector<std::pair<size_t, Storage>>;
+  /// Makes each chunk whose tensors are not in place, and returns their new
+  /// storage by position. `fill` gives values to those whose argument is null.
+  Moved pack(std::span<Storage *const> arguments, const Devices &devices,
+             const std::function<void(size_t, const Storage &)> &fill) const;
+
+  /// Takes one step, on chunks that are in place, and returns its results.
+  /// State is given up, unless this fails before the step begins. A signal
+  /// handler that raises stops the step, and leaves its exception set.
   std::vector<Storage> run(std::span<Storage *const> arguments) const;
 
 private:
-  using Buffers = std::vector<std::shared_ptr<Memory>>;
+  using Buffers = std::vector<Storage>;
 
   Buffers bind(std::span<Storage *const> arguments) const;
-  void complete(Buffers &buffers, runtime::Session &session) const;
+  bool isInPlace(std::span<Storage *const> arguments, size_t buffer) const;
+  void complete(Buffers &buffers, std::span<const int64_t> ownReferences,
+                runtime::Session &session) const;
   std::vector<Storage> collect(const Buffers &buffers) const;
 
   runtime::Image image;
   runtime::SessionOptions options;
   std::vector<std::string> argumentNames;
-  std::vector<Layout> resultLayouts;
+  /// For each buffer: what it is if it is a chunk, and its arguments.
+  std::vector<std::shared_ptr<const Chunk>> chunks;
+  std::vector<std::vector<size_t>> contents;
+  std::vector<bool> holdsResult;
+  /// Those of the arguments are null outside chunks.
+  std::vector<std::shared_ptr<const Layout>> argumentLayouts, resultLayouts;
   /// For each result, whether its buffer is another array's too.
   std::vector<bool> isAlias;
 };

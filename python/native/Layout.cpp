@@ -29,13 +29,13 @@ Tensor verified(const Tensor &tensor, int64_t replicas) {
   return tensor;
 }
 
-/// Returns a buffer's contents: its own if it is on the host, or else `staged`.
-std::byte *onHost(const Buffer &buffer, Buffer &staged) {
+/// Returns a part of a buffer on the host: in place, or else in `staged`.
+std::byte *onHost(const Buffer &buffer, StorageMap::Part part, Buffer &staged) {
   if (buffer.place().isHost())
-    return buffer.data();
+    return buffer.data() + part.offset;
   if (!staged.data()) {
-    staged = Buffer(buffer.size());
-    staged.copyFrom(0, buffer, 0, buffer.size());
+    staged = Buffer(part.bytes);
+    staged.copyFrom(0, buffer, part.offset, part.bytes);
   }
   return staged.data();
 }
@@ -60,8 +60,12 @@ void forEachPadding(std::span<const int64_t> shape,
 } // namespace
 
 Layout::Layout(const Tensor &tensor, int64_t replicas)
-    : HostLayout(verified(tensor, replicas), replicas), replicas(replicas),
-      elementBytes(tensor.type->bytes),
+    : Layout(verified(tensor, replicas), replicas, nullptr) {}
+
+Layout::Layout(const Tensor &tensor, int64_t replicas,
+               std::shared_ptr<const Chunk> chunk)
+    : HostLayout(tensor, replicas), replicas(replicas), chunk(std::move(chunk)),
+      offset(tensor.offset), elementBytes(tensor.type->bytes),
       rows(Rows::of(*this, rowMajor(shape(), elementBytes), elementBytes)),
       padded(std::ranges::any_of(pieces(), [&](const Piece &piece) {
         return piece.extent != localShape();
@@ -69,7 +73,8 @@ Layout::Layout(const Tensor &tensor, int64_t replicas)
 
 void Layout::check(const Memory &memory, const Buffer &whole) const {
   if (std::ssize(memory.devices()) != replicas ||
-      memory.bytes() != localBytes() || whole.size() != bytes())
+      memory.bytes() != (chunk ? chunk->bytes : localBytes()) ||
+      whole.size() != bytes())
     fail("expected ", bytes(), " bytes as ", replicas, " pieces of ",
          localBytes(), ", but got ", whole.size(), " as ",
          memory.devices().size(), " of ", memory.bytes());
@@ -101,7 +106,8 @@ bool Layout::copyDirectly(const Buffer &whole, Buffer &local,
                    (whole.place().isHost() || local.place().isHost())))
     return false;
   for (const Run &run : runs)
-    local.copyFrom(run.local, whole, run.host, run.bytes);
+    local.copyFrom(storage().partOf(replica).offset + run.local, whole,
+                   run.host, run.bytes);
   return true;
 }
 
@@ -110,20 +116,21 @@ void Layout::scatter(const Buffer &whole, Memory &memory) const {
   Buffer stagedWhole, stagedPiece;
   for (int64_t replica = 0; replica < replicas; ++replica) {
     Buffer &local = memory[replica];
+    StorageMap::Part part = storage().partOf(replica);
     bool isHost = local.place().isHost();
     if (!(isHost && whole.place().isHost()) &&
         copyDirectly(whole, local, replica))
       continue;
-    if (!isHost && !stagedPiece.data())
-      stagedPiece = Buffer(localBytes());
-    const std::byte *from = onHost(whole, stagedWhole);
-    std::byte *to = isHost ? local.data() : stagedPiece.data();
+    if (!isHost && stagedPiece.size() < part.bytes)
+      stagedPiece = Buffer(part.bytes);
+    const std::byte *from = onHost(whole, {.bytes = whole.size()}, stagedWhole);
+    std::byte *to = isHost ? local.data() + part.offset : stagedPiece.data();
     rows[pieceOf(replica)].forEach([&](const Row &row) {
       copyElements(to + row.local, row.localStride, from + row.host,
                    row.hostStride, row.count, elementBytes);
     });
     if (!isHost)
-      local.copyFrom(0, stagedPiece, 0, localBytes());
+      local.copyFrom(part.offset, stagedPiece, 0, part.bytes);
   }
   clearPadding(memory);
 }
@@ -132,7 +139,8 @@ void Layout::gather(Memory &memory, Buffer &whole) const {
   check(memory, whole);
   for (int64_t replica = 0; replica < replicas; ++replica) {
     Buffer staged;
-    const std::byte *local = onHost(memory[replica], staged);
+    const std::byte *local =
+        onHost(memory[replica], storage().partOf(replica), staged);
     int64_t owner = pieces()[pieceOf(replica)].owner;
     rows[pieceOf(replica)].forEach([&](const Row &row) {
       std::byte *host = whole.data() + row.host;
@@ -152,9 +160,16 @@ void Layout::clearPadding(Memory &memory) const {
   if (!padded)
     return;
   for (int64_t replica = 0; replica < replicas; ++replica) {
+    const Piece &piece = pieces()[pieceOf(replica)];
+    StorageMap::Part part = piece.part;
     auto forEachRun = [&](const auto &visit) {
-      forEachPadding(localShape(), pieces()[pieceOf(replica)].extent, 0,
-                     localBytes(), visit);
+      forEachPadding(localShape(), piece.extent, -part.begin, localBytes(),
+                     [&](int64_t at, int64_t bytes) {
+                       int64_t begin = std::max<int64_t>(at, 0);
+                       int64_t end = std::min(at + bytes, part.bytes);
+                       if (begin < end)
+                         visit(begin, end - begin);
+                     });
     };
     Buffer &local = memory[replica];
     if (!local.place().isHost()) {
@@ -165,19 +180,18 @@ void Layout::clearPadding(Memory &memory) const {
       });
       if (runs <= maxGpuCopies) {
         std::vector<std::byte> zeros(longest);
-        forEachRun([&](int64_t offset, int64_t bytes) {
-          local.upload(offset, zeros.data(), bytes);
+        forEachRun([&](int64_t at, int64_t bytes) {
+          local.upload(part.offset + at, zeros.data(), bytes);
         });
         continue;
       }
     }
     Buffer staged;
-    std::byte *data = onHost(local, staged);
-    forEachRun([&](int64_t offset, int64_t bytes) {
-      std::memset(data + offset, 0, bytes);
-    });
+    std::byte *data = onHost(local, part, staged);
+    forEachRun(
+        [&](int64_t at, int64_t bytes) { std::memset(data + at, 0, bytes); });
     if (staged.data())
-      local.copyFrom(0, staged, 0, localBytes());
+      local.copyFrom(part.offset, staged, 0, part.bytes);
   }
 }
 

@@ -9,11 +9,19 @@
 
 namespace shoal::python {
 
+/// One of a program's buffers that holds several tensors, or a shard.
+struct Chunk {
+  int64_t bytes;
+};
+
 /// A host layout, for a whole array that is dense and in row-major order.
 class Layout : public runtime::HostLayout {
 public:
   /// Fails unless the tensor's groups and cuts fit it and the replicas.
   Layout(const runtime::Tensor &tensor, int64_t replicas);
+  /// Of a tensor that a program keeps in `chunk`.
+  Layout(const runtime::Tensor &tensor, int64_t replicas,
+         std::shared_ptr<const Chunk> chunk);
 
   /// Gives each replica its piece of `whole`, which may be on a GPU.
   void scatter(const runtime::Buffer &whole, Memory &memory) const;
@@ -25,6 +33,10 @@ public:
   void clearPadding(Memory &memory) const;
 
   const int64_t replicas;
+  /// Null if the array has its memory to itself.
+  const std::shared_ptr<const Chunk> chunk;
+  /// In the chunk, before it is sharded.
+  const int64_t offset;
 
 private:
   void check(const Memory &memory, const runtime::Buffer &whole) const;

@@ -111,6 +111,17 @@ Buffer &Memory::operator[](size_t replica) {
   return buffer;
 }
 
+std::shared_ptr<Memory> Memory::zeros(int64_t bytes, Devices devices) {
+  auto memory = std::make_shared<Memory>(bytes, std::move(devices));
+  if (!memory->isRecycled)
+    return memory;
+  Buffer block(std::min<int64_t>(bytes, 1 << 20));
+  for (Buffer &buffer : memory->buffers)
+    for (int64_t at = 0; at < buffer.size(); at += block.size())
+      buffer.copyFrom(at, block, 0, std::min(block.size(), bytes - at));
+  return memory;
+}
+
 std::shared_ptr<Memory> Memory::copy() {
   auto twin = std::make_shared<Memory>(bytes(), devices());
   for (size_t replica = 0; replica < buffers.size(); ++replica)
@@ -118,10 +129,10 @@ std::shared_ptr<Memory> Memory::copy() {
   return twin;
 }
 
-std::shared_ptr<Memory> Storage::get(std::string_view what) const {
+Storage Storage::get(std::string_view what) const {
   if (!memory)
     runtime::fail(what, " was given up as state", fate);
-  return memory;
+  return *this;
 }
 
 void Storage::giveUp() {

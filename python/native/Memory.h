@@ -28,23 +28,32 @@ public:
   /// Fails for a GPU that belongs to the process that forked this one.
   runtime::Buffer &operator[](size_t replica);
 
+  /// Returns memory that holds zeros.
+  static std::shared_ptr<Memory> zeros(int64_t bytes, Devices devices);
   std::shared_ptr<Memory> copy();
 
 private:
   std::pair<int64_t, Devices> shape;
   std::vector<runtime::Buffer> buffers;
+  bool isRecycled = !buffers.empty();
 };
+
+class Layout;
 
 /// What a resident array and its views refer to. Only a thread that has the
 /// interpreter's lock uses it. One that is about to work on the memory takes a
 /// reference of its own, which keeps a step from updating it in place.
 struct Storage {
   std::shared_ptr<Memory> memory;
+  /// If set, the memory is a chunk that other arrays share, and this says where
+  /// the array lies in it. It outlasts the memory.
+  std::shared_ptr<const Layout> packing = nullptr;
   /// Once the memory is gone, what became of it.
   const char *fate = nullptr;
 
-  /// Fails if the memory is gone. `what` names the array.
-  std::shared_ptr<Memory> get(std::string_view what = "the array") const;
+  /// Returns such a reference. Fails, naming the array `what`, if the memory is
+  /// gone.
+  Storage get(std::string_view what = "the array") const;
   void giveUp();
 };
 

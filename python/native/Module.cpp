@@ -89,17 +89,39 @@ void bindStorage(nb::module_ &module) {
            [](const Storage &self, const std::string &what) { self.get(what); })
       .def("copy",
            [](const Storage &self) {
-             std::shared_ptr<Memory> memory = self.get();
+             Storage array = self.get();
              WithoutGil unlocked;
-             return Storage{memory->copy()};
+             // A step copies a chunk that anything else refers to.
+             return array.packing ? array : Storage{array.memory->copy()};
            })
       .def("give_up", &Storage::giveUp)
       .def_prop_ro("is_given_up",
                    [](const Storage &self) { return !self.memory; })
+      .def_prop_ro("is_packed",
+                   [](const Storage &self) { return self.packing != nullptr; })
       .def("read", [](const Storage &self, size_t replica, const Bytes &to) {
-        std::shared_ptr<Memory> memory = self.get();
+        Storage array = self.get();
         WithoutGil unlocked;
-        (*memory)[replica].download(0, to.data(), to.nbytes());
+        Buffer piece = borrow(to);
+        if (replica >= array.memory->devices().size())
+          throw std::out_of_range("no such replica");
+        mapOf(array).planCopies(
+            StorageMap(piece.size()), replica,
+            [&](int64_t holder, int64_t from, int64_t offset, int64_t bytes) {
+              piece.copyFrom(offset, (*array.memory)[holder], from, bytes);
+            });
+      });
+  nb::class_<Packer>(module, "Packer")
+      .def(nb::init<>())
+      .def("scatter", [](Packer &self, const Storage &like,
+                         const Foreign &whole, const Devices &devices) {
+        std::shared_ptr<const Layout> packing = like.packing;
+        if (!packing)
+          fail("expected a packed array");
+        WithoutGil unlocked;
+        Storage array = self.allocate(packing, devices);
+        packing->scatter(whole.borrowDense(), *array.memory);
+        return array;
       });
   module.def("memory_used", memoryUsed);
   module.def("place", place);
@@ -154,13 +176,13 @@ void bindLayout(nb::module_ &module) {
              self.clearPadding(*memory);
              return Storage{memory};
            })
-      .def("gather",
-           [](const Layout &self, const Storage &storage, const Bytes &to) {
-             std::shared_ptr<Memory> memory = storage.get();
-             WithoutGil unlocked;
-             Buffer whole = borrow(to);
-             self.gather(*memory, whole);
-           });
+      .def("gather", [](const Layout &self, const Storage &storage,
+                        const Bytes &to) {
+        Storage array = storage.get();
+        WithoutGil unlocked;
+        Buffer whole = borrow(to);
+        (array.packing ? *array.packing : self).gather(*array.memory, whole);
+      });
 }
 
 nb::list describeTensors(const std::vector<Tensor> &tensors) {
@@ -224,6 +246,17 @@ void bindExecutable(nb::module_ &module) {
              applyOptions(describeOptions(options), words);
              options.session.devices = std::move(devices);
              new (self) Executable(image, options.session);
+           })
+      .def("model", &Executable::model)
+      .def("pack",
+           [](const Executable &self, const std::vector<Storage *> &arguments,
+              const Devices &devices, const nb::callable &fetch) {
+             return self.pack(
+                 arguments, devices, [&](size_t position, const Storage &to) {
+                   auto whole = nb::cast<Foreign>(fetch(position));
+                   WithoutGil unlocked;
+                   to.packing->scatter(whole.borrowDense(), *to.memory);
+                 });
            })
       .def("run",
            [](const Executable &self, const std::vector<Storage *> &arguments) {

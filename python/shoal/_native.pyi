@@ -23,10 +23,17 @@ class Foreign:
 class Storage:
     @property
     def is_given_up(self) -> bool: ...
+    @property
+    def is_packed(self) -> bool:
+        """Whether it lies, or lay, in a chunk that a program made of several arrays."""
     def check(self, what: str, /) -> None: ...
     def copy(self) -> Storage: ...
     def give_up(self) -> None: ...
     def read(self, replica: int, to: _Bytes, /) -> None: ...
+
+class Packer:
+    def scatter(self, like: Storage, whole: Foreign, devices: Sequence[int], /) -> Storage:
+        """Arrays whose models were packed together are packed together again."""
 
 class Layout:
     @property
@@ -51,6 +58,16 @@ class Image:
 
 class Executable:
     def __init__(self, image: Image, devices: Sequence[int], words: Sequence[str], /) -> None: ...
+    def model(self, position: int, /) -> Storage:
+        """Returns storage with no value, packed as that argument is."""
+    def pack(
+        self,
+        arguments: Sequence[Storage | None],
+        devices: Sequence[int],
+        fetch: Callable[[int], Foreign],
+        /,
+    ) -> list[tuple[int, Storage]]:
+        """Returns the packed arguments that were not in place. `fetch` stands in for None."""
     def run(self, arguments: Sequence[Storage], /) -> list[Storage]: ...
 
 def compile(source: bytes, name: bytes, words: Sequence[str], /) -> tuple[Image, str]: ...
@@ -62,8 +79,11 @@ def make_layout(
 def memory_used() -> int: ...
 def place(backend: str, replicas: int, devices: Sequence[int], /) -> list[int]: ...
 def read_image(path: bytes, /) -> Image: ...
-def read_safetensors(path: bytes, /) -> dict[str, tuple[str, list[int], _Bytes]]:
-    """Returns each array's element type and shape, and the file from its first byte on."""
+def read_safetensors(
+    path: bytes, /
+) -> dict[str, tuple[str, list[int], _Bytes, Callable[[], None]]]:
+    """Returns each array's element type and shape, the file from its first byte on, and a
+    function that gives up the file's pages in memory."""
 
 def write_safetensors(
     path: bytes,

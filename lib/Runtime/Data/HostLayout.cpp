@@ -9,7 +9,7 @@
 namespace shoal::runtime {
 
 HostLayout::HostLayout(const Tensor &tensor, int64_t replicas)
-    : whole(tensor.shape), local(tensor.shape), held(replicas) {
+    : map(tensor), whole(tensor.shape), local(tensor.shape), held(replicas) {
   if (!tensor.cuts.empty()) {
     split(tensor.cuts);
     reason = "it is split among the replicas, so it is given whole";
@@ -37,6 +37,35 @@ HostLayout::HostLayout(const Tensor &tensor, int64_t replicas)
          spellType(whole, tensor.type->name));
   wholeBytes = *all;
   pieceBytes = *one;
+  shard(tensor);
+}
+
+void HostLayout::shard(const Tensor &tensor) {
+  for (const std::vector<int32_t> &group : tensor.shardedOver)
+    for (int32_t member : group)
+      if (held[member] != held[group.front()])
+        fail(tensor.location, ": expected the replicas that '", tensor.name,
+             "' is sharded over to have one value of it, but replicas ",
+             group.front(), " and ", member, " may have two");
+  if (tensor.shardedOver.empty()) {
+    for (Piece &piece : boxes)
+      piece.part = map.partOf(piece.owner);
+    return;
+  }
+
+  std::vector<Piece> parts;
+  std::map<std::tuple<int32_t, int64_t, int64_t>, int32_t> known;
+  for (int64_t replica = 0; replica < std::ssize(held); ++replica) {
+    StorageMap::Part part = map.partOf(replica);
+    const Piece &box = boxes[held[replica]];
+    auto [entry, isNew] =
+        known.try_emplace({held[replica], part.begin, part.bytes},
+                          static_cast<int32_t>(parts.size()));
+    if (isNew)
+      parts.push_back({box.origin, box.extent, replica, part});
+    held[replica] = entry->second;
+  }
+  boxes = std::move(parts);
 }
 
 void HostLayout::stack(const Groups &groups, bool leadingAxis) {

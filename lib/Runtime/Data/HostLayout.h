@@ -5,12 +5,12 @@
 #define SHOAL_RUNTIME_DATA_HOSTLAYOUT_H
 
 #include "Data/Shape.h"
-#include "shoal/Runtime/Signature.h"
+#include "Data/StorageMap.h"
 
 namespace shoal::runtime {
 
 /// One step's value of a tensor is a host array, of which each replica holds a
-/// box.
+/// box, or of a sharded tensor a part of one.
 class HostLayout {
 public:
   struct Piece {
@@ -19,6 +19,8 @@ public:
     Shape origin, extent;
     /// The lowest replica that holds it.
     int64_t owner = 0;
+    /// What is stored of the tensor that has the box, and where.
+    StorageMap::Part part = {};
   };
 
   /// Fails if the host array has 2^63 bytes or more.
@@ -30,7 +32,9 @@ public:
   const Shape &localShape() const { return local; }
   int64_t localBytes() const { return pieceBytes; }
 
-  /// No two overlap.
+  const StorageMap &storage() const { return map; }
+
+  /// No two share an element.
   const std::vector<Piece> &pieces() const { return boxes; }
   int64_t pieceOf(int64_t replica) const { return held[replica]; }
 
@@ -40,7 +44,9 @@ public:
 private:
   void stack(const Groups &groups, bool leadingAxis);
   void split(const std::vector<Cut> &cuts);
+  void shard(const Tensor &tensor);
 
+  StorageMap map;
   Shape whole, local;
   int64_t wholeBytes = 0, pieceBytes = 0;
   std::vector<Piece> boxes;

@@ -12,8 +12,9 @@ std::vector<Rows> Rows::of(const HostLayout &layout, const Strides &hostStrides,
   std::vector<Rows> all;
   for (const HostLayout::Piece &piece : layout.pieces()) {
     Rows &rows = all.emplace_back();
-    if (byteCount(piece.extent, 1) == 0)
+    if (byteCount(piece.extent, 1) == 0 || piece.part.bytes == 0)
       continue;
+    rows.part = piece.part;
 
     std::vector<Axis> axes;
     for (size_t i = 0; i < piece.extent.size(); ++i) {

@@ -10,7 +10,8 @@
 
 namespace shoal::runtime {
 
-/// `count` elements, evenly spaced on both sides. All else is in bytes.
+/// `count` elements, evenly spaced on both sides. All else is in bytes, and
+/// `local` counts from the start of the part that the replica stores.
 struct Row {
   int64_t host, local;
   int64_t count, hostStride, localStride;
@@ -28,7 +29,7 @@ public:
   template <typename Visit>
   void forEach(const Visit &visit) const {
     if (!axes.empty())
-      walk(0, start, 0, visit);
+      walk(0, start, -part.begin, visit);
   }
 
 private:
@@ -41,10 +42,16 @@ private:
             const Visit &visit) const {
     const auto &[count, hostStride, localStride] = axes[depth];
     bool inner = depth + 1 == axes.size();
-    for (int64_t i = 0; i < count; i += inner ? longest : 1) {
+    // Of an outer axis, this may take in entries that have nothing to visit.
+    auto entriesBefore = [&](int64_t end) {
+      return end <= local ? 0 : (end - local - 1) / localStride + 1;
+    };
+    int64_t last = std::min(count, entriesBefore(part.bytes));
+    for (int64_t i = inner ? entriesBefore(0) : 0; i < last;
+         i += inner ? longest : 1) {
       if (inner)
         visit(Row{host + i * hostStride, local + i * localStride,
-                  std::min(longest, count - i), hostStride, localStride});
+                  std::min(longest, last - i), hostStride, localStride});
       else
         walk(depth + 1, host + i * hostStride, local + i * localStride, visit);
     }
@@ -53,6 +60,7 @@ private:
   /// From the outermost to the one that rows run along; none if it is empty.
   std::vector<Axis> axes;
   int64_t start = 0, longest = 1;
+  StorageMap::Part part;
 };
 
 /// Copies `count` elements of `bytes` each.

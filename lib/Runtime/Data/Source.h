@@ -13,8 +13,9 @@ class Source {
 public:
   virtual ~Source() = default;
 
-  /// Writes the piece that `replica` holds in `step` into its tensor at
-  /// `local`, but not the padding. Replicas may call this at the same time.
+  /// Writes the piece that `replica` holds in `step` into the part that it
+  /// stores, at `local`, but not the padding. Replicas may call this at the
+  /// same time.
   virtual void load(int64_t replica, int64_t step, std::byte *local) = 0;
 };
 

@@ -100,7 +100,8 @@ static HostArray parseEntry(const std::string &key, const Json &entry,
 }
 
 static std::map<std::string, HostArray>
-parse(const std::shared_ptr<const Mapping> &file) {
+parse(const std::shared_ptr<const Mapping> &file,
+      SafetensorsMetadata *metadata) {
   std::string_view bytes = file->text();
   uint64_t length = 0;
   if (bytes.size() <= sizeof length || bytes[sizeof length] != '{')
@@ -119,8 +120,13 @@ parse(const std::shared_ptr<const Mapping> &file) {
 
   std::map<std::string, HostArray> arrays;
   for (auto entry = header.begin(); entry != header.end(); ++entry) {
-    if (entry.key() == metadataKey)
+    if (entry.key() == metadataKey) {
+      if (metadata && entry->is_object())
+        for (auto item = entry->begin(); item != entry->end(); ++item)
+          if (item->is_string())
+            (*metadata)[item.key()] = item->get<std::string>();
       continue;
+    }
     HostArray &array = arrays[entry.key()] =
         parseEntry(entry.key(), *entry, std::ssize(bytes));
     array.file = file;
@@ -130,16 +136,28 @@ parse(const std::shared_ptr<const Mapping> &file) {
   return arrays;
 }
 
-std::map<std::string, HostArray> readSafetensors(const std::string &path) {
+std::map<std::string, HostArray>
+readSafetensors(const std::string &path, SafetensorsMetadata *metadata) {
   std::shared_ptr<const Mapping> file = mapInput(path);
   try {
-    return parse(file);
+    return parse(file, metadata);
   } catch (const Error &error) {
     fail("cannot read '", path, "': ", error.what());
   }
 }
 
-std::string safetensorsHeader(std::vector<SafetensorsEntry> &entries) {
+static const Dtype *findDtype(const ElementType &type) {
+  return std::ranges::find_if(dtypes, [&](const Dtype &each) {
+    return HostArray::serves(each.typeName, type);
+  });
+}
+
+bool safetensorsHolds(const ElementType &type) {
+  return findDtype(type) != std::end(dtypes);
+}
+
+std::string safetensorsHeader(std::vector<SafetensorsEntry> &entries,
+                              const SafetensorsMetadata &metadata) {
   // The format allows no gaps, so only going from wide elements to narrow ones
   // keeps them all aligned.
   std::multimap<int64_t, SafetensorsEntry *, std::greater<>> byWidth;
@@ -147,12 +165,12 @@ std::string safetensorsHeader(std::vector<SafetensorsEntry> &entries) {
     byWidth.emplace(entry.type->bytes, &entry);
 
   Json header = Json::object();
+  if (!metadata.empty())
+    header[metadataKey] = metadata;
   int64_t end = 0;
   for (const auto &[width, entry] : byWidth) {
     const ElementType &type = *entry->type;
-    const Dtype *dtype = std::ranges::find_if(dtypes, [&](const Dtype &each) {
-      return HostArray::serves(each.typeName, type);
-    });
+    const Dtype *dtype = findDtype(type);
     if (dtype == std::end(dtypes))
       fail("the format has no dtype for ", type.name, ", so write '",
            entry->key, "' to a .npy file");

@@ -19,8 +19,15 @@ struct SafetensorsPath {
   std::optional<std::string> key;
 };
 
+using SafetensorsMetadata = std::map<std::string, std::string>;
+
 /// Maps every array in a file. Errors name `path`.
-std::map<std::string, HostArray> readSafetensors(const std::string &path);
+std::map<std::string, HostArray>
+readSafetensors(const std::string &path,
+                SafetensorsMetadata *metadata = nullptr);
+
+/// Whether the format has a dtype for `type`.
+bool safetensorsHolds(const ElementType &type);
 
 struct SafetensorsEntry {
   std::string key;
@@ -33,7 +40,8 @@ struct SafetensorsEntry {
 /// Sets each entry's offset, and returns the bytes that go before the
 /// elements. Fails if a key comes twice or the format lacks a type. The sizes
 /// must add up to less than 2^63.
-std::string safetensorsHeader(std::vector<SafetensorsEntry> &entries);
+std::string safetensorsHeader(std::vector<SafetensorsEntry> &entries,
+                              const SafetensorsMetadata &metadata = {});
 
 } // namespace shoal::runtime
 

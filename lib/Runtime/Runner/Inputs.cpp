@@ -159,25 +159,23 @@ Inputs::Inputs(const Manifest &manifest, std::span<const std::string> inputs,
   }
 }
 
-void Inputs::Argument::load(std::byte *local, int64_t replica,
-                            int64_t step) const {
-  if (layout.localBytes() > 0 &&
-      layout.pieces()[layout.pieceOf(replica)].extent != layout.localShape())
-    std::memset(local, 0, layout.localBytes());
-  source->load(replica, step, local);
-}
-
-void Inputs::loadOnce(Storage &storage) {
+void Inputs::loadOnce(Storage &storage, bool resumes) {
   for (; !fixed.empty(); fixed.pop_front())
-    storage.fill(fixed.front().tensor, [&](int64_t replica, std::byte *local) {
-      fixed.front().load(local, replica, 0);
-    });
+    if (!resumes || !fixed.front().tensor.next)
+      storage.fill(fixed.front().tensor, [&](int64_t replica, std::byte *part) {
+        fixed.front().source->load(replica, 0, part);
+      });
 }
 
 void Inputs::loadStep(const Storage &storage, int64_t replica,
                       int64_t step) const {
-  for (const Argument &stream : streams)
-    stream.load(storage.find(stream.tensor, replica), replica, step);
+  for (const auto &[tensor, layout, source] : streams) {
+    std::byte *local = storage.find(tensor, replica);
+    if (layout.localBytes() > 0 &&
+        layout.pieces()[layout.pieceOf(replica)].extent != layout.localShape())
+      std::memset(local, 0, layout.localBytes());
+    source->load(replica, step, local);
+  }
 }
 
 } // namespace shoal::runtime

@@ -18,8 +18,8 @@ public:
          int64_t steps);
 
   /// Loads the arguments that are not streams, on this process's replicas, and
-  /// closes their files.
-  void loadOnce(Storage &storage);
+  /// closes their files. A run that resumes has its state from elsewhere.
+  void loadOnce(Storage &storage, bool resumes);
   /// Loads one replica's streams.
   void loadStep(const Storage &storage, int64_t replica, int64_t step) const;
   bool hasStreams() const { return !streams.empty(); }
@@ -29,8 +29,6 @@ private:
     const Tensor &tensor;
     HostLayout layout;
     std::unique_ptr<Source> source;
-
-    void load(std::byte *local, int64_t replica, int64_t step) const;
   };
 
   std::list<Argument> fixed, streams;

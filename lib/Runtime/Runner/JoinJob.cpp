@@ -2,6 +2,7 @@
 
 #include "Processes/Environment.h"
 #include "Processes/Join.h"
+#include "Runner/Checkpoint.h"
 
 #include "shoal/Runtime/Error.h"
 
@@ -45,6 +46,7 @@ static void agreeOnRun(Processes &processes, Code code,
   processes.agree(describeProgram(code));
   processes.agree(concat("has --steps ", options.steps));
   processes.agree(flag(options.benchmark, "--benchmark"));
+  processes.agree(options.checkpoint.empty() ? "has no --checkpoint" : concat("has --checkpoint-every ", options.checkpointEvery.value_or(defaultCheckpointSteps)));
 }
 
 void runInJob(const Manifest &manifest, Code code, const RunOptions &options,

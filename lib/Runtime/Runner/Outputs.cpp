@@ -97,17 +97,12 @@ void Outputs::takeStep(const Storage &storage, int64_t replica, int64_t step) {
 }
 
 void Outputs::finish(Storage &storage) {
-  for (Result &result : results) {
-    if (result.tensor.stream)
-      continue;
-    storage.gather(result.tensor);
-    result.takeLast(storage);
-    if (!prints)
-      storage.forget(result.tensor);
-  }
+  for (Result &result : results)
+    if (!result.tensor.stream)
+      result.takeLast(storage, Storage::From::All);
   if (prints)
     for (const Result &result : results)
-      result.print(std::cout, storage);
+      result.print(std::cout);
 }
 
 } // namespace shoal::runtime

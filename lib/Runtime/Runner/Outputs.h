@@ -22,6 +22,8 @@ public:
   /// Takes the other results, and prints all if they have no files.
   void finish(Storage &storage);
 
+  std::span<Result *const> allStreams() const { return streams; }
+
 private:
   std::deque<Result> results;
   std::vector<Result *> streams;

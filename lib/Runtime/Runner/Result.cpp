@@ -4,6 +4,7 @@
 #include "Runner/Naming.h"
 #include "shoal/Runtime/Error.h"
 
+#include <cstring>
 #include <fcntl.h>
 #include <numeric>
 
@@ -29,23 +30,27 @@ void Result::map(const Descriptor &descriptor) {
   std::ranges::fill(trails, Trail(mapping.get()));
 }
 
+void Result::mapFile() {
+  map(Descriptor::open(file->draftPath(), O_RDWR,
+                       concat("cannot write '", file->path(), "'")));
+}
+
 void Result::sendTo(const OutputFile &output, int64_t start) {
   if (output.isDiscarded()) {
     // Replicas that should agree must still be compared.
-    if (rows.size() < trails.size())
+    if (tensor.stream && rows.size() < trails.size())
       keep();
     return;
   }
   file = &output;
   offset = start;
-  if (tensor.stream || !tensor.cuts.empty())
-    map(Descriptor::open(file->draftPath(), O_RDWR,
-                         concat("cannot write '", file->path(), "'")));
+  if (tensor.stream)
+    mapFile();
 }
 
 void Result::keep() {
   if (!tensor.stream)
-    return;
+    return kept.resize(rows.size());
   Descriptor scratch = Descriptor::scratch();
   scratch.reserve(allBytes);
   map(scratch);
@@ -57,8 +62,7 @@ void Result::failDisagreement(const std::string &who) const {
        tensor.cuts.empty() ? "share it" : "hold the same piece", ", but ", who);
 }
 
-void Result::write(const Storage &storage, int64_t replica, int64_t step) {
-  const std::byte *local = storage.find(tensor, replica);
+void Result::write(const std::byte *local, int64_t replica, int64_t step) {
   rows[layout.pieceOf(replica)].forEach([&](const Row &row) {
     std::byte *to = mapping->data() + offset + step * layout.bytes() + row.host;
     trails[replica].reach(to);
@@ -72,15 +76,15 @@ void Result::takeStep(const Storage &storage, int64_t replica, int64_t step) {
     return;
   // The first holder of a piece to get here writes it. The others compare.
   int64_t piece = layout.pieceOf(replica);
+  const std::byte *local = storage.find(tensor, replica);
   {
     std::lock_guard lock(progress[piece].mutex);
     if (progress[piece].steps == step) {
-      write(storage, replica, step);
+      write(local, replica, step);
       ++progress[piece].steps;
       return;
     }
   }
-  const std::byte *local = storage.find(tensor, replica);
   rows[piece].forEach([&](const Row &row) {
     const std::byte *written =
         mapping->data() + offset + step * layout.bytes() + row.host;
@@ -92,31 +96,68 @@ void Result::takeStep(const Storage &storage, int64_t replica, int64_t step) {
   });
 }
 
-void Result::takeLast(const Storage &storage) {
-  for (int64_t replica = 0; replica < std::ssize(trails); ++replica) {
+void Result::writeLast(const Buffer &part, int64_t replica) {
+  if (mapping) {
+    write(part.data(), replica, 0);
+    return mapping->release();
+  }
+  const HostLayout::Piece &piece = layout.pieces()[layout.pieceOf(replica)];
+  int64_t entry = piece.origin.empty() ? 0 : piece.origin.front();
+  file->write({reinterpret_cast<const char *>(part.data()),
+               static_cast<size_t>(part.size())},
+              offset + entry * layout.localBytes() + piece.part.begin);
+}
+
+void Result::takeLast(Storage &storage, Storage::From from) {
+  if (file && !tensor.cuts.empty())
+    mapFile();
+  Buffer latest;
+  storage.gather(tensor, from, [&](int64_t replica, Buffer part) {
     int64_t piece = layout.pieceOf(replica);
     int64_t owner = layout.pieces()[piece].owner;
-    const std::byte *local = storage.find(tensor, replica);
-    if (replica != owner) {
-      rows[piece].forEach([&](const Row &row) {
-        if (!equalElements(storage.find(tensor, owner) + row.local,
-                           row.localStride, local + row.local, row.localStride,
-                           row.count, tensor.type->bytes))
-          failDisagreement(
-              concat("replicas ", owner, " and ", replica, " differ"));
-      });
-    } else if (mapping) {
-      write(storage, replica, 0);
-      mapping->release();
-    } else if (file) {
-      file->write({reinterpret_cast<const char *>(local),
-                   static_cast<size_t>(layout.localBytes())},
-                  offset + piece * layout.localBytes());
+    Buffer &first = kept.empty() ? latest : kept[piece];
+    if (replica == owner) {
+      first = std::move(part);
+      if (file)
+        writeLast(first, replica);
+      return;
     }
+    rows[piece].forEach([&](const Row &row) {
+      if (!equalElements(first.data() + row.local, row.localStride,
+                         part.data() + row.local, row.localStride, row.count,
+                         tensor.type->bytes))
+        failDisagreement(
+            concat("replicas ", owner, " and ", replica, " differ"));
+    });
+  });
+  mapping.reset();
+}
+
+/// So much of a stream is in memory at once while it is copied.
+static constexpr int64_t blockBytes = 2 << 20;
+
+void Result::saveSteps(int64_t steps, const OutputFile &to,
+                       int64_t start) const {
+  std::string_view all = mapping->text().substr(offset, steps * layout.bytes());
+  for (int64_t at = 0; at < std::ssize(all); at += blockBytes) {
+    to.write(all.substr(at, blockBytes), start + at);
+    mapping->release(offset + at, offset + at + blockBytes);
   }
 }
 
-void Result::print(std::ostream &out, const Storage &storage) const {
+void Result::restoreSteps(int64_t steps, const HostArray &from) {
+  for (int64_t at = 0, end = steps * layout.bytes(); at < end;
+       at += blockBytes) {
+    std::memcpy(mapping->data() + offset + at, from.data() + at,
+                std::min(blockBytes, end - at));
+    mapping->release(offset + at, offset + at + blockBytes);
+    from.file->release(from.offset + at, from.offset + at + blockBytes);
+  }
+  for (Progress &piece : progress)
+    piece.steps = steps;
+}
+
+void Result::print(std::ostream &out) const {
   const ElementType &type = *tensor.type;
   Strides strides =
       rowMajor(tensor.stream ? allSteps : layout.localShape(), type.bytes);
@@ -127,14 +168,15 @@ void Result::print(std::ostream &out, const Storage &storage) const {
   auto find = [&](const Shape &index) -> const std::byte * {
     if (tensor.stream)
       return mapping->data() + offsetOf(index);
-    for (const HostLayout::Piece &piece : layout.pieces()) {
+    for (size_t number = 0; number < kept.size(); ++number) {
+      const HostLayout::Piece &piece = layout.pieces()[number];
       bool inside = true;
       for (size_t i = 0; i < index.size() && inside; ++i)
         inside = index[i] >= piece.origin[i] &&
                  index[i] - piece.origin[i] < piece.extent[i];
-      if (inside)
-        return storage.find(tensor, piece.owner) +
-               (offsetOf(index) - offsetOf(piece.origin));
+      int64_t at = offsetOf(index) - offsetOf(piece.origin) - piece.part.begin;
+      if (inside && at >= 0 && at < piece.part.bytes)
+        return kept[number].data() + at;
     }
     // Two cuts over the same groups leave parts that no replica holds.
     static constexpr std::byte zero[16] = {};

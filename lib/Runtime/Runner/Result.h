@@ -4,6 +4,7 @@
 #ifndef SHOAL_RUNTIME_RUNNER_RESULT_H
 #define SHOAL_RUNTIME_RUNNER_RESULT_H
 
+#include "Data/HostArray.h"
 #include "Data/Rows.h"
 #include "Files/Mapping.h"
 #include "Runner/Storage.h"
@@ -31,10 +32,18 @@ public:
   /// Takes one replica's part of a stream. Replicas may call this at the same
   /// time, and need not be at the same step.
   void takeStep(const Storage &storage, int64_t replica, int64_t step);
-  /// Takes the value that a result other than a stream has at the end.
-  void takeLast(const Storage &storage);
+  /// Takes the value that a result other than a stream has now, and compares
+  /// the replicas that `from` includes.
+  void takeLast(Storage &storage, Storage::From from);
 
-  void print(std::ostream &out, const Storage &storage) const;
+  /// Whether it is a stream whose steps go anywhere.
+  bool hasSteps() const { return tensor.stream && mapping; }
+  /// Writes the first `steps` that it has to `to`, from `start` on.
+  void saveSteps(int64_t steps, const OutputFile &to, int64_t start) const;
+  /// Takes the first `steps` from a file's dense array, and goes on from there.
+  void restoreSteps(int64_t steps, const HostArray &from);
+
+  void print(std::ostream &out) const;
 
 private:
   /// How far a piece of a stream has been written.
@@ -44,7 +53,9 @@ private:
   };
 
   void map(const Descriptor &descriptor);
-  void write(const Storage &storage, int64_t replica, int64_t step);
+  void mapFile();
+  void write(const std::byte *local, int64_t replica, int64_t step);
+  void writeLast(const Buffer &part, int64_t replica);
   [[noreturn]] void failDisagreement(const std::string &who) const;
 
   HostLayout layout;
@@ -55,10 +66,12 @@ private:
   const OutputFile *file = nullptr;
   /// Where the elements start in `file` or in `mapping`.
   int64_t offset = 0;
-  /// There is one for a stream, and for a result that comes in scattered parts.
+  /// There is one for a stream, and while a result comes in scattered parts.
   std::unique_ptr<Mapping> mapping;
   std::vector<Trail> trails;
   std::vector<Progress> progress;
+  /// For `print`, each piece of a result that is no stream.
+  std::vector<Buffer> kept;
 };
 
 } // namespace shoal::runtime

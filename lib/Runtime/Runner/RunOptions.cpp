@@ -1,3 +1,4 @@
+#include "Runner/Checkpoint.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Runner.h"
 
@@ -47,6 +48,16 @@ std::vector<Option> describeOptions(RunOptions &options) {
        /*repeats=*/true},
       {"--steps", "S", "Take S steps (default: 1).",
        [&](Value value) { options.steps = parseInteger(value, 1, INT64_MAX); }},
+      {"--checkpoint", "FILE",
+       "Save the state and the step to FILE, in the safetensors format, at "
+       "intervals and at the end. If FILE exists, resume from it.",
+       [&](Value value) { options.checkpoint = nonEmpty(value); }},
+      {"--checkpoint-every", "STEPS",
+       concat("The interval of --checkpoint (default: ", defaultCheckpointSteps,
+              ")."),
+       [&](Value value) {
+         options.checkpointEvery = parseInteger(value, 1, INT64_MAX);
+       }},
       {"--timeout", "SECONDS",
        concat("Fail once a replica has gone this long without finishing a call "
               "or a step (default: ",

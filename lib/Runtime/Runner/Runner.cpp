@@ -1,45 +1,14 @@
 #include "Runner/Benchmark.h"
-#include "Runner/Inputs.h"
 #include "Runner/JoinJob.h"
 #include "Runner/MemoryLimit.h"
-#include "Runner/Outputs.h"
 #include "Runner/RunEntry.h"
+#include "Runner/Steps.h"
 #include "shoal/Runtime/Error.h"
 
 #include <iomanip>
 #include <iostream>
 
 namespace shoal::runtime {
-
-/// Only the first process has `outputs`. The others send it their results.
-static void takeSteps(Session &session, Storage &storage, const Inputs &inputs,
-                      std::optional<Outputs> &outputs,
-                      std::span<const Tensor> results, int64_t steps) {
-  Job job;
-  job.steps = steps;
-  job.buffers = storage.buffers();
-  job.uploads = storage.uploads();
-  job.downloads = storage.downloads();
-  if (inputs.hasStreams())
-    job.beforeStep = [&](int64_t replica, int64_t step) {
-      inputs.loadStep(storage, replica, step);
-    };
-  if (std::ranges::any_of(results, &Tensor::stream))
-    job.afterStep = [&](int64_t replica, int64_t step) {
-      for (int64_t arrived : storage.gatherStreams(replica))
-        if (outputs)
-          outputs->takeStep(storage, arrived, step);
-    };
-  session.run(job);
-
-  if (outputs)
-    return outputs->finish(storage);
-  for (const Tensor &result : results)
-    if (!result.stream) {
-      storage.gather(result);
-      storage.forget(result);
-    }
-}
 
 static void runPart(const Manifest &manifest, Code code,
                     const RunOptions &options, Processes *processes) {
@@ -56,12 +25,17 @@ static void runPart(const Manifest &manifest, Code code,
     outputs.emplace(manifest, options.outputs, options.steps, files);
   const OutputFile *reportFile =
       outputs && !options.report.empty() ? &files.add(options.report) : nullptr;
+  std::optional<Checkpoint> checkpoint;
+  if (!options.checkpoint.empty())
+    checkpoint.emplace(manifest, options, outputs ? &*outputs : nullptr,
+                       processes);
+  else if (options.checkpointEvery)
+    fail("--checkpoint-every: expected --checkpoint FILE as well");
 
   Storage storage(manifest, sessionOptions);
   Session session(manifest, code, sessionOptions);
-  inputs.loadOnce(storage);
-  takeSteps(session, storage, inputs, outputs, manifest.signature.results,
-            options.steps);
+  takeSteps(manifest, options.steps, session, storage, inputs,
+            outputs ? &*outputs : nullptr, checkpoint ? &*checkpoint : nullptr);
   std::cout.flush();
 
   Report report = manifest.report;

@@ -11,6 +11,7 @@ static int64_t bytesOf(const Tensor &tensor) {
 
 Storage::Storage(const Manifest &manifest, const SessionOptions &options)
     : signature(manifest.signature), processes(options.processes),
+      allReplicas(manifest.replicas),
       places(placeReplicas(manifest.backend, manifest.replicas, options)) {
   int64_t first = firstReplica(processes);
   own = Replicas(first, first + std::ssize(places));
@@ -51,24 +52,70 @@ std::byte *Storage::find(const Tensor &tensor, int64_t replica) const {
   return owned[replica - own.front()][tensor.buffer].data() + tensor.offset;
 }
 
-void Storage::fill(const Tensor &tensor,
-                   const std::function<void(int64_t, std::byte *)> &write) {
-  Buffer staging = places.front().isHost() ? Buffer() : Buffer(bytesOf(tensor));
+void Storage::fill(const Tensor &tensor, const Write &write) {
+  StorageMap map(tensor);
   for (int64_t replica : own) {
-    write(replica, staging.data() ? staging.data() : find(tensor, replica));
-    holder(tensor, replica)
-        .upload(tensor.offset, staging.data(), staging.size());
+    StorageMap::Part part = map.partOf(replica);
+    Buffer &buffer = holder(tensor, replica);
+    if (buffer.place().isHost()) {
+      write(replica, buffer.data() + part.offset);
+      continue;
+    }
+    Buffer staged(part.bytes);
+    write(replica, staged.data());
+    buffer.upload(part.offset, staged.data(), part.bytes);
   }
 }
 
-void Storage::gather(const Tensor &tensor) {
-  if (!places.front().isHost())
-    for (int64_t replica : own) {
-      Buffer &copy = copies[&tensor][replica] = Buffer(bytesOf(tensor));
-      holder(tensor, replica).download(tensor.offset, copy.data(), copy.size());
-    }
-  if (processes)
-    collect(tensor);
+void Storage::fillFromFirst(const Tensor &tensor, const Write &write) {
+  StorageMap map(tensor);
+  if (firstReplica(processes) != 0)
+    return fill(tensor, [&](int64_t replica, std::byte *part) {
+      processes->receive(0, std::span(part, map.partOf(replica).bytes));
+    });
+  fill(tensor, write);
+  for (int64_t other = std::ssize(own); other < allReplicas; ++other) {
+    Buffer staged(map.partOf(other).bytes);
+    write(other, staged.data());
+    processes->send(other, std::span(staged.data(), staged.size()));
+  }
+}
+
+Buffer Storage::fetch(const Tensor &tensor, StorageMap::Part part,
+                      int64_t replica) {
+  if (replica > own.back()) {
+    Buffer copy(part.bytes);
+    processes->receive(replica, std::span(copy.data(), part.bytes));
+    return copy;
+  }
+  const Buffer &buffer = holder(tensor, replica);
+  if (buffer.place().isHost())
+    return Buffer::adopt(buffer.data() + part.offset, part.bytes, {}, nullptr);
+  Buffer copy(part.bytes);
+  buffer.download(part.offset, copy.data(), part.bytes);
+  return copy;
+}
+
+void Storage::gather(const Tensor &tensor, From from,
+                     const std::function<void(int64_t, Buffer)> &take) {
+  HostLayout layout(tensor, allReplicas);
+  Replicas shown = own.front() == 0 ? Replicas(0, allReplicas) : own;
+  std::vector<int64_t> order;
+  std::ranges::copy(shown, std::back_inserter(order));
+  std::ranges::sort(order, {}, [&](int64_t replica) {
+    return std::pair(layout.pieceOf(replica), replica);
+  });
+  for (int64_t replica : order) {
+    const HostLayout::Piece &piece = layout.pieces()[layout.pieceOf(replica)];
+    if (piece.part.bytes == 0 ||
+        (from == From::Owners && replica != piece.owner))
+      continue;
+    Buffer part = fetch(tensor, piece.part, replica);
+    if (own.front() == 0)
+      take(replica, std::move(part));
+    else
+      processes->send(0, std::span(part.data(), part.size()));
+  }
 }
 
 Storage::Replicas Storage::gatherStreams(int64_t replica) {

@@ -5,6 +5,7 @@
 #ifndef SHOAL_RUNTIME_RUNNER_STORAGE_H
 #define SHOAL_RUNTIME_RUNNER_STORAGE_H
 
+#include "Data/HostLayout.h"
 #include "shoal/Runtime/Session.h"
 
 #include <map>
@@ -28,31 +29,38 @@ public:
   std::span<const std::vector<Transfer>> uploads() const { return toDevices; }
   std::span<const std::vector<Transfer>> downloads() const { return toHost; }
 
-  /// The host's view of a stream, or of a tensor that has been gathered.
+  /// The host's view of a stream.
   std::byte *find(const Tensor &tensor, int64_t replica) const;
-
-  /// Has `write` give each of this process's replicas its value.
-  void
-  fill(const Tensor &tensor,
-       const std::function<void(int64_t replica, std::byte *local)> &write);
-  /// Brings every replica's value to the host of process 0. All must call this.
-  void gather(const Tensor &tensor);
-  /// Frees the copies that `gather` made.
-  void forget(const Tensor &tensor) { copies.erase(&tensor); }
-  /// Does the same for the result streams after a step of `replica`, and
+  /// Brings the result streams to process 0 after a step of `replica`, and
   /// returns the replicas whose values have thereby come here.
   Replicas gatherStreams(int64_t replica);
+
+  /// Is given zeros for the part of a tensor that `replica` stores.
+  using Write = std::function<void(int64_t replica, std::byte *part)>;
+  /// Has `write` give each of this process's replicas its first value.
+  void fill(const Tensor &tensor, const Write &write);
+  /// The same, with the `write` of process 0 for every replica. All must call
+  /// this.
+  void fillFromFirst(const Tensor &tensor, const Write &write);
+
+  enum class From { All, Owners };
+  /// Shows process 0 what the replicas store, one at a time: piece by piece,
+  /// and each piece's owner first. All processes must call this.
+  void gather(const Tensor &tensor, From from,
+              const std::function<void(int64_t replica, Buffer part)> &take);
 
 private:
   /// Makes pinned copies of the streams, and returns how they are moved.
   std::vector<Transfer> stage(std::span<const Tensor> tensors, int64_t replica);
   void collect(const Tensor &tensor);
+  Buffer fetch(const Tensor &tensor, StorageMap::Part part, int64_t replica);
   Buffer &holder(const Tensor &tensor, int64_t replica) {
     return owned[replica - own.front()][tensor.buffer];
   }
 
   const Signature &signature;
   Processes *processes;
+  int64_t allReplicas;
   Replicas own;
   std::vector<Place> places;
   std::vector<std::vector<Buffer>> owned;

@@ -3,6 +3,7 @@
 #include "Session/LastWords.h"
 #include "shoal/Runtime/OutputFiles.h"
 
+#include <atomic>
 #include <csignal>
 #include <cstring>
 #include <unistd.h>
@@ -32,6 +33,9 @@ static constexpr Ending endings[] = {
 };
 
 static char toolName[64];
+static std::atomic<bool> lineIsOpen = false;
+
+void noteOpenLine(bool isOpen) { lineIsOpen = isOpen; }
 
 /// One write keeps the message in one piece among those of other processes.
 static void say(std::initializer_list<const char *> texts) {
@@ -49,7 +53,7 @@ static void end(int signal) {
   const char *more = lastWords;
   for (const Ending &ending : endings)
     if (ending.signal == signal)
-      say({toolName, ": error: ", ending.message, more ? more : "", "\n"});
+      say({lineIsOpen ? "\n" : "", toolName, ": error: ", ending.message, more ? more : "", "\n"});
   _exit(1);
 }
 

@@ -13,6 +13,9 @@ namespace shoal::runtime {
 /// error in the name of `tool`, and exits with status 1.
 void exitOnSignals(const std::string &tool);
 
+/// Says whether standard error ends in the middle of a line.
+void noteOpenLine(bool isOpen);
+
 } // namespace shoal::runtime
 
 #endif // SHOAL_RUNTIME_TOOL_SIGNALS_H

@@ -10,6 +10,7 @@ import numpy.typing as npt
 from .. import _native
 from .._trace.dtypes import DType, Shape, describe, dtype_of, element_type, supported
 from .._trace.trees import Tree, flatten, paths, unflatten
+from .program import Program
 from .resident import Resident, check_dtype, scatter
 from .sources import as_source, bytes_of
 
@@ -63,13 +64,15 @@ def _view(element: str, shape: list[int], data: npt.NDArray[np.uint8]) -> npt.ND
     return data[: math.prod(shape) * dtype.itemsize].view(dtype).reshape(shape)
 
 
-def _restore(stored: npt.NDArray[Any], key: str, like: Any) -> Any:
+def _restore(stored: npt.NDArray[Any], key: str, like: Any, packer: _native.Packer) -> Any:
     shape, dtype = _type_of(key, like)
     if stored.shape != shape:
         raise ValueError(
             f"expected {describe(shape, dtype)}, but got {describe(stored.shape, stored.dtype)}"
         )
     check_dtype(stored.dtype, dtype)
+    if isinstance(like, Resident) and like.storage.is_packed:
+        return like.with_storage(packer.scatter(like.storage, as_source(stored).data, like.places))
     if isinstance(like, Resident):
         return like.with_storage(scatter(as_source(stored), like.form, like.places).storage)
     copy = stored.view(dtype).copy()
@@ -80,17 +83,27 @@ def load(path: str | os.PathLike[str], like: Tree = None) -> Tree:
     """Returns a tree with the structure of `like`, or without it a dict of NumPy arrays.
 
     Where `like` has an array on the replicas, even one that was given up, the loaded array is laid
-    out in the same way. The file may hold other arrays too.
+    out in the same way. The file may hold other arrays too. If `like` is a program, this returns
+    its state, and those of its other arguments that the file holds, by name and ready to be passed.
     """
     stored = _native.read_safetensors(os.fsencode(path))
+    if isinstance(like, Program):
+        like = {
+            argument.name: like.model(position)
+            for position, argument in enumerate(like.arguments)
+            if argument.is_state or argument.name in stored
+        }
     named = dict.fromkeys(stored) if like is None else _named_leaves(like)
     if missing := [key for key in named if key not in stored]:
         raise ValueError(f"{os.fspath(path)}: expected the arrays {missing}, but it lacks them")
     loaded = {}
+    packer = _native.Packer()
     for key, leaf in named.items():
+        element, shape, data, release = stored[key]
         try:
-            array = _view(*stored[key])
-            loaded[key] = array.copy() if like is None else _restore(array, key, leaf)
+            array = _view(element, shape, data)
+            loaded[key] = array.copy() if like is None else _restore(array, key, leaf, packer)
         except (TypeError, ValueError) as error:
             raise type(error)(f"{os.fspath(path)}: '{key}': {error}") from None
+        release()
     return loaded if like is None else unflatten(flatten(like)[1], loaded.values())

@@ -11,8 +11,8 @@ import numpy.typing as npt
 from .. import _native
 from .._trace.dtypes import DType, describe, dtype_of, family
 from .forms import Form, make_form
-from .resident import Places, Resident, find_places, scatter
-from .sources import as_source
+from .resident import Places, Resident, check_source, find_places, scatter
+from .sources import Source, as_source
 
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
@@ -55,6 +55,7 @@ class Program:
         self.results = _parameters(image.results(), image.replicas)
         self._keys = [argument.form.key for argument in self.arguments]
         self._forms = [result.form for result in self.results]
+        self._packed = {n for n in range(len(self._keys)) if self._executable.model(n).is_packed}
 
     @property
     def report(self) -> dict[str, Any]:
@@ -74,6 +75,14 @@ class Program:
 
     def put(self, position: int, value: object) -> Resident:
         """Copies a value to the replicas, laid out for the argument at `position`."""
+        return scatter(self._source(position, value), self.arguments[position].form, self.places)
+
+    def model(self, position: int) -> Resident:
+        """Returns an array with no value that is laid out as the argument at `position` is."""
+        form = self.arguments[position].form
+        return Resident(self._executable.model(position), form, self.places)
+
+    def _source(self, position: int, value: object) -> Source:
         name, form, _ = self.arguments[position]
         if isinstance(value, Resident):
             value.storage.check(f"argument '{name}'")
@@ -84,7 +93,7 @@ class Program:
                     value = np.full(form.shape, value)
             elif isinstance(value, list | tuple):
                 value = _from_literal(value, form.dtype)
-            return scatter(as_source(value), form, self.places)
+            return check_source(as_source(value), form)
         except TypeError as error:
             raise TypeError(f"argument '{name}': {error}") from None
         except (ValueError, OverflowError, BufferError) as error:
@@ -96,7 +105,7 @@ class Program:
             names = ", ".join(argument.name for argument in self.arguments)
             raise TypeError(f"expected the arguments ({names}), but got {len(values)} values")
         places = self.places
-        storages: list[_native.Storage] = []
+        storages: list[Any] = []
         converted_state = []
         for value, key in zip(values, self._keys, strict=False):
             if isinstance(value, Resident):
@@ -105,7 +114,17 @@ class Program:
                     continue
                 if self.arguments[len(storages)].is_state:
                     converted_state.append(value.storage)
-            storages.append(self.put(len(storages), value).storage)
+            # What is packed goes straight to its chunk, without a whole copy on each replica.
+            position = len(storages)
+            storages.append(None if position in self._packed else self.put(position, value).storage)
+        if self._packed:
+            moved = self._executable.pack(
+                storages, places, lambda n: self._source(n, values[n]).data
+            )
+            for position, storage in moved:
+                if self.arguments[position].is_state and storages[position] is not None:
+                    converted_state.append(storages[position])
+                storages[position] = storage
         results = zip(self._executable.run(storages), self._forms, strict=False)
         for storage in converted_state:
             storage.give_up()

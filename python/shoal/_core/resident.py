@@ -134,14 +134,18 @@ def check_dtype(found: DType, expected: DType) -> None:
         raise TypeError(f"expected the dtype {expected}, but got {found}")
 
 
-def scatter(whole: Source, form: Form, places: Places) -> Resident:
-    """Gives each replica its piece of an array that has the shape `form.shape`."""
+def check_source(whole: Source, form: Form) -> Source:
     check_dtype(whole.dtype, form.dtype)
     if whole.shape != form.shape:
         raise ValueError(
             f"expected the shape {form.shape}, but got {whole.shape}; {form.layout.explanation}"
         )
-    return Resident(form.layout.scatter(whole.data, places), form, places)
+    return whole
+
+
+def scatter(whole: Source, form: Form, places: Places) -> Resident:
+    """Gives each replica its piece of an array that has the shape `form.shape`."""
+    return Resident(form.layout.scatter(check_source(whole, form).data, places), form, places)
 
 
 def assemble(pieces: Sequence[Source], form: Form, places: Places) -> Resident:

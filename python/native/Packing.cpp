@@ -1,0 +1,56 @@
+#include "Packing.h"
+
+#include "shoal/Runtime/Error.h"
+
+namespace shoal::python {
+
+using namespace runtime;
+
+StorageMap mapOf(const Storage &array) {
+  return array.packing ? array.packing->storage()
+                       : StorageMap(array.memory->bytes());
+}
+
+void copyArray(const Storage &from, const Storage &to) {
+  StorageMap source = mapOf(from), target = mapOf(to);
+  const Devices &devices = to.memory->devices();
+  if (source.tensorBytes() != target.tensorBytes() ||
+      from.memory->devices() != devices)
+    fail("expected an array of ", target.tensorBytes(),
+         " bytes on each of the program's devices");
+  for (int64_t replica = 0; replica < std::ssize(devices); ++replica)
+    source.planCopies(
+        target, replica,
+        [&](int64_t holder, int64_t fromOffset, int64_t offset, int64_t bytes) {
+          (*to.memory)[replica].copyFrom(offset, (*from.memory)[holder],
+                                         fromOffset, bytes);
+        });
+}
+
+Storage unpack(const Storage &array) {
+  Storage alone{std::make_shared<Memory>(mapOf(array).tensorBytes(),
+                                         array.memory->devices())};
+  copyArray(array, alone);
+  return alone;
+}
+
+Storage Packer::allocate(std::shared_ptr<const Layout> packing,
+                         const Devices &devices) {
+  // Two values of one tensor, such as the latest and the best, need two chunks.
+  auto hasRoom = [&](Filling &filling) {
+    return packing->localBytes() == 0 ||
+           filling.takenOffsets.insert(packing->offset).second;
+  };
+  auto [found, end] = chunks.equal_range(packing->chunk);
+  while (found != end && !hasRoom(found->second))
+    ++found;
+  if (found == end) {
+    found = chunks.emplace(
+        packing->chunk,
+        Filling{Memory::zeros(packing->chunk->bytes, devices), {}});
+    hasRoom(found->second);
+  }
+  return {found->second.memory, std::move(packing)};
+}
+
+} // namespace shoal::python
