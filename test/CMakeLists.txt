@@ -1,6 +1,9 @@
 add_subdirectory(Runtime)
 add_subdirectory(Sim)
 add_subdirectory(Gpu)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT SHOAL_SANITIZER)
+  add_subdirectory(Fuzz EXCLUDE_FROM_ALL)
+endif()
 
 if(SHOAL_BUILD_COMPILER)
   add_executable(shoal-emit Target/shoal-emit.cpp)

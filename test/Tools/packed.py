@@ -37,7 +37,8 @@ def packed(replicas, shards, columns=1, *, state=True, shapes=SHAPES, gap=1):
     return f"""module attributes {{shoal.replicas = {replicas}}} {{
   func.func @main(%x: f32 {{{SHARED}, shoal.stream, shoal.name = "x"}},
                   %chunk: {chunk} {{{holds(lambda n: n + (n > 0))}{", shoal.next = 0" * state}}})
-      -> ({chunk} {{{holds(lambda n: n + 1)}}}, f32 {{{SHARED}, shoal.stream, shoal.name = "seen"}}) {{
+      -> ({chunk} {{{holds(lambda n: n + 1)}}},
+          f32 {{{SHARED}, shoal.stream, shoal.name = "seen"}}) {{
     %twice = arith.addf %chunk, %chunk : {chunk}
     %all = tensor.splat %x : {chunk}
     %next = arith.addf %twice, %all : {chunk}
