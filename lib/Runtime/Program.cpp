@@ -1,4 +1,5 @@
 #include "shoal/Runtime/Program.h"
+#include "Processes/Join.h"
 #include "Runner/PlainBuffers.h"
 #include "TensorType.h"
 #include "shoal/Runtime/Error.h"
@@ -200,7 +201,12 @@ int shoalRun(ShoalProgram *program, void *const *buffers, int64_t steps) {
       fail("expected at least one step, but got ", steps);
     auto byReplica = takeBuffers(get(program), buffers);
     program->prepare();
-    program->buffers.run(*program->session, byReplica, steps);
+    const Manifest &manifest = program->image.manifest;
+    Processes *processes =
+        manifest.backend == "mpi"
+            ? &joinMpi(manifest.replicas, program->options.session.timeout)
+            : nullptr;
+    program->buffers.run(*program->session, processes, byReplica, steps);
     return 0;
   });
 }

@@ -46,7 +46,11 @@ static void agreeOnRun(Processes &processes, Code code,
   processes.agree(describeProgram(code));
   processes.agree(concat("has --steps ", options.steps));
   processes.agree(flag(options.benchmark, "--benchmark"));
-  processes.agree(options.checkpoint.empty() ? "has no --checkpoint" : concat("has --checkpoint-every ", options.checkpointEvery.value_or(defaultCheckpointSteps)));
+  processes.agree(
+      options.checkpoint.empty()
+          ? "has no --checkpoint"
+          : concat("has --checkpoint-every ",
+                   options.checkpointEvery.value_or(defaultCheckpointSteps)));
 }
 
 void runInJob(const Manifest &manifest, Code code, const RunOptions &options,

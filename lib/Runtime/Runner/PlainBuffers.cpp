@@ -1,5 +1,7 @@
 #include "Runner/PlainBuffers.h"
 
+#include "Processes/Processes.h"
+
 namespace shoal::runtime {
 
 PlainBuffers::PlainBuffers(const Signature &packed)
@@ -40,10 +42,59 @@ PlainBuffers::PlainBuffers(const Signature &packed)
     }
 }
 
-void PlainBuffers::run(Session &session,
+Buffer PlainBuffers::borrow(const Tensor &tensor, int64_t seat) const {
+  return Buffer::adopt(given[seat][tensor.buffer],
+                       plain.bufferBytes[tensor.buffer], places[seat], nullptr);
+}
+
+void PlainBuffers::pack(int64_t first) {
+  for (size_t i = 0; i < packed.arguments.size(); ++i) {
+    const Tensor &tensor = packed.arguments[i];
+    if (!isChunk[tensor.buffer])
+      continue;
+    StorageMap map(tensor);
+    for (int64_t seat = 0; seat < std::ssize(places); ++seat) {
+      StorageMap::Part part = map.partOf(first + seat);
+      chunks[seat][tensor.buffer].copyFrom(part.offset,
+                                           borrow(plain.arguments[i], seat),
+                                           part.begin, part.bytes);
+    }
+  }
+}
+
+void PlainBuffers::unpack(int64_t buffer, Processes *processes) {
+  int64_t first = firstReplica(processes), shard = packed.bufferBytes[buffer];
+  Buffer allShards;
+  for (size_t i = 0; i < packed.results.size(); ++i) {
+    if (packed.results[i].buffer != buffer)
+      continue;
+    StorageMap map(packed.results[i]);
+    if (processes && map.isSharded() && !allShards.data()) {
+      allShards = Buffer(shard * processes->size);
+      allShards.copyFrom(shard * first, chunks[0][buffer], 0, shard);
+      processes->guard([&] {
+        processes->exchange(std::span(allShards.data(), allShards.size()));
+      });
+    }
+    for (int64_t seat = 0; seat < std::ssize(places); ++seat) {
+      Buffer whole = borrow(plain.results[i], seat);
+      map.planCopies(
+          StorageMap(whole.size()), first + seat,
+          [&](int64_t source, int64_t from, int64_t to, int64_t bytes) {
+            if (allShards.data())
+              whole.copyFrom(to, allShards, source * shard + from, bytes);
+            else
+              whole.copyFrom(to, chunks[source - first][buffer], from, bytes);
+          });
+    }
+  }
+}
+
+void PlainBuffers::run(Session &session, Processes *processes,
                        std::span<const std::vector<void *>> buffers,
                        int64_t steps) {
-  std::span<const Place> places = session.places();
+  places = session.places();
+  given = buffers;
   // Adopting a GPU's memory waits for the work that the caller queued there.
   for (Place place : places)
     if (!place.isHost())
@@ -62,31 +113,14 @@ void PlainBuffers::run(Session &session,
     }
   }
 
-  auto move = [&](const Tensor &tensor, const Tensor &alone, bool packs) {
-    if (!isChunk[tensor.buffer])
-      return;
-    StorageMap inChunk(tensor), whole(alone);
-    for (size_t replica = 0; replica < places.size(); ++replica) {
-      Buffer own = Buffer::adopt(buffers[replica][alone.buffer],
-                                 whole.tensorBytes(), places[replica], nullptr);
-      (packs ? whole : inChunk)
-          .planCopies(
-              packs ? inChunk : whole, replica,
-              [&](int64_t source, int64_t from, int64_t to, int64_t bytes) {
-                Buffer &chunk = chunks[source][tensor.buffer];
-                (packs ? chunk : own)
-                    .copyFrom(to, packs ? own : chunk, from, bytes);
-              });
-    }
-  };
-  for (size_t i = 0; i < plain.arguments.size(); ++i)
-    move(packed.arguments[i], plain.arguments[i], /*packs=*/true);
+  pack(firstReplica(processes));
   Job job;
   job.steps = steps;
   job.buffers = addresses;
   session.run(job);
-  for (size_t i = 0; i < plain.results.size(); ++i)
-    move(packed.results[i], plain.results[i], /*packs=*/false);
+  for (int64_t buffer = 0; buffer < std::ssize(isChunk); ++buffer)
+    if (isChunk[buffer])
+      unpack(buffer, processes);
 }
 
 } // namespace shoal::runtime

@@ -18,11 +18,16 @@ public:
 
   /// What the caller sees.
   const Signature &signature() const { return plain; }
-  /// Takes steps on `buffers`, which are each replica's for `signature`.
-  void run(Session &session, std::span<const std::vector<void *>> buffers,
-           int64_t steps);
+  /// Takes steps on `buffers`, which are those of this process's replicas for
+  /// `signature`. If there are `processes`, all must call this.
+  void run(Session &session, Processes *processes,
+           std::span<const std::vector<void *>> buffers, int64_t steps);
 
 private:
+  Buffer borrow(const Tensor &tensor, int64_t seat) const;
+  void pack(int64_t first);
+  void unpack(int64_t buffer, Processes *processes);
+
   const Signature &packed;
   Signature plain;
   std::vector<bool> isChunk;
@@ -30,6 +35,9 @@ private:
   std::vector<int64_t> numbers;
   /// By replica and buffer. They are made by the first job.
   std::vector<std::vector<Buffer>> chunks;
+  /// Those of the job that is running.
+  std::span<const Place> places;
+  std::span<const std::vector<void *>> given;
 };
 
 } // namespace shoal::runtime

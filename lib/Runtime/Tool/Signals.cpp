@@ -53,7 +53,8 @@ static void end(int signal) {
   const char *more = lastWords;
   for (const Ending &ending : endings)
     if (ending.signal == signal)
-      say({lineIsOpen ? "\n" : "", toolName, ": error: ", ending.message, more ? more : "", "\n"});
+      say({lineIsOpen ? "\n" : "", toolName, ": error: ", ending.message,
+           more ? more : "", "\n"});
   _exit(1);
 }
 
