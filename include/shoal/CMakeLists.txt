@@ -6,6 +6,9 @@ foreach(file ${op_files})
   shoal_tablegen(${file} ${stem}.cpp.inc -gen-op-defs)
 endforeach()
 
+shoal_tablegen(Transforms/Grad/GradInterfaces.td Transforms/Grad/GradInterfaces.h.inc -gen-op-interface-decls)
+shoal_tablegen(Transforms/Grad/GradInterfaces.td Transforms/Grad/GradInterfaces.cpp.inc -gen-op-interface-defs)
+
 foreach(name Shoal Nccl)
   string(TOLOWER ${name} dialect)
   set(stem Dialect/${name}/${name})

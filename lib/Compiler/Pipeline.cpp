@@ -3,6 +3,7 @@
 #include "shoal/Conversion/Passes.h"
 #include "shoal/Transforms/Costs/Passes.h"
 #include "shoal/Transforms/Equality/Passes.h"
+#include "shoal/Transforms/Grad/Passes.h"
 #include "shoal/Transforms/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -25,7 +26,6 @@ static void addCleanUp(OpPassManager &function) {
 
 static void addTensorPasses(OpPassManager &function,
                             const CompileOptions &options) {
-  function.addPass(createCheckPass());
   function.addPass(createCompleteSignaturePass());
   // Upstream's folders may assume that what is undefined does not happen.
   function.addPass(createDefineResultsPass());
@@ -68,6 +68,8 @@ static void addBufferPasses(OpPassManager &function,
 void addLowering(OpPassManager &passes, const CompileOptions &options) {
   passes.addPass(createInlinePass({options.entry}));
   addConfigure(passes, options);
+  passes.addNestedPass<func::FuncOp>(createCheckPass());
+  passes.addPass(createGradPass());
   addTensorPasses(passes.nest<func::FuncOp>(), options);
   passes.addPass(createConvertShoalToNcclPass());
   addBufferPasses(passes.nest<func::FuncOp>(), options);

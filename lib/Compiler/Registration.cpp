@@ -6,6 +6,7 @@
 #include "shoal/Target/Passes.h"
 #include "shoal/Transforms/Costs/Passes.h"
 #include "shoal/Transforms/Equality/Passes.h"
+#include "shoal/Transforms/Grad/Passes.h"
 #include "shoal/Transforms/Passes.h"
 
 #include "mlir/InitAllDialects.h"
@@ -17,12 +18,14 @@ void registerDialects(DialectRegistry &registry) {
   registerAllDialects(registry);
   registerAllExtensions(registry);
   registry.insert<ShoalDialect, nccl::NcclDialect>();
+  registerDerivatives(registry);
 }
 
 void registerPasses() {
   registerShoalTransformsPasses();
   registerShoalCostsPasses();
   registerShoalEqualityPasses();
+  registerShoalGradPasses();
   registerShoalConversionPasses();
   registerShoalShardToShoalPasses();
   registerShoalTargetPasses();

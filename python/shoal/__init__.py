@@ -25,6 +25,7 @@ from ._trace.collectives import (
     vary,
 )
 from ._trace.control import cond, fori_loop, while_loop
+from ._trace.gradients import barrier, custom_vjp, grad, recompute, stop_gradient, value_and_grad
 from ._trace.groups import ALL, NONE, Group, consecutive, groups, orthogonal, strided
 from ._trace.layouts import shared, split, state
 from ._trace.scatter import scatter_add
@@ -46,17 +47,20 @@ __all__ = [
     "all_to_all",
     "array",
     "assume_shared",
+    "barrier",
     "broadcast",
     "compile",
     "cond",
     "consecutive",
     "constant",
+    "custom_vjp",
     "elementwise",
     "erf",
     "fori_loop",
     "from_jax",
     "from_onnx",
     "from_stablehlo",
+    "grad",
     "groups",
     "jit",
     "load",
@@ -64,6 +68,7 @@ __all__ = [
     "orthogonal",
     "permute",
     "rank",
+    "recompute",
     "reduce",
     "reduce_scatter",
     "save",
@@ -72,7 +77,9 @@ __all__ = [
     "slice",
     "split",
     "state",
+    "stop_gradient",
     "strided",
+    "value_and_grad",
     "vary",
     "while_loop",
 ]

@@ -40,7 +40,7 @@ bool isEmpty(Value value) {
 
 /// Whether `op` may give equal operands unequal results.
 bool isOpaque(Operation *op) {
-  return isa<CallOpInterface, SymbolUserOpInterface>(op) ||
+  return isa<CallOpInterface>(op) ||
          (op->getNumRegions() == 0 && !isa<BarrierOp>(op) &&
           !isMemoryEffectFree(op));
 }

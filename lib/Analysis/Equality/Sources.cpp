@@ -3,6 +3,7 @@
 /// its explanations follow them back.
 
 #include "shoal/Analysis/Equality.h"
+#include "shoal/Dialect/Shoal/GradOps.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -97,8 +98,10 @@ static void findSources(OpResult result, Sources &sources) {
   } else if (auto loop = dyn_cast<scf::WhileOp>(op)) {
     sources.copied = {loop.getConditionOp().getArgs()[index]};
     sources.chooser = op;
-  } else if (isa<BarrierOp>(op)) {
+  } else if (isa<BarrierOp, CustomGradOp, StopGradientOp>(op)) {
     sources.copied = {op->getOperand(index)};
+  } else if (isa<scf::ExecuteRegionOp>(op) && op->getRegion(0).hasOneBlock()) {
+    sources.copied = {getYielded(op->getRegion(0), index)};
   } else if (isa<tensor::FromElementsOp, tensor::ConcatOp>(op)) {
     llvm::append_range(sources.copied, op->getOperands());
   } else if (isa<tensor::ExtractOp, tensor::ExtractSliceOp, tensor::SplatOp,

@@ -39,6 +39,7 @@ void ShoalDialect::initialize() {
 #define GET_OP_LIST
 #include "shoal/Dialect/Shoal/ShoalOps.cpp.inc"
       >();
+  addGradOps();
   addInterfaces<InlineAnywhere>();
 }
 

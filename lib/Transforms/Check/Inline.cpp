@@ -2,7 +2,9 @@
 /// Upstream's inliner is an optimization, which may decline and says nothing of
 /// recursion. Here every call must go, or be explained.
 
-#include "shoal/Dialect/Shoal/Shoal.h"
+#include "InlineBody.h"
+
+#include "shoal/Dialect/Shoal/GradOps.h"
 #include "shoal/Transforms/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -14,6 +16,12 @@ namespace mlir::shoal {
 namespace {
 
 constexpr int64_t maxOps = 2'000'000;
+
+FlatSymbolRefAttr getCalleeName(Operation *op) {
+  return isa<func::CallOp, GradOp, RecomputeOp, CustomGradOp>(op)
+             ? op->getAttrOfType<FlatSymbolRefAttr>("callee")
+             : nullptr;
+}
 
 /// Checks that a function can be inlined, before any of the work is done.
 class Measurer {
@@ -30,9 +38,9 @@ public:
   std::optional<Extent> measure(Operation *op, int level) {
     Extent extent;
     if (level <= maxNesting) {
-      auto call = dyn_cast<func::CallOp>(op);
-      std::optional<Extent> inside =
-          call ? measureCallee(call, level) : measureRegions(op, level);
+      std::optional<Extent> inside = getCalleeName(op)
+                                         ? measureCallee(op, level)
+                                         : measureRegions(op, level);
       if (!inside)
         return std::nullopt;
       extent = *inside;
@@ -70,12 +78,12 @@ private:
     return extent;
   }
 
-  std::optional<Extent> measureCallee(func::CallOp call, int level) {
-    auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+  std::optional<Extent> measureCallee(Operation *call, int level) {
+    func::FuncOp callee = getCallee(call, symbols);
     if (!callee) {
-      call.emitError()
+      call->emitError()
           << "expected a function of the outermost module, but got "
-          << call.getCalleeAttr();
+          << getCalleeName(call);
       return std::nullopt;
     }
     auto [known, isNew] = callees.try_emplace(callee);
@@ -84,8 +92,8 @@ private:
       return callees[callee] = extent;
     }
     if (!known->second)
-      call.emitError() << "expected no recursion, but " << call.getCalleeAttr()
-                       << " is called while it runs; use scf.for or scf.while";
+      call->emitError() << "expected no recursion, but " << getCalleeName(call)
+                        << " is called while it runs; use scf.for or scf.while";
     return known->second;
   }
 
@@ -114,19 +122,14 @@ void inlineCalls(func::FuncOp function, const SymbolTable &symbols) {
       invoke(call, callee);
       continue;
     }
-    Block &body = callee.front();
-    IRMapping mapping;
-    mapping.map(body.getArguments(), call.getOperands());
     OpBuilder builder(call);
-    for (Operation &op : body.without_terminator())
-      builder.clone(op, mapping)->walk([&](Operation *copy) {
-        copy->setLoc(CallSiteLoc::get(copy->getLoc(), call.getLoc()));
-        if (auto inner = dyn_cast<func::CallOp>(copy))
-          calls.push_back(inner);
-      });
-    for (auto [result, value] : llvm::zip_equal(
-             call.getResults(), body.getTerminator()->getOperands()))
-      result.replaceAllUsesWith(mapping.lookup(value));
+    Operation *before = call->getPrevNode();
+    call.replaceAllUsesWith(
+        inlineBody(builder, callee, call.getOperands(), call.getLoc()));
+    for (Operation *copy = before ? before->getNextNode()
+                                  : &call->getBlock()->front();
+         copy != call; copy = copy->getNextNode())
+      copy->walk([&](func::CallOp inner) { calls.push_back(inner); });
     call.erase();
   }
 }
@@ -141,13 +144,23 @@ struct InlinePass final : impl::InlinePassBase<InlinePass> {
       reportMissingEntry();
       return signalPassFailure();
     }
-    if (!Measurer(symbols).measure(function, 0))
+    if (failed(checkInlinable(function, symbols)))
       return signalPassFailure();
 
-    inlineCalls(function, symbols);
+    // The callees of the gradient ops stay, for shoal-grad to inline.
+    SetVector<func::FuncOp> kept;
+    kept.insert(function);
+    for (size_t next = 0; next < kept.size(); ++next) {
+      func::FuncOp caller = kept[next];
+      inlineCalls(caller, symbols);
+      caller.walk([&](Operation *op) {
+        if (func::FuncOp callee = getCallee(op, symbols))
+          kept.insert(callee);
+      });
+    }
     function.setPublic();
     for (auto other : llvm::make_early_inc_range(module.getOps<func::FuncOp>()))
-      if (other != function)
+      if (!kept.contains(other))
         other.erase();
   }
 
@@ -165,4 +178,28 @@ struct InlinePass final : impl::InlinePassBase<InlinePass> {
 };
 
 } // namespace
+
+func::FuncOp getCallee(Operation *op, const SymbolTable &symbols) {
+  FlatSymbolRefAttr name = getCalleeName(op);
+  return name ? symbols.lookup<func::FuncOp>(name.getAttr()) : nullptr;
+}
+
+LogicalResult checkInlinable(func::FuncOp function,
+                             const SymbolTable &symbols) {
+  return success(Measurer(symbols).measure(function, 0).has_value());
+}
+
+SmallVector<Value> inlineBody(OpBuilder &builder, func::FuncOp callee,
+                              ValueRange arguments, Location site) {
+  Block &body = callee.front();
+  IRMapping mapping;
+  mapping.map(body.getArguments(), arguments);
+  for (Operation &op : body.without_terminator())
+    builder.clone(op, mapping)->walk([&](Operation *copy) {
+      copy->setLoc(CallSiteLoc::get(copy->getLoc(), site));
+    });
+  return llvm::map_to_vector(body.getTerminator()->getOperands(),
+                             [&](Value x) { return mapping.lookup(x); });
+}
+
 } // namespace mlir::shoal

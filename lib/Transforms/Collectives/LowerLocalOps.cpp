@@ -87,10 +87,6 @@ struct LowerLocalOpsPass final
       if (Value local = lower(op))
         replace(op, local);
     });
-    getOperation().walk([](BarrierOp op) {
-      op->replaceAllUsesWith(op.getInputs());
-      op.erase();
-    });
   }
 };
 

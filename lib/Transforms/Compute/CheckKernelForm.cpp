@@ -1,6 +1,6 @@
 #include "Lowerings.h"
 
-#include "shoal/Dialect/Shoal/Shoal.h"
+#include "shoal/Dialect/Shoal/GradOps.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -134,8 +134,9 @@ LogicalResult checkOp(Operation *op) {
             scf::ConditionOp, scf::ForOp, scf::IfOp, scf::IndexSwitchOp,
             scf::WhileOp, scf::YieldOp, tensor::CollapseShapeOp,
             tensor::ConcatOp, tensor::EmptyOp, tensor::ExpandShapeOp,
-            tensor::ExtractOp, tensor::InsertOp, BarrierOp, Collective,
-            InvokeOp, RankOp>([](auto) { return success(); })
+            tensor::ExtractOp, tensor::InsertOp, BarrierOp, Grouped, InvokeOp,
+            GradOp, RecomputeOp, CustomGradOp, StopGradientOp>(
+          [](auto) { return success(); })
       .Default([](Operation *other) {
         return refuse(other) << "write it with 'linalg', 'tensor', 'arith', "
                                 "'math', 'complex' or 'scf' ops";

@@ -37,8 +37,11 @@ def _build(op: str, x: Traced, details: str, group: Group, shape: Shape | None =
     """Builds an op; `shape` is given for those that spell their result's type."""
     head = " ".join(filter(None, [f"shoal.{op}", x.ref, details, f"over {group} :"]))
     if shape is None:
-        return emit(head, x.shape, x.dtype)
-    return emit(f"{head} {x.type} ->", shape, x.dtype)
+        result = emit(head, x.shape, x.dtype)
+    else:
+        result = emit(f"{head} {x.type} ->", shape, x.dtype)
+    current().trace.exchanges[result.name] = op.split()[0], group
+    return result
 
 
 def _own_size(group: Group) -> Operand:
@@ -81,7 +84,10 @@ def _root(root: Operand, group: Group) -> str:
 
 def rank(over: Over = ALL) -> Traced:
     """Returns the replica's place in its group, which promotes like a Python int."""
-    return from_index(*current().add(f"shoal.rank over {_group(over)}"))
+    group = _group(over)
+    (name,) = current().add(f"shoal.rank over {group}")
+    current().trace.exchanges[name] = "rank", group
+    return from_index(name)
 
 
 def all_reduce(x: Tree, kind: str = "add", *, over: Over = ALL) -> Tree:

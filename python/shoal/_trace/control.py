@@ -48,6 +48,12 @@ def _arguments(slots: Sequence[Slot]) -> list[Traced]:
     return _values([current().trace.new_name() for _ in slots], slots)
 
 
+def _come_from(values: Sequence[Traced], *sources: Sequence[Traced], control: str = "") -> None:
+    """Records that each value is the one at its place in any of `sources`, as `control` picks."""
+    for value, *others in zip(values, *sources, strict=True):
+        current().trace.sources[value.name] = " ".join([control, *(x.name for x in others)])
+
+
 def _yield(values: Sequence[Traced], slots: Sequence[Slot]) -> str:
     """Ends the current region, and returns the types that it yields."""
     filled = list(map(Slot.fill, slots, values))
@@ -82,6 +88,7 @@ class _Body:
                 needed = list(map(Slot.common, self.arguments, results, mismatches))
                 if needed == self.slots:
                     self.types = _yield(results, self.slots)
+                    _come_from(self.arguments, self.first, results)
                     return
             self.first = list(map(Slot.fill, needed, self.first))
 
@@ -89,9 +96,11 @@ class _Body:
         pairs = zip(arguments, self.first, strict=True)
         return f"({', '.join(f'{argument.name} = {x.ref}' for argument, x in pairs)})"
 
-    def finish(self, op: str) -> Tree:
-        names = current().add(op, len(self.slots))
-        return unflatten(self.structure, _values(names, self.slots))
+    def finish(self, op: str, control: str) -> Tree:
+        """Builds the loop, whose number of trips comes from the values that `control` names."""
+        results = _values(current().add(op, len(self.slots)), self.slots)
+        _come_from(results, self.arguments, control=control)
+        return unflatten(self.structure, results)
 
 
 def fori_loop(
@@ -100,9 +109,10 @@ def fori_loop(
     """Runs `carry = body(i, carry)` for each `i` in `range(start, stop)`, and returns `carry`."""
     bounds = f"{to_index(start)} to {to_index(stop)} step {to_index(1)}"
     counter = current().trace.new_name()
+    current().trace.sources[counter] = bounds.split()[0]
     loop = _Body(lambda carry: body(from_index(counter), carry), carry)
     carried = f"iter_args{loop.bind(loop.arguments)} -> {loop.types} " if loop.slots else ""
-    return loop.finish(f"scf.for {counter} = {bounds} {carried}{loop.scope.region()}")
+    return loop.finish(f"scf.for {counter} = {bounds} {carried}{loop.scope.region()}", bounds)
 
 
 def while_loop(
@@ -112,12 +122,14 @@ def while_loop(
     loop = _Body(body, carry)
     with Scope(current().trace) as test:
         tested = _arguments(loop.slots)
+        _come_from(tested, loop.arguments)
         goes_on = _predicate(condition(unflatten(loop.structure, tested)))
         test.add(f"scf.condition({goes_on.ref}) {operand_list(tested)}", results=0)
     block = ", ".join(f"{x.name}: {x.type}" for x in loop.arguments)
     return loop.finish(
         f"scf.while {loop.bind(tested)} : {loop.types} -> {loop.types} "
-        f"{test.region()} do {loop.scope.region(block)}"
+        f"{test.region()} do {loop.scope.region(block)}",
+        goes_on.name,
     )
 
 
@@ -139,4 +151,6 @@ def cond(
     with first:
         _yield(firsts, slots)
     op = f"scf.if {chosen.ref} -> {types} {first.region()} else {second.region()}"
-    return unflatten(structure, _values(current().add(op, len(slots)), slots))
+    results = _values(current().add(op, len(slots)), slots)
+    _come_from(results, firsts, seconds, control=chosen.name)
+    return unflatten(structure, results)

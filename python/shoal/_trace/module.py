@@ -1,6 +1,6 @@
 """Tracing a function into the text of a whole program."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from .kernels import operand_list
 from .layouts import Layout, shared
 from .locations import Location, blaming_user, here, located, naming, quote
 from .scope import Trace
+from .sharing import find_marks
 from .value import Operand, Traced, type_of
 
 
@@ -60,6 +61,23 @@ def _finish(result: Result, replicas: int) -> Result:
         return replace(result, value=value, layout=result.layout.for_piece(value.shape, replicas))
 
 
+def _callees(program: Trace, layouts: Mapping[str, Layout], location: Location) -> str:
+    """Returns the functions that the gradient ops name."""
+    marks = find_marks(program, layouts, (x for f in program.callees for x in f.variables))
+    text = ""
+    for callee in program.callees:
+        where = program.locate(callee.body.location or location)
+        takes = ", ".join(
+            f"{name}: {spelled} {{{''.join(Layout(marks.get(name)).attributes())}}} {where}"
+            for name, spelled in callee.arguments.items()
+        )
+        text += (
+            f"func.func private {callee.symbol}({takes}) -> {callee.results} "
+            f"{callee.body.region()} {where}\n"
+        )
+    return text
+
+
 def trace(
     function: Callable[..., Sequence[Result]],
     arguments: Sequence[Argument],
@@ -100,10 +118,12 @@ def trace(
     gives = ",".join(
         f"\n    {r.value.type} {_attributes(r.name, taken, r.layout)}" for r in results
     )
+    layouts = {value.name: x.layout for value, x in zip(values, arguments, strict=True)}
+    callees = _callees(program, layouts, location)
     aliases = "".join(f"{alias} = {place.mlir}\n" for place, alias in program.aliases.items())
     text = (
         f"{aliases}module attributes {{shoal.replicas = {replicas}}} {{\n"
         f"func.func @{quote(entry)}({takes}) -> ({gives}) {program.body.region()} {where}\n"
-        f"}} {where}\n"
+        f"{callees}}} {where}\n"
     )
     return Module(text, constants, [r.value.dtype for r in results], program.ints)

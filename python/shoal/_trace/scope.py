@@ -3,12 +3,16 @@
 import itertools
 from contextvars import ContextVar, Token
 from textwrap import indent
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy.typing as npt
 
 from .ints import Ints
 from .locations import Location, blame, here
+
+if TYPE_CHECKING:
+    from .groups import Group
+    from .value import Traced
 
 
 class Captured(NamedTuple):
@@ -20,6 +24,18 @@ class Captured(NamedTuple):
     snapshot: npt.NDArray[Any]
 
 
+class Callee(NamedTuple):
+    """A function that one of the gradient ops names."""
+
+    symbol: str
+    # The type of each argument, by its name.
+    arguments: dict[str, str]
+    # Those that are differentiated by, and so need to be marked.
+    variables: list[str]
+    results: str
+    body: "Scope"
+
+
 class Trace:
     """What all regions of one program share."""
 
@@ -28,6 +44,11 @@ class Trace:
         self.captured: dict[int, list[Captured]] = {}
         self.ints = Ints()
         self.aliases: dict[Location, str] = {}
+        self.callees: list[Callee] = []
+        # For each value, a text that names those that it comes from: by default, its op.
+        self.sources: dict[str, str] = {}
+        # For the result of each `shoal` op, that op and its group.
+        self.exchanges: dict[str, tuple[str, Group]] = {}
         self._numbers = itertools.count()
         self.body = Scope(self)
 
@@ -42,9 +63,16 @@ class Trace:
 class Scope:
     """A region. Inside `with scope`, new ops go to it, and its values may be used."""
 
-    def __init__(self, trace: Trace, is_kernel: bool = False) -> None:
+    def __init__(self, trace: Trace, is_kernel: bool = False, *, is_function: bool = False) -> None:
         self.trace = trace
         self.is_kernel = is_kernel
+        self.location = here() if is_function else None
+        outer = active_scope.get()
+        inherited = outer.function if outer and outer.trace is trace else None
+        # The callee that it is part of, if any.
+        self.function: Scope | None = self if is_function else inherited
+        # The values from outside that a callee uses. It takes them under the same names.
+        self.closure: dict[str, Traced] = {}
         self._lines: list[str] = []
         self._token: Token[Scope | None] | None = None
 
@@ -66,6 +94,7 @@ class Scope:
     def add(self, op: str, results: int = 1) -> list[str]:
         """Appends an op at the user's line, and returns the names of its results."""
         names = [self.trace.new_name() for _ in range(results)]
+        self.trace.sources.update(dict.fromkeys(names, op))
         assigned = f"{', '.join(names)} = " if names else ""
         self._lines.append(f"{assigned}{op} {self.trace.locate(here())}\n")
         return names

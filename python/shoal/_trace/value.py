@@ -117,6 +117,8 @@ class Traced:
     def ref(self) -> str:
         """Its name as an operand of an op that is built now."""
         self.check()
+        if (function := current().function) and function is not self.scope.function:
+            function.closure.setdefault(self.name, self)
         return self.name
 
     @property

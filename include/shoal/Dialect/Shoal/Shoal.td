@@ -1,3 +1,4 @@
 // Every family of ops in the `shoal` dialect, for its reference page.
 
+include "shoal/Dialect/Shoal/GradOps.td"
 include "shoal/Dialect/Shoal/ShoalOps.td"

@@ -1,0 +1,214 @@
+/// \file
+/// The derivative of a `linalg.generic`: its body is differentiated once, and
+/// each thing that it reads gets a kernel over the same loops.
+
+#include "Formulas.h"
+#include "Number.h"
+#include "Rules.h"
+
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace mlir::shoal {
+namespace {
+using linalg::GenericOp;
+
+enum class Role { Unknown, Elementwise, Sum, Extremum };
+
+bool addsTo(OpOperand &total) {
+  Operation *op = total.getOwner();
+  unsigned position = total.getOperandNumber();
+  return isa<arith::AddFOp, complex::AddOp>(op) ||
+         (isa<arith::SubFOp>(op) && position == 0) ||
+         (isa<math::FmaOp>(op) && position == 2);
+}
+
+/// How the iterations make up the result that starts from `output`.
+Role getRole(GenericOp kernel, OpOperand &output) {
+  Value total = kernel.getMatchingBlockArgument(&output);
+  AffineMap map = kernel.getMatchingIndexingMap(&output);
+  if (total.use_empty())
+    return map.isPermutation() ? Role::Elementwise : Role::Unknown;
+  OpOperand *yielded = kernel.getMatchingYieldValue(&output);
+  auto isYielded = [&](Value value) {
+    return value.hasOneUse() && &*value.use_begin() == yielded;
+  };
+  if (Operation *op = *total.user_begin();
+      isa<arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp,
+          arith::MinNumFOp>(op))
+    return total.hasOneUse() && isYielded(op->getResult(0)) &&
+                   map.isProjectedPermutation()
+               ? Role::Extremum
+               : Role::Unknown;
+  while (total.hasOneUse() && addsTo(*total.use_begin()))
+    total = total.user_begin()->getResult(0);
+  return isYielded(total) ? Role::Sum : Role::Unknown;
+}
+
+class KernelDerivative {
+public:
+  KernelDerivative(GenericOp kernel, Step &step)
+      : kernel(kernel), step(step), builder(step.builder), formulas(kernel),
+        body(kernel, step.backward.activity, step.backward.sharing,
+             step.backward.symbols) {
+    body.builder.setInsertionPointToEnd(formulas.getBlock());
+  }
+
+  LogicalResult build() {
+    for (OpOperand &output : kernel.getOutputsMutable())
+      seed(output);
+    if (failed(sweepBody()))
+      return failure();
+
+    for (OpOperand *input : kernel.getDpsInputOperands()) {
+      auto places = llvm::map_to_vector(
+          kernel.getMatchingIndexingMap(input).getResults(),
+          [](AffineExpr index) { return Place{nullptr, index}; });
+      passOn(kernel.getMatchingBlockArgument(input), input->get(), places);
+    }
+    for (auto extract : kernel.getBody()->getOps<tensor::ExtractOp>())
+      passOn(extract, extract.getTensor(),
+             llvm::map_to_vector(extract.getIndices(), getPlace));
+    SetVector<Value> captured;
+    getUsedValuesDefinedAbove(kernel.getRegion(), captured);
+    for (Value scalar : captured)
+      if (Value term = body.take(scalar, {}))
+        step.add(scalar, tensor::ExtractOp::create(
+                             builder, formulas.sum(builder, term, {}, nullptr),
+                             ValueRange()));
+    return success();
+  }
+
+private:
+  static Place getPlace(Value index) {
+    auto loop = index.getDefiningOp<linalg::IndexOp>();
+    return {index, loop ? getAffineDimExpr(loop.getDim(), index.getContext())
+                        : AffineExpr()};
+  }
+
+  void seed(OpOperand &output) {
+    Value result = kernel.getTiedOpResult(&output);
+    Value yielded = kernel.getMatchingYieldValue(&output)->get();
+    AffineMap map = kernel.getMatchingIndexingMap(&output);
+    Role role = getRole(kernel, output);
+    Value cotangent = step.get(result);
+    if (role == Role::Elementwise && isa<OpResult>(yielded) &&
+        yielded.getParentBlock() == kernel.getBody())
+      formulas.reuse(yielded, {result, map});
+    if (!cotangent)
+      return;
+    if (role == Role::Extremum)
+      return seedExtremum(output, cotangent);
+    body.add(yielded, {formulas.read(cotangent, map), {}});
+    if (role == Role::Sum)
+      step.add(output.get(), cotangent);
+  }
+
+  /// The elements that equal the extremum share its cotangent evenly.
+  void seedExtremum(OpOperand &output, Value cotangent) {
+    Value result = kernel.getTiedOpResult(&output);
+    Value total = kernel.getMatchingBlockArgument(&output);
+    Operation *op = *total.user_begin();
+    Value candidate = op->getOperand(op->getOperand(0) == total);
+    auto predicate = isa<arith::MaximumFOp, arith::MinimumFOp>(op)
+                         ? arith::CmpFPredicate::UEQ
+                         : arith::CmpFPredicate::OEQ;
+    ShapedType type = getShapedType(result);
+    auto whereStartWins = [&](Value tensor) {
+      return builder.map(
+          type, {tensor, output.get(), result}, [&](ValueRange x) -> Value {
+            return Number(builder, x[0])
+                .where(arith::CmpFOp::create(builder, predicate, x[1], x[2]));
+          });
+    };
+
+    AffineMap map = kernel.getMatchingIndexingMap(&output);
+    Number element(body.builder, candidate);
+    Value wins =
+        element.compare(predicate, {body.builder, formulas.read(result, map)});
+    auto loops =
+        llvm::map_to_vector(llvm::seq(map.getNumResults()), [&](unsigned dim) {
+          return map.getDimPosition(dim);
+        });
+    Value ones = createFill(builder, builder.getLoc(), type,
+                            builder.scalar(type.getElementType(), 1));
+    Value ties = formulas.sum(builder, element.like(1).where(wins), loops,
+                              whereStartWins(ones));
+    Value share =
+        builder.map(type, {cotangent, ties}, [&](ValueRange x) -> Value {
+          return arith::DivFOp::create(builder, x[0], x[1]);
+        });
+    body.add(candidate,
+             {Number(body.builder, formulas.read(share, map)).where(wins), {}});
+    if (step.isActive(output.get()))
+      step.add(output.get(), whereStartWins(share));
+  }
+
+  /// An input's one use, if that extends it in a reduction. Its cotangent is
+  /// then summed in the wide type, and a matrix product's stays one.
+  arith::ExtFOp getExtension(Value element) {
+    if (!isa<BlockArgument>(element) || !element.hasOneUse() ||
+        element.getParentBlock() != kernel.getBody() ||
+        kernel.getNumReductionLoops() == 0)
+      return nullptr;
+    return dyn_cast<arith::ExtFOp>(*element.user_begin());
+  }
+
+  LogicalResult sweepBody() {
+    for (Operation &op :
+         llvm::reverse(kernel.getBody()->without_terminator())) {
+      bool isSource =
+          isa<tensor::ExtractOp>(op) ||
+          (isa<arith::ExtFOp>(op) && getExtension(op.getOperand(0)));
+      if (!isSource &&
+          failed(body.sweep({op.getIterator(), std::next(op.getIterator())})))
+        return failure();
+    }
+    return success();
+  }
+
+  /// Gives `tensor` the cotangents of the `element` that was read at `places`.
+  void passOn(Value element, Value tensor, ArrayRef<Place> places) {
+    arith::ExtFOp extension = getExtension(element);
+    Value term = body.take(extension ? extension : element, {});
+    if (!term)
+      return;
+    auto type = cast<RankedTensorType>(tensor.getType());
+    Value sum =
+        scatterAdd(builder, formulas, term, places, type.clone(term.getType()),
+                   extension ? nullptr : step.take(tensor));
+    if (extension)
+      sum = createCastKernel<arith::TruncFOp>(builder, builder.getLoc(), sum,
+                                              type.getElementType());
+    step.add(tensor, sum);
+  }
+
+  GenericOp kernel;
+  Step &step;
+  TensorBuilder &builder;
+  Formulas formulas;
+  Backward body;
+};
+
+LogicalResult differentiateKernel(GenericOp kernel, Step &step) {
+  return KernelDerivative(kernel, step).build();
+}
+
+} // namespace
+
+bool hasKernelRule(GenericOp kernel, const Activity &activity) {
+  return llvm::all_of(kernel.getOutputsMutable(),
+                      [&](OpOperand &output) {
+                        return getRole(kernel, output) != Role::Unknown;
+                      }) &&
+         llvm::none_of(*kernel.getBody(), [&](Operation &op) {
+           return activity.hasActiveResult(&op) &&
+                  (op.getNumRegions() > 0 ||
+                   isa<ShoalDialect>(op.getDialect()));
+         });
+}
+
+void attachKernelRule(MLIRContext *context) {
+  attachLocalRule<differentiateKernel, GenericOp>(context);
+}
+
+} // namespace mlir::shoal

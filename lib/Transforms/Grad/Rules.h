@@ -1,0 +1,58 @@
+/// \file
+/// How ops get their derivatives.
+
+#ifndef SHOAL_LIB_TRANSFORMS_GRAD_RULES_H
+#define SHOAL_LIB_TRANSFORMS_GRAD_RULES_H
+
+#include "../Compute/Kernel.h"
+#include "Backward.h"
+
+#include "shoal/Transforms/Grad/GradInterfaces.h.inc"
+
+namespace mlir::shoal {
+
+template <auto rule, typename Op>
+struct RuleModel final
+    : Differentiable::ExternalModel<RuleModel<rule, Op>, Op> {
+  LogicalResult differentiate(Operation *op, Backward &backward) const {
+    return rule(cast<Op>(op), backward);
+  }
+};
+
+/// Makes `LogicalResult rule(Op, Backward &)` the derivative of each op.
+template <auto rule, typename... Ops>
+void attachRule(MLIRContext *context) {
+  (Ops::template attachInterface<RuleModel<rule, Ops>>(*context), ...);
+}
+
+template <auto rule, typename Op>
+LogicalResult applyLocalRule(Op op, Backward &backward) {
+  return backward.differentiateLocal(
+      op, [&](Step &step) { return rule(op, step); });
+}
+
+/// The same for `LogicalResult rule(Op, Step &)`, and ops that send nothing.
+template <auto rule, typename... Ops>
+void attachLocalRule(MLIRContext *context) {
+  (attachRule<applyLocalRule<rule, Ops>, Ops>(context), ...);
+}
+
+void attachScalarRules(MLIRContext *context);
+void attachTensorRules(MLIRContext *context);
+void attachKernelRule(MLIRContext *context);
+void attachCollectiveRules(MLIRContext *context);
+void attachControlRules(MLIRContext *context);
+void attachMarkerRules(MLIRContext *context);
+
+InFlightDiagnostic reportNoDerivative(Operation *op);
+
+/// Whether the rule for kernels takes this one. It takes elementwise results,
+/// sums and extrema; any other kernel has to become loops first.
+bool hasKernelRule(linalg::GenericOp kernel, const Activity &activity);
+
+/// Checks that the ops inside `op` can run a second time.
+LogicalResult checkRepeatable(Operation *op);
+
+} // namespace mlir::shoal
+
+#endif // SHOAL_LIB_TRANSFORMS_GRAD_RULES_H

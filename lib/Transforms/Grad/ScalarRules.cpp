@@ -1,0 +1,266 @@
+/// \file
+/// The derivatives of the `arith`, `math` and `complex` ops on scalars. The
+/// cotangent of a complex number holds those of its two parts.
+
+#include "Number.h"
+#include "Rules.h"
+
+#include <numbers>
+
+namespace mlir::shoal {
+namespace {
+using Predicate = arith::CmpFPredicate;
+
+/// What the formula for one operand's cotangent may use: the result `y` and its
+/// cotangent `d`, the operand `x`, and the `other` operand of two.
+struct Terms {
+  ImplicitLocOpBuilder &builder;
+  Operation *op;
+  unsigned position;
+  Number d, x, other, y;
+};
+
+using Formula = Value (*)(const Terms &);
+
+template <Formula formula>
+LogicalResult applyFormula(Operation *op, Step &step) {
+  TensorBuilder &builder = step.builder;
+  Value result = op->getResult(0);
+  for (auto [position, operand] : llvm::enumerate(op->getOperands())) {
+    if (!step.isActive(operand))
+      continue;
+    Value other = op->getOperand(position == 0 && op->getNumOperands() > 1);
+    if (Value term = formula({builder,
+                              op,
+                              static_cast<unsigned>(position),
+                              {builder, step.get(result)},
+                              {builder, operand},
+                              {builder, other},
+                              {builder, result}}))
+      step.add(operand, term);
+  }
+  return success();
+}
+
+template <Formula formula, typename... Ops>
+void attach(MLIRContext *context) {
+  attachLocalRule<applyFormula<formula>, Ops...>(context);
+}
+
+Value flat(const Terms &) { return nullptr; }
+Value sum(const Terms &t) { return t.d; }
+Value negation(const Terms &t) { return -t.d; }
+Value difference(const Terms &t) { return t.position == 0 ? t.d : -t.d; }
+
+Value product(const Terms &t) {
+  return t.position == 2 ? t.d : t.d * t.other.conjugate();
+}
+
+Value quotient(const Terms &t) {
+  if (t.position == 0)
+    return t.d / t.other.conjugate();
+  return -(t.d * (t.y / t.x).conjugate());
+}
+
+Value remainder(const Terms &t) {
+  if (t.position == 0)
+    return t.d;
+  return t.d * ((t.y - t.other) / t.x).apply<math::RoundOp>();
+}
+
+/// Equal operands share the cotangent evenly. One that is not a number gets it
+/// if the result is not a number either.
+Value extremum(const Terms &t) {
+  Predicate wins = isa<arith::MaximumFOp, arith::MinimumFOp>(t.op)
+                       ? Predicate::UEQ
+                       : Predicate::OEQ;
+  return (t.d * 0.5)
+      .where(t.x.compare(Predicate::OEQ, t.other), t.d)
+      .where(t.x.compare(wins, t.y));
+}
+
+Value clamp(const Terms &t) {
+  auto reaches = [&](unsigned position) {
+    return t.y.compare(Predicate::UEQ, {t.builder, t.op->getOperand(position)});
+  };
+  Number rest = t.d;
+  for (unsigned earlier : llvm::seq(t.position))
+    rest = t.d.like(0).where(reaches(earlier), rest);
+  return rest.where(reaches(t.position));
+}
+
+Value selection(const Terms &t) {
+  Value condition = t.op->getOperand(0);
+  return t.position == 1 ? t.d.where(condition)
+                         : t.d.like(0).where(condition, t.d);
+}
+
+template <typename Back>
+Value conversion(const Terms &t) {
+  return Back::create(t.builder, Value(t.x).getType(), Value(t.d));
+}
+
+Number signOf(Number x) { return x.like(1).apply<math::CopySignOp>(x); }
+
+Value magnitude(const Terms &t) {
+  return t.d.like(0).where(t.x.isZero(), t.d * signOf(t.x));
+}
+
+Value signCopy(const Terms &t) {
+  return t.position == 0 ? Value(t.d * signOf(t.x) * signOf(t.other)) : nullptr;
+}
+
+Number logOf(Number x) { return x.either<math::LogOp, complex::LogOp>(); }
+
+/// x ** 0 and 0 ** x are flat, though their formulas give NaN.
+Value realPower(const Terms &t) {
+  Number one = t.x.like(1);
+  if (t.position == 1)
+    return t.d * t.y * logOf(one.where(t.other.isZero(), t.other));
+  Number lower = one.where(t.other.isZero(), t.other - 1);
+  return t.d * t.other * t.x.apply<math::PowFOp>(lower);
+}
+
+Value integerPower(const Terms &t) {
+  Value count = t.other;
+  Number exponent(t.builder, arith::SIToFPOp::create(
+                                 t.builder, Value(t.x).getType(), count));
+  Value one = createScalar(t.builder, t.op->getLoc(), count.getType(),
+                           t.builder.getOneAttr(count.getType()));
+  Value lower = arith::SubIOp::create(t.builder, count, one).getResult();
+  Number slope = exponent * t.x.apply<math::FPowIOp>(lower);
+  return t.d * t.d.like(0).where(exponent.isZero(), slope);
+}
+
+Value complexPower(const Terms &t) {
+  Number slope = t.position == 0
+                     ? t.other * t.x.apply<complex::PowOp>(t.other - 1)
+                     : t.y * logOf(t.other);
+  return t.d * slope.conjugate();
+}
+
+Value angle2(const Terms &t) {
+  Number slope = t.other / (t.x * t.x + t.other * t.other);
+  return t.d * (t.position == 0 ? slope : -slope).conjugate();
+}
+
+Number makeComplex(const Terms &t, Number real, Number imaginary) {
+  Type type = ComplexType::get(Value(real).getType());
+  return {t.builder,
+          complex::CreateOp::create(t.builder, type, real, imaginary)};
+}
+
+Number re(Number x) { return x.apply<complex::ReOp>(); }
+Number im(Number x) { return x.apply<complex::ImOp>(); }
+
+Value pairing(const Terms &t) { return t.position == 0 ? re(t.d) : im(t.d); }
+Value realPart(const Terms &t) { return makeComplex(t, t.d, t.d.like(0)); }
+Value imaginaryPart(const Terms &t) { return makeComplex(t, t.d.like(0), t.d); }
+Value conjugation(const Terms &t) { return t.d.conjugate(); }
+
+Value modulus(const Terms &t) {
+  Number scale = t.d.like(0).where(t.y.isZero(), t.d / t.y);
+  return makeComplex(t, re(t.x) * scale, im(t.x) * scale);
+}
+
+/// The cotangent of `t.x`, given that of its angle.
+Value turn(const Terms &t, Number d) {
+  Number square = re(t.x) * re(t.x) + im(t.x) * im(t.x);
+  Number scale = d.like(0).where(square.isZero(), d / square);
+  return makeComplex(t, -im(t.x) * scale, re(t.x) * scale);
+}
+
+Value angle(const Terms &t) { return turn(t, t.d); }
+Value direction(const Terms &t) { return turn(t, im(t.d * t.y.conjugate())); }
+
+/// A function of one operand, by its slope or else by the inverse of that.
+using Slope = Number (*)(Number x, Number y);
+template <Slope slope>
+Value times(const Terms &t) {
+  return t.d * slope(t.x, t.y).conjugate();
+}
+template <Slope inverse>
+Value over(const Terms &t) {
+  return t.d / inverse(t.x, t.y).conjugate();
+}
+
+Number sqrtOf(Number x) { return x.apply<math::SqrtOp>(); }
+Number bell(Number x) {
+  return (-(x * x)).apply<math::ExpOp>() * (2 * std::numbers::inv_sqrtpi);
+}
+
+void attachAlgebra(MLIRContext *context) {
+  using namespace arith;
+  attach<sum, AddFOp, complex::AddOp>(context);
+  attach<difference, SubFOp, complex::SubOp>(context);
+  attach<negation, NegFOp, complex::NegOp>(context);
+  attach<product, MulFOp, math::FmaOp, complex::MulOp>(context);
+  attach<quotient, DivFOp, complex::DivOp>(context);
+  attach<remainder, RemFOp>(context);
+  attach<extremum, MaximumFOp, MinimumFOp, MaxNumFOp, MinNumFOp>(context);
+  attach<clamp, math::ClampFOp>(context);
+  attach<selection, SelectOp>(context);
+  attach<conversion<TruncFOp>, ExtFOp>(context);
+  attach<conversion<ExtFOp>, TruncFOp>(context);
+  attach<magnitude, math::AbsFOp>(context);
+  attach<signCopy, math::CopySignOp>(context);
+  attach<flat, math::FloorOp, math::CeilOp, math::RoundOp, math::RoundEvenOp,
+         math::TruncOp>(context);
+  attach<realPower, math::PowFOp>(context);
+  attach<integerPower, math::FPowIOp>(context);
+  attach<angle2, math::Atan2Op, complex::Atan2Op>(context);
+  attach<complexPower, complex::PowOp>(context);
+  attach<pairing, complex::CreateOp>(context);
+  attach<realPart, complex::ReOp>(context);
+  attach<imaginaryPart, complex::ImOp>(context);
+  attach<conjugation, complex::ConjOp>(context);
+  attach<modulus, complex::AbsOp>(context);
+  attach<angle, complex::AngleOp>(context);
+  attach<direction, complex::SignOp>(context);
+}
+
+void attachFunctions(MLIRContext *context) {
+  using namespace math;
+  using std::numbers::ln10, std::numbers::ln2;
+  using N = Number;
+  attach<times<[](N, N y) { return y; }>, ExpOp, complex::ExpOp>(context);
+  attach<times<[](N, N y) { return y * ln2; }>, Exp2Op>(context);
+  attach<times<[](N, N y) { return y + 1; }>, ExpM1Op, complex::Expm1Op>(
+      context);
+  attach<over<[](N x, N) { return x; }>, LogOp, complex::LogOp>(context);
+  attach<over<[](N x, N) { return x * ln2; }>, Log2Op>(context);
+  attach<over<[](N x, N) { return x * ln10; }>, Log10Op>(context);
+  attach<over<[](N x, N) { return x + 1; }>, Log1pOp, complex::Log1pOp>(
+      context);
+  attach<over<[](N, N y) { return y + y; }>, SqrtOp, complex::SqrtOp>(context);
+  attach<times<[](N x, N y) { return y / x * -0.5; }>, RsqrtOp,
+         complex::RsqrtOp>(context);
+  attach<over<[](N, N y) { return y * y * 3; }>, CbrtOp>(context);
+  attach<times<[](N x, N) { return x.either<CosOp, complex::CosOp>(); }>, SinOp,
+         complex::SinOp>(context);
+  attach<times<[](N x, N) { return -x.either<SinOp, complex::SinOp>(); }>,
+         CosOp, complex::CosOp>(context);
+  attach<times<[](N, N y) { return y * y + 1; }>, TanOp, complex::TanOp>(
+      context);
+  attach<times<[](N x, N) { return x.apply<CoshOp>(); }>, SinhOp>(context);
+  attach<times<[](N x, N) { return x.apply<SinhOp>(); }>, CoshOp>(context);
+  attach<times<[](N, N y) { return 1 - y * y; }>, TanhOp, complex::TanhOp>(
+      context);
+  attach<over<[](N x, N) { return sqrtOf(1 - x * x); }>, AsinOp>(context);
+  attach<over<[](N x, N) { return -sqrtOf(1 - x * x); }>, AcosOp>(context);
+  attach<over<[](N x, N) { return x * x + 1; }>, AtanOp>(context);
+  attach<over<[](N x, N) { return sqrtOf(x * x + 1); }>, AsinhOp>(context);
+  attach<over<[](N x, N) { return sqrtOf(x * x - 1); }>, AcoshOp>(context);
+  attach<over<[](N x, N) { return 1 - x * x; }>, AtanhOp>(context);
+  attach<times<[](N x, N) { return bell(x); }>, ErfOp>(context);
+  attach<times<[](N x, N) { return -bell(x); }>, ErfcOp>(context);
+}
+
+} // namespace
+
+void attachScalarRules(MLIRContext *context) {
+  attachAlgebra(context);
+  attachFunctions(context);
+}
+
+} // namespace mlir::shoal

@@ -1,0 +1,268 @@
+/// \file
+/// Adding at the places that a kernel read, with no atomics. The iterations
+/// that share a place for certain are summed first, which for a contraction is
+/// all there is to do, and for a convolution is a matrix product. What is left
+/// is gathered by each element of the target, or else added row by row.
+
+#include "../Compute/Lowerings.h"
+#include "Formulas.h"
+#include "Number.h"
+#include "Windows.h"
+
+#include "mlir/Dialect/Affine/Utils.h"
+
+namespace mlir::shoal {
+namespace {
+
+/// How many times more elements a gather may visit than there are to add.
+constexpr double maxWaste = 16;
+
+/// The factor of `loop` in `expression`, if that is a sum of multiples.
+std::optional<int64_t> getFactor(AffineExpr expression, unsigned loop) {
+  if (!expression.isFunctionOfDim(loop))
+    return 0;
+  auto binary = dyn_cast<AffineBinaryOpExpr>(expression);
+  if (!binary)
+    return 1;
+  std::optional<int64_t> left = getFactor(binary.getLHS(), loop);
+  std::optional<int64_t> right = getFactor(binary.getRHS(), loop);
+  if (left && right && binary.getKind() == AffineExprKind::Add)
+    return *left + *right;
+  auto constant = dyn_cast<AffineConstantExpr>(binary.getRHS());
+  if (left && constant && binary.getKind() == AffineExprKind::Mul)
+    return *left * constant.getValue();
+  return std::nullopt;
+}
+
+class Scatter {
+public:
+  Scatter(TensorBuilder &builder, Formulas &formulas, ArrayRef<Place> places,
+          RankedTensorType type)
+      : builder(builder), formulas(formulas), ranges(formulas.ranges),
+        type(type), indexing(ranges.size()), taken(ranges.size()) {
+    for (auto [place, size] : llvm::zip_equal(places, type.getShape())) {
+      Dimension &dim = dims.emplace_back(place);
+      auto loop = dyn_cast_if_present<AffineDimExpr>(place.expression);
+      if (loop && ranges[loop.getPosition()] == size &&
+          !taken[loop.getPosition()]) {
+        dim.direct = loop.getPosition();
+        taken.set(loop.getPosition());
+      } else {
+        dim.loops = getLoops(place);
+        indexing |= getLoops(place);
+      }
+    }
+  }
+
+  Value add(Value scalar, Value total) {
+    if (llvm::all_of(dims, [](Dimension &dim) { return dim.direct; })) {
+      auto loops =
+          llvm::map_to_vector(dims, [](Dimension &dim) { return *dim.direct; });
+      return formulas.sum(builder, scalar, loops, total);
+    }
+    for (Dimension &dim : dims)
+      if (!dim.direct && !dim.place.expression)
+        dim.indices = formulas.store(
+            builder,
+            arith::IndexCastOp::create(formulas.builder, builder.getI64Type(),
+                                       dim.place.index),
+            list(dim.loops));
+
+    llvm::SmallBitVector kept = taken | indexing;
+    solve();
+    llvm::SmallBitVector searched = kept & ~taken;
+    auto elements = static_cast<double>(type.getNumElements());
+    if (count(searched) > 1 &&
+        count(searched) * elements > maxWaste * count(kept))
+      return addRows(scalar, total ? total : createZeros(builder, type));
+    Value updates = formulas.sum(builder, scalar, list(kept), nullptr);
+    return createSum(builder, total,
+                     gather(updates, list(kept), list(searched)));
+  }
+
+private:
+  struct Dimension {
+    explicit Dimension(Place place) : place(place) {}
+
+    Place place;
+    /// The loop that runs along all of it, if any. Else the place depends on
+    /// `loops`, and is either affine or stored in `indices`.
+    std::optional<unsigned> direct;
+    llvm::SmallBitVector loops;
+    Value indices;
+    /// A loop whose counter follows from the place and the other counters.
+    std::optional<unsigned> solved;
+    int64_t factor = 0;
+  };
+
+  static SmallVector<unsigned> list(const llvm::SmallBitVector &loops) {
+    return llvm::to_vector_of<unsigned>(loops.set_bits());
+  }
+
+  double count(const llvm::SmallBitVector &loops) const {
+    double product = 1;
+    for (unsigned loop : loops.set_bits())
+      product *= static_cast<double>(ranges[loop]);
+    return product;
+  }
+
+  llvm::SmallBitVector getLoops(Place place) const {
+    if (!place.expression)
+      return formulas.getLoops(place.index);
+    return ~getUnusedDimsBitVector(
+        AffineMap::get(ranges.size(), 0, place.expression));
+  }
+
+  /// For each affine place, picks the longest loop that no earlier one has.
+  void solve() {
+    llvm::SmallBitVector seen = taken;
+    for (Dimension &dim : dims) {
+      if (dim.direct || !dim.place.expression)
+        continue;
+      for (unsigned loop : list(dim.loops & ~seen)) {
+        int64_t factor = getFactor(dim.place.expression, loop).value_or(0);
+        if (factor != 0 && (!dim.solved || ranges[loop] > ranges[*dim.solved]))
+          std::tie(dim.solved, dim.factor) = std::pair(loop, factor);
+      }
+      if (dim.solved)
+        taken.set(*dim.solved);
+      seen |= dim.loops;
+    }
+  }
+
+  Value pick(Value tensor, ArrayRef<unsigned> loops, ArrayRef<Value> counters) {
+    return tensor::ExtractOp::create(
+        builder, tensor,
+        llvm::map_to_vector(loops, [&](unsigned n) { return counters[n]; }));
+  }
+
+  Value locate(const Dimension &dim, ArrayRef<Value> counters) {
+    if (dim.direct)
+      return counters[*dim.direct];
+    if (dim.place.expression)
+      return affine::expandAffineExpr(builder, builder.getLoc(),
+                                      dim.place.expression, counters, {});
+    return arith::IndexCastOp::create(
+        builder, builder.getIndexType(),
+        pick(dim.indices, list(dim.loops), counters));
+  }
+
+  /// In a kernel over the target and then `searched`, finds the one iteration
+  /// that may have read this element, and returns its update if it did.
+  Value findUpdate(Value updates, ArrayRef<unsigned> kept,
+                   ArrayRef<unsigned> searched) {
+    SmallVector<Value> counters(ranges.size(), builder.index(0)), position;
+    for (const Dimension &dim : dims) {
+      position.push_back(linalg::IndexOp::create(builder, position.size()));
+      if (dim.direct)
+        counters[*dim.direct] = position.back();
+    }
+    for (auto [number, loop] : llvm::enumerate(searched))
+      counters[loop] = linalg::IndexOp::create(builder, dims.size() + number);
+    for (auto [dim, wanted] : llvm::zip_equal(dims, position)) {
+      if (!dim.solved)
+        continue;
+      Value rest =
+          arith::SubIOp::create(builder, wanted, locate(dim, counters));
+      counters[*dim.solved] = createClamp(
+          builder, builder.getLoc(),
+          arith::DivSIOp::create(builder, rest, builder.index(dim.factor)),
+          builder.getIndexAttr(ranges[*dim.solved] - 1));
+    }
+    Number update(builder, pick(updates, kept, counters));
+    for (auto [dim, wanted] : llvm::zip_equal(dims, position))
+      if (!dim.direct)
+        update = update.where(arith::CmpIOp::create(
+            builder, arith::CmpIPredicate::eq, locate(dim, counters), wanted));
+    return update;
+  }
+
+  Value gather(Value updates, ArrayRef<unsigned> kept,
+               SmallVector<unsigned> searched) {
+    llvm::erase_if(searched, [&](unsigned loop) { return ranges[loop] == 1; });
+    if (searched.empty())
+      return builder.map(type, ValueRange(), [&](ValueRange) {
+        return findUpdate(updates, kept, {});
+      });
+    auto lengths =
+        llvm::map_to_vector(searched, [&](unsigned n) { return ranges[n]; });
+    Value unread =
+        tensor::EmptyOp::create(builder, lengths, builder.getI1Type());
+    AffineMap all =
+        builder.getMultiDimIdentityMap(dims.size() + lengths.size());
+    SmallVector<AffineMap> maps{all.getMinorSubMap(lengths.size()),
+                                all.getMajorSubMap(dims.size())};
+    SmallVector<utils::IteratorType> kinds(dims.size(),
+                                           utils::IteratorType::parallel);
+    kinds.append(lengths.size(), utils::IteratorType::reduction);
+    return linalg::GenericOp::create(
+               builder, TypeRange(type), unread, createZeros(builder, type),
+               maps, kinds,
+               [&](OpBuilder &, Location, ValueRange elements) {
+                 linalg::YieldOp::create(
+                     builder, createSum(builder, elements.back(),
+                                        findUpdate(updates, kept, searched)));
+               })
+        .getResult(0);
+  }
+
+  /// Loops over what the places depend on, and adds the rest as one row.
+  Value addRows(Value scalar, Value total) {
+    auto inRow = [&](const Dimension &dim) {
+      return dim.direct && !indexing[*dim.direct];
+    };
+    SmallVector<unsigned> outer = list(indexing), order = outer;
+    SmallVector<int64_t> row;
+    for (const Dimension &dim : llvm::make_filter_range(dims, inRow)) {
+      order.push_back(*dim.direct);
+      row.push_back(ranges[*dim.direct]);
+    }
+    Value updates = formulas.sum(builder, scalar, order, nullptr);
+    auto addRow = [&](OpBuilder &, ValueRange trips,
+                      ValueRange carried) -> scf::ValueVector {
+      SmallVector<Value> counters(ranges.size());
+      Window from(updates.getType()), to(type);
+      for (auto [position, loop] : llvm::enumerate(outer))
+        from.narrow(position, counters[loop] = trips[position], 1);
+      for (auto [position, dim] : llvm::enumerate(dims))
+        if (!inRow(dim))
+          to.narrow(position, locate(dim, counters), 1);
+      from.type = to.type = type.clone(row);
+      return {to.add(builder, from.read(builder, updates), carried[0])};
+    };
+    auto lengths =
+        llvm::map_to_vector(outer, [&](unsigned n) { return ranges[n]; });
+    return createCountedLoops(builder, builder.getLoc(), lengths, total,
+                              addRow)[0];
+  }
+
+  TensorBuilder &builder;
+  Formulas &formulas;
+  ArrayRef<int64_t> ranges;
+  RankedTensorType type;
+  SmallVector<Dimension> dims;
+  /// The loops that some place that is not direct depends on.
+  llvm::SmallBitVector indexing;
+  /// The loops that are direct or solved.
+  llvm::SmallBitVector taken;
+};
+
+} // namespace
+
+Value scatterAdd(TensorBuilder &builder, Formulas &formulas, Value scalar,
+                 ArrayRef<Place> places, RankedTensorType type, Value total) {
+  // A dimension of one that is read at a fixed place leaves nothing to choose.
+  SmallVector<Place> chosen;
+  SmallVector<int64_t> shape;
+  for (auto [place, size] : llvm::zip_equal(places, type.getShape())) {
+    if (size == 1 && !isa_and_present<AffineDimExpr>(place.expression))
+      continue;
+    chosen.push_back(place);
+    shape.push_back(size);
+  }
+  Value sum = Scatter(builder, formulas, chosen, type.clone(shape))
+                  .add(scalar, total ? builder.reshape(total, shape) : nullptr);
+  return builder.reshape(sum, type.getShape());
+}
+
+} // namespace mlir::shoal
