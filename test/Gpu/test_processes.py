@@ -5,7 +5,9 @@ import socket
 
 import numpy as np
 import pytest
+from Tools.packed import packed, values
 from Tools.programs import SHARED, echo
+from Tools.test_checkpoints import Training
 
 from .conftest import Launcher, torchrun
 from .programs import NCCL, SUM, SUM_OF_X, X
@@ -51,6 +53,13 @@ def test_each_process_takes_its_own_gpu(tools, launcher, counts, variables):
     check_sum(tools)
     assert {n: gpu["total"]["graph_launches"] for n, gpu in counts().items()} == {0: 1, 1: 1}
     assert len((tools.folder / "counts.jsonl").read_text().splitlines()) == 2
+
+
+def test_only_the_first_process_needs_the_checkpoint(tools, launcher, rng):
+    training = Training(tools, values(rng))
+    launcher.arguments = {0: training.saving, 1: ["--checkpoint=no/such/folder"]}
+    training.saving = []
+    training.check_resumes(packed(2, 2), packed(2, 1, 2), "--backend=nccl")
 
 
 def test_a_batch_script_is_not_a_launcher(tools, monkeypatch):

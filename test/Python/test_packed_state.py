@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import resource
 
 import numpy as np
 import pytest
@@ -118,6 +119,32 @@ def test_loading_keeps_the_packing_of_like(tmp_path, rng):
     assert shoal.memory_used() - before == 2 * 3 * step.report["state_bytes"]
     assert_same(loaded["best"], stepped(start, [1]))
     assert_same(take(step, loaded["last"], 3), stepped(start, [1, 2, 3]))
+
+
+def test_a_save_without_room_keeps_the_file_and_the_state(tmp_path, rng):
+    step, start = shoal.compile(packed(3, 3)), values(rng)
+    shoal.save(path := tmp_path / "s.safetensors", start)
+    state = take(step, start, 1)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (300, limits[1]))
+    try:
+        with pytest.raises(shoal.Error, match=r"cannot write .*s\.safetensors"):
+            shoal.save(path, state)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert list(tmp_path.iterdir()) == [path]
+    assert_same(load_file(path), start)
+    assert_same(take(step, state, 2), stepped(start, [1, 2]))
+
+
+def test_a_program_needs_all_its_state_from_a_file(tmp_path, rng):
+    step, start = shoal.compile(packed(3, 3)), values(rng)
+    shoal.save(path := tmp_path / "s.safetensors", start | {"m": start["w"]})
+    with pytest.raises(ValueError, match="'m': expected"):
+        shoal.load(path, like=step)
+    shoal.save(path, {"w": start["w"], "empty": start["empty"], "m": start["m"]})
+    with pytest.raises(ValueError, match=r"expected the arrays \['b'\]"):
+        shoal.load(path, like=step)
 
 
 def test_saving_and_loading_hold_one_tensor_at_a_time(tmp_path):

@@ -1,6 +1,9 @@
 #include "shoal/Runtime/OutputFiles.h"
 #include "FileRig.h"
+#include "Files/Descriptor.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <thread>
 
@@ -29,6 +32,23 @@ TEST_F(OutputFilesTest, LeaveNothingWithoutACommit) {
   files->add("a").write("new");
   files.reset();
   EXPECT_EQ(listFolder(), Names{});
+}
+
+TEST_F(OutputFilesTest, SweepAwayTheDraftOfADeadProcessOnly) {
+  std::string draft =
+      concat(".shoal-", std::hex, std::hash<std::string>()("a"), "-0");
+  writeFile(draft, "half");
+  {
+    Descriptor alive = Descriptor::open(draft, O_RDWR, "");
+    ASSERT_EQ(flock(alive.get(), LOCK_EX), 0);
+    writeFile("a", "old");
+    files->add("a").write("new");
+    files->commit();
+    EXPECT_EQ(readFile("a"), "new");
+    EXPECT_EQ(readFile(draft), "half");
+  }
+  OutputFiles().add("a");
+  EXPECT_EQ(listFolder(), Names{"a"});
 }
 
 TEST_F(OutputFilesTest, AreAllUndoneIfOneCannotBePutInPlace) {

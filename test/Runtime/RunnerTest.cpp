@@ -1,6 +1,7 @@
 #include "Data/Shape.h"
 #include "FileRig.h"
 #include "Runner/MemoryLimit.h"
+#include "Runner/ProgressLine.h"
 #include "Runner/RunEntry.h"
 
 #include <sys/stat.h>
@@ -212,6 +213,14 @@ TEST_F(RunnerTest, BenchmarkChangesNoResult) {
   entry = doNothing;
   options = {};
   EXPECT_EQ(value("x.npy"), "[3,6,9,12]");
+}
+
+TEST(ProgressLine, GivesTheStepsTheRateAndTheTimeLeft) {
+  EXPECT_EQ(describeProgress(0, 10, 0), "step 0 of 10 (0%)");
+  EXPECT_EQ(describeProgress(1000, 4000, 250),
+            "step 1000 of 4000 (25%), 250 steps/s, 0:12 left");
+  EXPECT_EQ(describeProgress(1, 917, 0.25),
+            "step 1 of 917 (0%), 4.0 s/step, 1:01:04 left");
 }
 
 TEST_F(RunnerTest, RefusesAPoolBeyondTheMachinesMemory) {

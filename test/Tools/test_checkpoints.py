@@ -41,11 +41,12 @@ class Training:
 
     def __init__(self, tools, start):
         self.tools, self.start, self.path = tools, start, tools.folder / "ck.safetensors"
+        self.saving = ["--checkpoint", self.path]
         save_file(start, tools.folder / "in.safetensors")
 
     def run(self, program, steps, *options, status=0):
         words = ["--input=in.safetensors", f"--input={XS}", "--output=out.safetensors"]
-        words += ["--checkpoint", self.path, "--checkpoint-every=2", "--steps", steps, *options]
+        words += [*self.saving, "--checkpoint-every=2", "--steps", steps, *options]
         return self.tools.call("shoal-run", self.tools.source(program), *words, status=status)
 
     def check_resumes(self, first, second, *options):
