@@ -1,5 +1,6 @@
 """Shoal compiles one program that runs on many replicas at once."""
 
+from . import nn
 from ._arrays.array import Array
 from ._arrays.creation import array, elementwise
 from ._core.checkpoints import load, save
@@ -7,6 +8,7 @@ from ._core.compiler import compile
 from ._core.program import Program
 from ._core.resident import Resident, memory_used
 from ._jit import Jitted, jit
+from ._mesh import Mesh
 from ._native import Error
 from ._onnx import from_onnx
 from ._stablehlo import from_jax, from_stablehlo
@@ -39,6 +41,7 @@ __all__ = [
     "Group",
     "Jitted",
     "Layout",
+    "Mesh",
     "Program",
     "Resident",
     "Traced",
@@ -65,6 +68,7 @@ __all__ = [
     "jit",
     "load",
     "memory_used",
+    "nn",
     "orthogonal",
     "permute",
     "rank",

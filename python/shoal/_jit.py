@@ -48,7 +48,7 @@ def _layout_of(form: Form) -> Layout:
 
 
 def _describe(leaf: Marked, replicas: int) -> Argument:
-    name, x, layout = leaf
+    name, x, layout = leaf[:3]
     if isinstance(x, Resident) and not (layout.shared or layout.cuts):
         if x.form.replicas != replicas:
             raise ValueError(

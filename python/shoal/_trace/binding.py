@@ -31,6 +31,8 @@ class Marked(NamedTuple):
     path: str
     tree: Tree
     layout: Layout
+    # The largest part around it that is all state, and so is returned as one.
+    state: "Marked | None" = None
 
 
 def apply_marks(marks: Tree, tree: Tree, path: str) -> Iterator[Marked]:
@@ -52,9 +54,14 @@ def apply_marks(marks: Tree, tree: Tree, path: str) -> Iterator[Marked]:
         raise TypeError(
             f"expected marks that fit '{path}', which is {outline(tree)}, but got {outline(marks)}"
         )
+    found: list[Marked] = []
     for position, (key, part) in enumerate(parts.items()):
         mark = marks.get(key) if isinstance(marks, dict) else marks[position]
-        yield from apply_marks(mark, part, join(path, key))
+        found += apply_marks(mark, part, join(path, key))
+    if all(part.layout.is_state for part in found):
+        whole = Marked(path, tree, Layout(is_state=True))
+        found = [part._replace(state=whole) for part in found]
+    yield from found
 
 
 def mark_arguments(
@@ -129,10 +136,13 @@ def mark_results(
     returned: Tree, marks: Tree, marked: Sequence[Marked], arguments: Sequence[Argument]
 ) -> tuple[Structure, list[Result]]:
     """Returns the structure that the caller gets, and a result for each of its leaves."""
-    if states := [part for part in marked if part.layout.is_state]:
+    wholes = [part.state or part for part in marked if part.layout.is_state]
+    if states := list({id(whole): whole for whole in wholes}.values()):
         returned = _align_state(returned, states)
     results = [
-        Result(*leaf) for part in apply_marks(marks, returned, "result") for leaf in leaves(part)
+        Result(*leaf[:3])
+        for part in apply_marks(marks, returned, "result")
+        for leaf in leaves(part)
     ]
     if marked_as_state := [result.name for result in results if result.layout.is_state]:
         raise TypeError(f"'{marked_as_state[0]}' cannot be state; mark its argument in `inputs`")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .axes import one_axis
 from .dtypes import Shape
 from .groups import ALL, Group, Over, groups
+from .trees import Tree
 
 
 class Cut(NamedTuple):
@@ -97,8 +98,17 @@ def split(dim: int = 0, over: Over = ALL, *, size: int | None = None) -> Layout:
     return Layout(cuts=(Cut(operator.index(dim), groups(over), size),))
 
 
-def state(layout: Layout | None = None) -> Layout:
-    """Marks an argument whose next value the function returns, to be updated in place."""
+def state(layout: Tree = None) -> Tree:
+    """Marks an argument whose next value the function returns, to be updated in place.
+
+    Given a tree of marks, it returns that tree with each one marked so.
+    """
+    if layout in ({}, [], ()):
+        return state()
+    if isinstance(layout, dict):
+        return {key: state(mark) for key, mark in layout.items()}
+    if isinstance(layout, list | tuple):
+        return [state(mark) for mark in layout]
     if not isinstance(layout, Layout | None):
         raise TypeError(f"expected shoal.shared() or shoal.split(dim), but got {layout!r}")
     return replace(layout or Layout(), is_state=True)

@@ -1,0 +1,113 @@
+"""The layers of a transformer block, split as in Megatron-LM (Shoeybi et al., 2019)."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from .._trace import constant, kernel, loop_index
+from .._trace.collectives import all_reduce
+from .._trace.gradients import stop_gradient
+from .._trace.groups import NONE, Over, groups
+from .._trace.value import Operand
+from ._pieces import join_sequence, mask_padding, sum_parts, widened
+
+
+def column_linear(
+    x: Operand, weight: Operand, bias: Operand = None, *, over: Over, sequence: int | None = None
+) -> Operand:
+    """Returns the replica's columns of `x @ weight + bias`, from its columns of both.
+
+    `x` is whole; or, if `sequence` gives its length, split along the axis before the last.
+    """
+    y = join_sequence(constant(x), over, sequence) @ weight
+    return y if bias is None else y + bias
+
+
+def row_linear(
+    x: Operand, weight: Operand, bias: Operand = None, *, over: Over, sequence: int | None = None
+) -> Operand:
+    """Returns `x @ weight + bias`, from the replica's columns of `x` and rows of `weight`.
+
+    `bias` is whole. So is the result; or, with `sequence`, it is split as `column_linear` takes it.
+    """
+    y = sum_parts(constant(x) @ weight, over, sequence)
+    return y if bias is None else y + bias
+
+
+def gelu(x: Operand) -> Operand:
+    """The GELU activation, in the approximation by tanh that GPT-2 uses."""
+    x = constant(x)
+    return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x)))
+
+
+def softmax(x: Operand) -> Operand:
+    """Along the last axis, which is whole."""
+    wide = widened(x)
+    powers = np.exp(wide - stop_gradient(wide).max(axis=-1, keepdims=True))
+    return (powers * (1 / powers.sum(axis=-1, keepdims=True))).astype(constant(x).dtype)
+
+
+def layer_norm(
+    x: Operand,
+    scale: Operand,
+    bias: Operand,
+    *,
+    epsilon: float = 1e-5,
+    over: Over = NONE,
+    width: int | None = None,
+) -> Operand:
+    """Normalizes the last axis. If that is split `over` a group, `width` is its whole size.
+
+    A replica that holds some of the tokens needs neither: the norm is then sequence-parallel as it
+    stands, and `shoal.grad` sums the gradients of `scale` and `bias` over the replicas.
+    """
+    wide = widened(x)
+    if width is None and groups(over).size() > 1:
+        raise TypeError(f"expected `width`, the whole size of the axis that is split over {over}")
+    size = wide.shape[-1] if width is None else width
+
+    def mean(values: Operand) -> Operand:
+        total = mask_padding(values, size, over=over).sum(axis=-1, keepdims=True)
+        return all_reduce(total, over=over) / size
+
+    centred = mask_padding(wide - mean(wide), size, over=over)
+    normal = centred * (1 / np.sqrt(mean(centred * centred) + epsilon))
+    return normal.astype(constant(x).dtype) * scale + bias
+
+
+def attention(
+    query: Operand,
+    key: Operand,
+    value: Operand,
+    *,
+    heads: int,
+    over: Over = NONE,
+    causal: bool = False,
+    mask: Operand = None,
+    dropout: Callable[[Operand], Operand] | None = None,
+) -> Operand:
+    """Scaled dot-product attention for the replica's share of `heads`. Nothing is sent.
+
+    The operands and the result are [..., tokens, features], split as `column_linear` leaves them.
+    A query sees the keys where `mask` is true; with `causal`, only those up to its own position.
+    The mask broadcasts to the weights, [..., own heads, queries, keys], which `dropout` may change.
+    """
+    own, left = divmod(heads, members := groups(over).size())
+    if left or own < 1:
+        raise ValueError(f"expected heads that {members} replicas divide, but got {heads}")
+
+    def by_head(x: Operand) -> Operand:
+        x = constant(x)
+        if x.ndim < 2 or x.shape[-1] % own:
+            raise ValueError(f"expected tokens whose features {own} heads divide, but got {x}")
+        return x.reshape(*x.shape[:-1], own, x.shape[-1] // own)
+
+    query, key, value = by_head(query), by_head(key), by_head(value)
+    scores = np.einsum("...qhd,...khd->...hqk", query, key) * (1 / math.sqrt(query.shape[-1]))
+    if causal:
+        seen = kernel(lambda: loop_index(1) <= loop_index(0), scores.shape[-2:])
+        mask = seen if mask is None else seen & mask
+    weights = softmax(scores if mask is None else np.where(mask, scores, -math.inf))
+    mixed = np.einsum("...hqk,...khd->...qhd", dropout(weights) if dropout else weights, value)
+    return mixed.reshape(*mixed.shape[:-2], own * mixed.shape[-1])
