@@ -1,0 +1,1 @@
+"""The training benchmark's models, in each framework. `training.py` runs them."""
