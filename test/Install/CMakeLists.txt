@@ -1,5 +1,5 @@
 # The test builds these against the installed package. This gives them compile commands, for
 # clang-tidy and editors.
 add_library(shoal-consumer OBJECT EXCLUDE_FROM_ALL
-  consumer/CountAllReduces.cpp consumer/RunImage.cpp)
+  ${PROJECT_SOURCE_DIR}/docs/examples/frontend/FrontEnd.cpp consumer/RunImage.cpp)
 target_link_libraries(shoal-consumer PRIVATE ShoalCompiler)

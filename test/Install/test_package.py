@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 CONSUMER = Path(__file__).with_name("consumer")
+FRONT_END = Path(__file__).parents[2] / "docs/examples/frontend"
 WITHOUT_MLIR = "-DCMAKE_DISABLE_FIND_PACKAGE_MLIR=ON"
 PROGRAM = """
 func.func @main(%x: tensor<2xi32>) -> tensor<2xi32> {
@@ -35,10 +36,10 @@ def prefix(build_dir, tmp_path_factory):
 
 @pytest.fixture
 def configure(prefix, build_dir, tmp_path):
-    """Configures the consumer in `tmp_path`, with the compiler that built Shoal."""
+    """Configures a project in `tmp_path`, with the compiler that built Shoal."""
     cache = (build_dir / "CMakeCache.txt").read_text()
     compilers = [f"-D{line}" for line in re.findall(r"^CMAKE_(?:C|CXX)_COMPILER:.*", cache, re.M)]
-    command = ["cmake", "-S", CONSUMER, "-B", tmp_path, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}"]
+    command = ["cmake", "-B", tmp_path, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}"]
     return lambda *options, status=0: output_of(*command, *compilers, *options, status=status)
 
 
@@ -58,7 +59,7 @@ def test_tablegen_files_are_installed(prefix, pytestconfig):
 
 
 def test_runtime_is_usable_without_mlir(prefix, configure, tools, tmp_path):
-    configure(WITHOUT_MLIR)
+    configure(CONSUMER, WITHOUT_MLIR)
     output_of("cmake", "--build", tmp_path)
     assert not re.search("LLVM|MLIR", output_of("ldd", tmp_path / "run-image"))
 
@@ -68,11 +69,14 @@ def test_runtime_is_usable_without_mlir(prefix, configure, tools, tmp_path):
     assert np.load(result).tolist() == [[31, 42], [31, 42]]
 
 
-def test_compiler_is_usable(configure, tools, tmp_path):
-    configure()
-    output_of("cmake", "--build", tmp_path, "--target", "count-all-reduces")
-    assert output_of(tmp_path / "count-all-reduces", tools.source(PROGRAM)) == "1\n"
+def test_the_example_front_end(configure, tmp_path):
+    configure(FRONT_END)
+    output_of("cmake", "--build", tmp_path)
+    program = tmp_path / "front-end"
+    assert output_of(program, "square", "rows", "columns") == f"{1 + 4 + 9 + 16}\n"
+    assert output_of(program, "columns", "square", "rows") == f"{(1 + 3) ** 2 + (2 + 4) ** 2}\n"
+    assert "words:1:2: error" in output_of(program, "square", "rows", status=1)
 
 
 def test_asking_for_the_compiler_without_mlir_says_what_is_missing(configure):
-    assert "needs MLIR 22" in configure(WITHOUT_MLIR, "-Dcomponents=Compiler", status=1)
+    assert "needs MLIR 22" in configure(FRONT_END, WITHOUT_MLIR, status=1)

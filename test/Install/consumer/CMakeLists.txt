@@ -2,12 +2,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(Consumer LANGUAGES CXX)
 
-find_package(Shoal 0.1 REQUIRED ${components})
+find_package(Shoal 0.1 REQUIRED)
 
 add_executable(run-image RunImage.cpp)
 target_link_libraries(run-image PRIVATE Shoal::Runtime)
-
-if(Shoal_Compiler_FOUND)
-  add_executable(count-all-reduces CountAllReduces.cpp)
-  target_link_libraries(count-all-reduces PRIVATE Shoal::Compiler)
-endif()
