@@ -43,6 +43,9 @@ static LogicalResult lower(ModuleOp module, const CompileOptions &options) {
       emitWarning(module.getLoc())
           << "the program is lowered already, so --chunk-bytes, "
              "--deterministic and -O0 change nothing";
+    if (options.shardState >= 0)
+      emitWarning(module.getLoc())
+          << "the program is lowered already, so --shard-state changes nothing";
     if (options.checkShared)
       emitWarning(module.getLoc())
           << "the program is lowered already, so --check-shared adds no tests";

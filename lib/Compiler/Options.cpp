@@ -66,6 +66,18 @@ std::vector<Option> describeOptions(CompileOptions &options) {
        [&](Text) { options.checkShared = true; }},
       {"--remarks", "", "Tell of each rewrite that is made or declined",
        [&](Text) { options.remarks = true; }},
+      {"--shard-state", "0|1|2|3",
+       "Shard no state, the optimizer's, gradients too, or weights too (1 if "
+       "it is faster)",
+       [&](Text text) { options.shardState = parseInteger(text, 0, 3); }},
+      {"--shard-size", "K",
+       "How many replicas share one copy of sharded state (all that can)",
+       [&](Text text) {
+         options.shardSize = parseInteger(text, 2, maxReplicas);
+       }},
+      {"--shard-chunk-bytes", "B",
+       "The size of the chunks that state is packed in",
+       [&](Text text) { options.shardChunkBytes = parseBytes(text); }},
       {"--memory-limit", "BYTES", "Fail if a replica needs more memory",
        [&](Text text) { options.memoryLimit = parseBytes(text); }},
   };

@@ -1,10 +1,12 @@
 #include "Pipeline.h"
+#include "Manifest.h"
 #include "TargetDescription.h"
 #include "shoal/Conversion/Passes.h"
 #include "shoal/Transforms/Costs/Passes.h"
 #include "shoal/Transforms/Equality/Passes.h"
 #include "shoal/Transforms/Grad/Passes.h"
 #include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Sharding/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Transforms/Passes.h"
@@ -24,8 +26,13 @@ static void addCleanUp(OpPassManager &function) {
   function.addPass(createCSEPass());
 }
 
-static void addTensorPasses(OpPassManager &function,
-                            const CompileOptions &options) {
+static void addChunkLowering(OpPassManager &passes) {
+  passes.addPass(createVerifyChunksPass());
+  passes.addPass(createLowerChunksPass());
+}
+
+static void addProgramPasses(OpPassManager &function,
+                             const CompileOptions &options) {
   function.addPass(createCompleteSignaturePass());
   // Upstream's folders may assume that what is undefined does not happen.
   function.addPass(createDefineResultsPass());
@@ -33,7 +40,10 @@ static void addTensorPasses(OpPassManager &function,
   if (options.checkShared)
     function.addPass(createTestClaimsPass());
   addCleanUp(function);
+}
 
+static void addTensorPasses(OpPassManager &function,
+                            const CompileOptions &options) {
   // This checks again, so no pass so far can have brought a hang or a drift.
   function.addPass(createPinEqualityPass());
   function.addPass(createLowerLocalOpsPass());
@@ -65,17 +75,48 @@ static void addBufferPasses(OpPassManager &function,
     function.addPass(createPlaceWaitsPass());
 }
 
-void addLowering(OpPassManager &passes, const CompileOptions &options) {
-  passes.addPass(createInlinePass({options.entry}));
-  addConfigure(passes, options);
-  passes.addNestedPass<func::FuncOp>(createCheckPass());
-  passes.addPass(createGradPass());
+/// All that follows the sharding of state.
+static void addBackEnd(OpPassManager &passes, const CompileOptions &options) {
+  addChunkLowering(passes);
   addTensorPasses(passes.nest<func::FuncOp>(), options);
   passes.addPass(createConvertShoalToNcclPass());
   addBufferPasses(passes.nest<func::FuncOp>(), options);
   passes.addPass(createPlanPoolPass());
   passes.addNestedPass<func::FuncOp>(createCSEPass());
   passes.addNestedPass<func::FuncOp>(createVerifyBuffersPass());
+}
+
+static void addSharding(OpPassManager &passes, const CompileOptions &options) {
+  if (options.shardState < 0 && !options.optimize)
+    return;
+  CompileOptions unlimited = options;
+  unlimited.memoryLimit = 0;
+  auto measure = [unlimited](ModuleOp trial) -> std::optional<int64_t> {
+    PassManager rest(trial.getContext());
+    rest.enableVerifier(false);
+    addBackEnd(rest, unlimited);
+    auto manifest = succeeded(rest.run(trial)) ? buildManifest(trial, unlimited)
+                                               : std::nullopt;
+    if (!manifest)
+      return std::nullopt;
+    return manifest->report.peakBytes;
+  };
+  passes.addPass(createShardStatePass({.stage = options.shardState,
+                                       .members = options.shardSize,
+                                       .chunkBytes = options.shardChunkBytes,
+                                       .deterministic = options.deterministic},
+                                      {options.memoryLimit, measure}));
+}
+
+void addLowering(OpPassManager &passes, const CompileOptions &options) {
+  passes.addPass(createInlinePass({options.entry}));
+  addConfigure(passes, options);
+  addChunkLowering(passes);
+  passes.addNestedPass<func::FuncOp>(createCheckPass());
+  passes.addPass(createGradPass());
+  addProgramPasses(passes.nest<func::FuncOp>(), options);
+  addSharding(passes, options);
+  addBackEnd(passes, options);
 }
 
 void addLoweredChecks(OpPassManager &passes, const CompileOptions &options) {

@@ -8,6 +8,7 @@
 #include "shoal/Transforms/Equality/Passes.h"
 #include "shoal/Transforms/Grad/Passes.h"
 #include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Sharding/Passes.h"
 
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
@@ -26,6 +27,7 @@ void registerPasses() {
   registerShoalCostsPasses();
   registerShoalEqualityPasses();
   registerShoalGradPasses();
+  registerShoalShardingPasses();
   registerShoalConversionPasses();
   registerShoalShardToShoalPasses();
   registerShoalTargetPasses();

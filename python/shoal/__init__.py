@@ -13,6 +13,7 @@ from ._native import Error
 from ._onnx import from_onnx
 from ._stablehlo import from_jax, from_stablehlo
 from ._trace import Layout, Traced, constant
+from ._trace.chunks import Chunk, ChunkGroup
 from ._trace.collectives import (
     all_gather,
     all_reduce,
@@ -37,6 +38,8 @@ __all__ = [
     "ALL",
     "NONE",
     "Array",
+    "Chunk",
+    "ChunkGroup",
     "Error",
     "Group",
     "Jitted",

@@ -28,6 +28,10 @@ struct CompileOptions {
   bool checkShared = false;
   bool remarks = false;
   int64_t memoryLimit = 0;
+  /// Is -1 if it was not given.
+  int64_t shardState = -1;
+  int64_t shardSize = 0;
+  int64_t shardChunkBytes = 0;
 };
 
 /// Returns the flags that set `options`, which must outlive them.

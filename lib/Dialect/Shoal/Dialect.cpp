@@ -40,6 +40,7 @@ void ShoalDialect::initialize() {
 #include "shoal/Dialect/Shoal/ShoalOps.cpp.inc"
       >();
   addGradOps();
+  addChunkOps();
   addInterfaces<InlineAnywhere>();
 }
 

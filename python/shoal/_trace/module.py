@@ -121,8 +121,9 @@ def trace(
     layouts = {value.name: x.layout for value, x in zip(values, arguments, strict=True)}
     callees = _callees(program, layouts, location)
     aliases = "".join(f"{alias} = {place.mlir}\n" for place, alias in program.aliases.items())
+    declared = "".join(f"{op} {where}\n" for op in program.declarations)
     text = (
-        f"{aliases}module attributes {{shoal.replicas = {replicas}}} {{\n"
+        f"{aliases}module attributes {{shoal.replicas = {replicas}}} {{\n{declared}"
         f"func.func @{quote(entry)}({takes}) -> ({gives}) {program.body.region()} {where}\n"
         f"{callees}}} {where}\n"
     )

@@ -49,6 +49,8 @@ class Trace:
         self.sources: dict[str, str] = {}
         # For the result of each `shoal` op, that op and its group.
         self.exchanges: dict[str, tuple[str, Group]] = {}
+        # Ops of the module that come before the function, each with no location.
+        self.declarations: list[str] = []
         self._numbers = itertools.count()
         self.body = Scope(self)
 

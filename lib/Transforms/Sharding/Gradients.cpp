@@ -1,0 +1,152 @@
+#include "Gradients.h"
+#include "Elements.h"
+
+#include "shoal/Analysis/Equality.h"
+
+#include "mlir/IR/Iterators.h"
+#include "mlir/IR/Matchers.h"
+
+namespace mlir::shoal {
+using linalg::GenericOp;
+
+/// The one input of an elementwise kernel that is not a scalar, or null.
+static OpOperand *getOnlyInput(GenericOp kernel) {
+  if (!kernel || kernel->getNumResults() != 1 || !isElementwise(kernel))
+    return nullptr;
+  SmallVector<OpOperand *> inputs = Elements().getVaryingInputs(kernel);
+  return inputs.size() == 1 &&
+                 kernel.getMatchingIndexingMap(inputs.front()).isPermutation()
+             ? inputs.front()
+             : nullptr;
+}
+
+/// Whether `value` is an all-reduce, perhaps scaled or cast, with one use.
+static bool isLoneGradient(Value value) {
+  while (value.hasOneUse()) {
+    if (value.getDefiningOp<AllReduceOp>())
+      return true;
+    OpOperand *input = getOnlyInput(value.getDefiningOp<GenericOp>());
+    if (!input)
+      break;
+    value = input->get();
+  }
+  return false;
+}
+
+static void setMap(GenericOp kernel, OpOperand &operand, AffineMap map) {
+  SmallVector<AffineMap> maps = kernel.getIndexingMapsArray();
+  maps[operand.getOperandNumber()] = map;
+  kernel.setIndexingMapsAttr(Builder(kernel).getAffineMapArrayAttr(maps));
+}
+
+/// Permutes the dimensions of what `isLoneGradient` accepts.
+static void permute(Value gradient, AffineMap order) {
+  TensorBuilder builder(gradient.getDefiningOp());
+  ShapedType type = getShapedType(gradient);
+  gradient.setType(type.clone(order.compose(type.getShape())));
+  if (auto kernel = gradient.getDefiningOp<GenericOp>()) {
+    OpOperand &output = *kernel.getDpsInitOperand(0);
+    output.set(createEmpty(builder, kernel.getLoc(), gradient.getType()));
+    return setMap(kernel, output,
+                  order.compose(kernel.getMatchingIndexingMap(&output)));
+  }
+  OpOperand &local = gradient.getDefiningOp()->getOpOperand(0);
+  local.set(createKernel(
+      builder, gradient.getLoc(), gradient.getType(),
+      {{local.get(), inversePermutation(order)}},
+      [](OpBuilder &, ValueRange elements) { return elements.front(); }));
+}
+
+void transposeBeforeReducing(func::FuncOp function) {
+  SmallVector<GenericOp> kernels;
+  function.walk([&](GenericOp kernel) { kernels.push_back(kernel); });
+  // Going backwards, each kernel hands the transpose on to the one before it.
+  for (GenericOp kernel : llvm::reverse(kernels)) {
+    if (!isElementwise(kernel))
+      continue;
+    AffineMap own = kernel.getIndexingMapsArray().back();
+    for (OpOperand *input : kernel.getDpsInputOperands()) {
+      AffineMap map = kernel.getMatchingIndexingMap(input);
+      if (map == own || !map.isPermutation() || !isLoneGradient(input->get()))
+        continue;
+      permute(input->get(), own.compose(inversePermutation(map)));
+      setMap(kernel, *input, own);
+      Block *body = kernel.getBody();
+      if (kernel->getNumOperands() == 2 && llvm::hasSingleElement(*body) &&
+          body->front().getOperand(0) == body->getArgument(0))
+        kernel->replaceAllUsesWith(kernel.getInputs());
+    }
+  }
+}
+
+/// The one op of a kernel's body, if it takes the first two arguments or one of
+/// them and a scalar, and gives the result.
+template <typename... Ops>
+static Operation *getOnlyOp(GenericOp kernel) {
+  if (!kernel || kernel->getNumResults() != 1 || !isElementwise(kernel) ||
+      !llvm::hasNItems(*kernel.getBody(), 2))
+    return nullptr;
+  Operation *op = &kernel.getBody()->front();
+  return isa<Ops...>(op) && op->hasOneUse() ? op : nullptr;
+}
+
+/// Skips kernels that multiply or divide by what is equal within `group`.
+static Value skipScaling(Value value, GroupAttr group, Equality &equality) {
+  while (value.hasOneUse()) {
+    auto kernel = value.getDefiningOp<GenericOp>();
+    Operation *op = getOnlyOp<arith::MulFOp, arith::DivFOp>(kernel);
+    OpOperand *input = op ? getOnlyInput(kernel) : nullptr;
+    if (!input)
+      return value;
+    Value element = kernel.getMatchingBlockArgument(input);
+    Value factor = op->getOperand(op->getOperand(0) == element);
+    if (auto argument = dyn_cast<BlockArgument>(factor);
+        argument && argument.getOwner() == kernel.getBody())
+      factor = kernel.getMatchingOpOperand(argument)->get();
+    if (!element.hasOneUse() || !equality.isEqualWithin(factor, group) ||
+        (isa<arith::DivFOp>(op) && op->getOperand(0) != element))
+      return value;
+    value = input->get();
+  }
+  return nullptr;
+}
+
+/// The operand that each trip adds to a total that starts at zero, or null.
+static OpOperand *getAddend(scf::ForOp loop, OpResult total) {
+  Value start = getFillValue(loop.getTiedLoopInit(total)->get());
+  BlockArgument before = loop.getRegionIterArg(total.getResultNumber());
+  Value after = loop.getTiedLoopYieldedValue(before)->get();
+  auto kernel = after.getDefiningOp<GenericOp>();
+  Operation *add = getOnlyOp<arith::AddFOp>(kernel);
+  if (!start || !matchPattern(start, m_AnyZeroFloat()) || !add ||
+      !before.hasOneUse() || !after.hasOneUse() ||
+      *before.user_begin() != kernel || kernel.getNumDpsInputs() != 2 ||
+      !llvm::all_of(kernel.getRegionInputArgs(),
+                    [](Value element) { return element.hasOneUse(); }))
+    return nullptr;
+  return kernel.getDpsInputOperand(kernel.getInputs().front() == before);
+}
+
+void reduceBeforeAccumulating(func::FuncOp function) {
+  Equality equality(function);
+  function.walk([&](AllReduceOp op) {
+    if (op.getKind() != Kind::Add && op.getKind() != Kind::Mean)
+      return;
+    Value total = skipScaling(op.getInput(), op.getGroup(), equality);
+    auto loop = total ? total.getDefiningOp<scf::ForOp>() : nullptr;
+    Partitions &partitions = equality.getPartitions();
+    if (!loop || loop->getBlock() != op->getBlock() ||
+        !partitions.refines(partitions.get(op.getGroup()),
+                            equality.ofControl(loop)))
+      return;
+    OpOperand *addend = getAddend(loop, cast<OpResult>(total));
+    if (!addend)
+      return;
+    TensorBuilder builder(addend->getOwner());
+    addend->set(AllReduceOp::create(builder, op.getLoc(), op.getKind(),
+                                    addend->get(), op.getGroup()));
+    replace(op, op.getInput());
+  });
+}
+
+} // namespace mlir::shoal

@@ -1,0 +1,78 @@
+#include "Repacker.h"
+
+namespace mlir::shoal {
+
+Repacker::Repacker(func::FuncOp function)
+    : function(function), arguments(getLogicalArguments(function).value_or(
+                              SmallVector<LogicalTensor>())),
+      results(
+          getLogicalResults(function).value_or(SmallVector<LogicalTensor>())),
+      packedArguments(arguments.size()), packedResults(results.size()) {
+  for (unsigned index : llvm::seq(function.getNumArguments()))
+    argumentAttrs.emplace_back(function.getArgAttrDict(index));
+  for (unsigned index : llvm::seq(function.getNumResults()))
+    resultAttrs.emplace_back(function.getResultAttrDict(index));
+}
+
+Value Repacker::addState(ValueRange tensors, RankedTensorType type,
+                         GroupAttr shardedOver, GroupAttr shared) {
+  SmallVector<LogicalTensor> olds, news;
+  int64_t offset = 0;
+  for (Value tensor : tensors) {
+    unsigned index = cast<BlockArgument>(tensor).getArgNumber();
+    int64_t next =
+        cast<IntegerAttr>(argumentAttrs[index].get(nextAttrName)).getInt();
+    packedArguments.set(index);
+    packedResults.set(next);
+    olds.emplace_back(arguments[index]).offset = offset;
+    news.emplace_back(results[next]).offset = offset;
+    offset += olds.back().type.getNumElements();
+  }
+  NamedAttrList attrs;
+  if (shared)
+    attrs.set(sharedAttrName, shared);
+  markAsChunk(argumentAttrs.emplace_back(attrs), olds, shardedOver);
+  argumentAttrs.back().set(
+      nextAttrName, Builder(function).getI64IntegerAttr(resultAttrs.size()));
+  markAsChunk(resultAttrs.emplace_back(attrs), news, shardedOver);
+  nexts.emplace_back();
+  packedArguments.push_back(false);
+  packedResults.push_back(false);
+  return function.front().addArgument(type, tensors.front().getLoc());
+}
+
+void Repacker::setNext(Value chunk, Value next) {
+  nexts[cast<BlockArgument>(chunk).getArgNumber() - arguments.size()] = next;
+}
+
+void Repacker::replaceResults() {
+  Operation *terminator = function.front().getTerminator();
+  terminator->insertOperands(terminator->getNumOperands(), nexts);
+  terminator->eraseOperands(packedResults);
+}
+
+void Repacker::eraseArguments() {
+  Builder builder(function);
+  SmallVector<DictionaryAttr> keptArguments, keptResults;
+  SmallVector<int64_t> newIndices;
+  for (auto [index, attrs] : llvm::enumerate(resultAttrs)) {
+    newIndices.push_back(std::ssize(keptResults));
+    if (!packedResults[index])
+      keptResults.push_back(attrs.getDictionary(builder.getContext()));
+  }
+  for (auto [index, attrs] : llvm::enumerate(argumentAttrs)) {
+    if (auto next = cast_if_present<IntegerAttr>(attrs.get(nextAttrName)))
+      attrs.set(nextAttrName,
+                builder.getI64IntegerAttr(newIndices[next.getInt()]));
+    if (!packedArguments[index])
+      keptArguments.push_back(attrs.getDictionary(builder.getContext()));
+  }
+  Block &body = function.front();
+  body.eraseArguments(packedArguments);
+  function.setFunctionType(builder.getFunctionType(
+      body.getArgumentTypes(), body.getTerminator()->getOperandTypes()));
+  function.setAllArgAttrs(keptArguments);
+  function.setAllResultAttrs(keptResults);
+}
+
+} // namespace mlir::shoal
