@@ -15,6 +15,8 @@ from .graph import Graph, Port
 from .partitioning import USE_SHARD_MAP, is_global, localize
 from .rewrites import rewrite
 
+_MAX_PROCESSES = 65536
+
 
 def _agreed(keyword: str, given: int | None, named: int, graph: Graph) -> int:
     """A module that says 1 was written with no grid in mind, and so fits any."""
@@ -64,6 +66,11 @@ def to_module(
     on_whole = on_whole or is_global(graph)
     _set_grid(graph, replicas, partitions, on_whole)
     count = graph.replicas * graph.partitions
+    if not 1 <= count <= _MAX_PROCESSES or graph.replicas < 1:
+        raise Error(
+            f"{graph.location}: expected at most {_MAX_PROCESSES} processes, and at least one, but "
+            f"got {graph.replicas} replicas of {graph.partitions} partitions"
+        )
     localize(graph, count)
     rewrite(graph)
     updates = pair_donated(graph)
