@@ -10,7 +10,7 @@ from jax.sharding import Mesh
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 8)
 # The peer runs each program once or twice, so its compile time is what counts.
-FAST_COMPILE = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
+jax.config.update("jax_disable_most_optimizations", True)
 
 
 def mesh_of(**axes):
@@ -40,10 +40,11 @@ def assert_close(found, expected, tolerance=1e-5):
 
 
 def run_jax(fn, *args):
-    return jax.jit(fn, compiler_options=FAST_COMPILE)(*args)
+    return (fn if hasattr(fn, "lower") else jax.jit(fn))(*args)
 
 
 def check(fn, *args, tolerance=1e-5, **options):
     compiled = shoal.from_jax(fn, *args, **options)
-    assert_close(compiled(*args), run_jax(fn, *args), tolerance)
-    return compiled
+    found = compiled(*args)
+    assert_close(found, run_jax(fn, *args), tolerance)
+    return found

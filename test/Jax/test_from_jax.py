@@ -7,17 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import shoal
 from jax import lax
 from jax.sharding import AbstractMesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from numpy.testing import assert_array_equal
-
-import shoal
 from Python.programs import run_python
 
 from . import models
-from .peer import assert_close, check, mesh_of
-from .programs import ALL, PROGRAMS, ROWS, on
+from .peer import check, mesh_of
+from .programs import ALL, ROWS, on
 
 X = np.arange(8, dtype=np.float32).reshape(4, 2)
 
@@ -42,7 +41,10 @@ def test_donated_state_stays_resident_and_is_given_up(how):
         step = shoal.from_jax(jax.jit(accumulate, donate_argnums=0), start, X)
     else:
         step = shoal.from_jax(accumulate, start, X, donate_argnums=0)
-    assert [(x.name, x.is_state) for x in step.program.arguments] == [("total.sum", True), ("x", False)]
+    assert [(x.name, x.is_state) for x in step.program.arguments] == [
+        ("total.sum", True),
+        ("x", False),
+    ]
     first = step(start, jnp.asarray(X))
     used = shoal.memory_used()
     second = step(first, X.astype(np.float64))
@@ -136,7 +138,9 @@ def test_partitioning_is_not_left_to_xla(how):
         "constraint": lambda: shoal.from_jax(lambda x: lax.with_sharding_constraint(x, rows), X),
         "replicas": lambda: shoal.from_jax(jnp.sin, X, replicas=2),
         "axis": lambda: shoal.from_jax(
-            jax.shard_map(jnp.sin, mesh=mesh_of(i=2, j=2), in_specs=ROWS, out_specs=ROWS, axis_names={"i"}),
+            jax.shard_map(
+                jnp.sin, mesh=mesh_of(i=2, j=2), in_specs=ROWS, out_specs=ROWS, axis_names={"i"}
+            ),
             X,
         ),
     }
@@ -177,15 +181,3 @@ def test_a_forgotten_reduction_is_an_error_at_the_users_line():
     with pytest.raises(shoal.Error, match="shared") as error:
         shoal.from_jax(step, X[0], X, donate_argnums=0)
     assert lines[0] in str(error.value)
-
-
-@pytest.mark.parametrize("stage", [1, 3])
-def test_optax_state_can_be_sharded(stage):
-    fn, (params, state, *batch) = PROGRAMS["mlp_adam_outside"](4)
-    plain = shoal.from_jax(fn, params, state, *batch)
-    sharded = shoal.from_jax(fn, params, state, *batch, shard_state=stage)
-    assert sharded.report["state_bytes"] < 0.7 * plain.report["state_bytes"]
-    found = expected = params, state
-    for _ in range(3):
-        found, expected = sharded(*found[:2], *batch), fn(*expected[:2], *batch)
-    assert_close(found, expected)

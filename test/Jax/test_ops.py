@@ -6,9 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax import lax
-
 import shoal
+from jax import lax
 
 from .models import Data
 from .peer import assert_close, check
@@ -87,7 +86,10 @@ def test_dynamic_slices_are_clamped():
     def function(x, starts):
         keep = {"allow_negative_indices": False}
         return [
-            (lax.dynamic_slice(x, at, (2, 3), **keep), lax.dynamic_update_slice(x, -x[:2, :3], at, **keep))
+            (
+                lax.dynamic_slice(x, at, (2, 3), **keep),
+                lax.dynamic_update_slice(x, -x[:2, :3], at, **keep),
+            )
             for at in [*starts, (9, 1), (starts[0, 0].astype(np.uint8), np.uint8(200))]
         ]
 
@@ -167,7 +169,9 @@ def test_convolutions_and_their_gradients():
         return [
             convolve(x, w, lhs_dilation=(1, 2), rhs_dilation=(2, 1), **uneven),
             convolve(x, w[:, :2], feature_group_count=2, **uneven),
-            lax.conv_transpose(x[0], w[:5, 0], (2,), "SAME", dimension_numbers=("NHC", "IHO", "HCN")),
+            lax.conv_transpose(
+                x[0], w[:5, 0], (2,), "SAME", dimension_numbers=("NHC", "IHO", "HCN")
+            ),
         ]
 
     check(function, Data().normal(2, 4, 6, 5), Data().normal(6, 4, 2, 3))

@@ -4,10 +4,9 @@ import itertools
 
 import jax
 import pytest
-import shoal
 from Python.programs import run_python
 
-from .peer import assert_close
+from .peer import check
 from .programs import PROGRAMS
 
 COUNTS = (2, 4, 8)
@@ -28,11 +27,9 @@ SHARE = {
 
 def check_program(name, count, **options):
     fn, args = PROGRAMS[name](count)
-    compiled = shoal.from_jax(fn, *args, **options)
-    assert compiled.program.replicas == count
-    found = compiled(*args)
-    assert_close(found, (fn if hasattr(fn, "lower") else jax.jit(fn))(*args))
-    return found
+    first = jax.tree.leaves(check(fn, *args, **options))[0]
+    assert len(first.places) == count
+    return first.places
 
 
 @pytest.mark.parametrize(
@@ -59,8 +56,7 @@ def test_matches_jax(name, count):
 )
 def test_matches_jax_on_simulated_gpus(name):
     printed = run_python(f"""
-        import jax
         from Jax.test_programs import check_program
-        print(jax.tree.leaves(check_program({name!r}, 4, backend="nccl"))[0].places)
+        print(check_program({name!r}, 4, backend="nccl"))
     """)
     assert printed == "(0, 1, 2, 3)\n"

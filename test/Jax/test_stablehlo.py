@@ -9,10 +9,9 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+import shoal
 from jax.sharding import PartitionSpec as P
 from numpy.testing import assert_array_equal
-
-import shoal
 
 from .peer import mesh_of
 
@@ -140,24 +139,25 @@ def test_the_element_type_decides_the_kind():
 
 
 def test_several_operands_ids_tuples_and_calls():
+    pair = "tuple<tensor<ui32>, tensor<ui32>>"
     text = f"""
     module attributes {{mhlo.num_replicas = 3 : i32, mhlo.num_partitions = 2 : i32}} {{
-      func.func private @ids() -> tuple<tensor<ui32>, tensor<ui32>> {{
+      func.func private @ids() -> {pair} {{
         %r = stablehlo.replica_id : tensor<ui32>
         %p = stablehlo.partition_id : tensor<ui32>
-        %both = stablehlo.tuple %r, %p : tuple<tensor<ui32>, tensor<ui32>>
-        return %both : tuple<tensor<ui32>, tensor<ui32>>
+        %both = stablehlo.tuple %r, %p : {pair}
+        return %both : {pair}
       }}
       func.func @step(%x: {T}, %y: tensor<i32>)
-          -> ({T}, tensor<i32>, tensor<12x4xi32>, tensor<ui32>, tuple<tensor<ui32>, tensor<ui32>>) {{
+          -> ({T}, tensor<i32>, tensor<12x4xi32>, tensor<ui32>, {pair}) {{
         %s:2 = "stablehlo.all_reduce"(%x, %y) {reducer("add")} {{{ids([[0, 1, 2]])}}}
             : ({T}, tensor<i32>) -> ({T}, tensor<i32>)
         %g:2 = "stablehlo.all_gather"(%s#0, %x) {{{ids([[0, 1, 2]])}, all_gather_dim = 0}}
             : ({T}, {T}) -> (tensor<12x4xi32>, tensor<12x4xi32>)
-        %ids = call @ids() : () -> tuple<tensor<ui32>, tensor<ui32>>
-        %p = stablehlo.get_tuple_element %ids[1] : (tuple<tensor<ui32>, tensor<ui32>>) -> tensor<ui32>
+        %ids = call @ids() : () -> {pair}
+        %p = stablehlo.get_tuple_element %ids[1] : ({pair}) -> tensor<ui32>
         return %s#0, %s#1, %g#1, %p, %ids
-            : {T}, tensor<i32>, tensor<12x4xi32>, tensor<ui32>, tuple<tensor<ui32>, tensor<ui32>>
+            : {T}, tensor<i32>, tensor<12x4xi32>, tensor<ui32>, {pair}
       }}
     }}"""
     x, groups = X[:6], [[0, 2, 4], [1, 3, 5]]
@@ -171,11 +171,34 @@ def test_several_operands_ids_tuples_and_calls():
 
 def test_a_case_out_of_range_takes_the_last_branch():
     branches = ", ".join(
-        f"{{ %c = stablehlo.constant dense<{n}> : tensor<i32>\n stablehlo.return %c : tensor<i32> }}"
+        f"{{ %c = stablehlo.constant dense<{n}> : tensor<i32>\nstablehlo.return %c : tensor<i32> }}"
         for n in (10, 11, 12)
     )
     text = module(("case", f"({branches})", "", "tensor<i32>"), kind="tensor<i32>")
-    assert_array_equal(shoal.from_stablehlo(text, replicas=5)([-1, 0, 1, 2, 3]), [12, 10, 11, 12, 12])
+    assert_array_equal(
+        shoal.from_stablehlo(text, replicas=5)([-1, 0, 1, 2, 3]), [12, 10, 11, 12, 12]
+    )
+
+
+def test_marks_make_an_argument_shared_state():
+    text = f"""func.func @main(%w: {T}, %x: {T}) -> ({T}, {T}) {{
+      %sum = "stablehlo.all_reduce"(%x) {reducer("add")} {{{ids([])}}} : ({T}) -> {T}
+      %next = stablehlo.add %w, %sum : {T}
+      return %x, %next : {T}, {T}
+    }}"""
+    marks = {"inputs": [shoal.state(shoal.shared()), None], "outputs": shoal.split(1)}
+    step = shoal.from_stablehlo(text, replicas=8, **marks)
+    joined, w = step(step(X[0], X)[1], X)
+    assert_array_equal(w, X[0] + 2 * X.sum(0))
+    assert_array_equal(joined, np.concatenate(X, 1))
+    with pytest.raises(shoal.Error, match="shared"):
+        shoal.from_stablehlo(text.replace("%w, %sum", "%w, %x"), replicas=8, **marks)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_text_as_windows_saves_it(encoding):
+    program = shoal.from_stablehlo(SUM.replace("\n", "\r\n").encode(encoding), replicas=2)
+    assert_array_equal(program(X[:2]), [X[0] + X[1]] * 2)
 
 
 TABLE = np.arange(600, dtype=np.float32)
@@ -184,7 +207,9 @@ TABLE = np.arange(600, dtype=np.float32)
 @pytest.fixture(scope="module")
 def exported():
     mesh = mesh_of(i=4)
-    add = jax.shard_map(lambda x: jax.lax.psum(x, "i") * TABLE, mesh=mesh, in_specs=P("i"), out_specs=P())
+    add = jax.shard_map(
+        lambda x: jax.lax.psum(x, "i") * TABLE, mesh=mesh, in_specs=P("i"), out_specs=P()
+    )
     return jax.export.export(jax.jit(add))(np.ones((4, 600), np.float32))
 
 

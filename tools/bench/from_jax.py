@@ -71,7 +71,9 @@ def main() -> None:
     start = {"layers": layers, "tokens": weight(VOCABULARY, WIDTH)}
     tokens = rng.integers(VOCABULARY, size=(BATCH, LENGTH + 1), dtype=np.int32)
     mesh = jax.sharding.Mesh(jax.devices(), ("data",))
-    mapped = jax.shard_map(jax_step, mesh=mesh, in_specs=(jax.P(), jax.P("data")), out_specs=jax.P())
+    mapped = jax.shard_map(
+        jax_step, mesh=mesh, in_specs=(jax.P(), jax.P("data")), out_specs=jax.P()
+    )
     marks = {"inputs": [shoal.state(shoal.shared()), shoal.split()], "outputs": shoal.shared()}
     steps: dict[str, Callable[..., Any]] = {
         "shoal.jit": shoal.jit(traced_step, replicas=2, **marks),

@@ -11,7 +11,7 @@ from .._trace import Location
 
 if TYPE_CHECKING:
     from .functions import JaxFunction
-    from .program import Imported
+    from .program import Imported, Marks
 
 
 def require_jax(user: str) -> None:
@@ -26,17 +26,20 @@ def from_stablehlo(
     replicas: int | None = None,
     partitions: int | None = None,
     entry: str = "main",
+    inputs: "Marks" = None,
+    outputs: "Marks" = None,
     **options: Any,
 ) -> "Imported":
     """Compiles StableHLO text or portable bytecode, or the file that a `pathlib.Path` names.
 
     It runs on a grid of `replicas` by `partitions` processes, by default the module's own, and
-    arrays have a leading axis with an entry for each. A module made with `shard_map` takes and
-    returns whole arrays instead. `options` are those of `shoal.compile`.
+    arrays have a leading axis with an entry for each, unless `inputs` or `outputs` marks them as
+    `shared`, `split` or `state`. A module made with `shard_map` takes and returns whole arrays.
+    `options` are those of `shoal.compile`.
     """
     check_keywords(options)
     require_jax("shoal.from_stablehlo")
-    from .program import Imported, to_module
+    from .program import Imported, set_marks, to_module
     from .reader import read_graph
 
     if isinstance(code, os.PathLike):
@@ -47,6 +50,7 @@ def from_stablehlo(
         )
     else:
         raise TypeError(f"expected StableHLO text, bytes or a path, but got {type(code).__name__}")
+    set_marks(graph, inputs, outputs)
     return Imported(graph, to_module(graph, replicas, partitions), options)
 
 

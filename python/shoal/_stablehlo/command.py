@@ -3,6 +3,7 @@
 import argparse
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NoReturn
 
 from .._native import Error
@@ -14,6 +15,18 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         """Exits with 1, as the other tools do."""
         sys.exit(f"{self.prog}: error: {message}")
+
+
+def _write(path: Path, text: str) -> None:
+    """Replaces a file only by one that is complete."""
+    if path.exists() and not path.is_file():
+        path.write_text(text)
+        return
+    path = path.resolve()
+    with TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
+        draft = Path(folder, path.name)
+        draft.write_text(text)
+        draft.replace(path)
 
 
 def main() -> None:
@@ -36,7 +49,7 @@ def main() -> None:
         if options.output in (None, "-"):
             sys.stdout.write(text)
         else:
-            Path(options.output).write_text(text)
+            _write(Path(options.output), text)
     except (Error, ImportError, OSError, TypeError, ValueError) as error:
         parser.error(str(error))
 

@@ -92,16 +92,17 @@ class JaxFunction(Imported):
         self._parameters = _parameters(fn, len(args))
         dynamic = self._without_static(args)
         self._takes: Any
-        self._gives: Any
         leaves, self._takes = jax.tree.flatten(dynamic)
 
         def flat(*leaves: Any) -> Any:
             given = enumerate(self._takes.unflatten(leaves))
-            return fn(*(self._static.get(n, x) for n, x in given))
+            returned = fn(*(self._static.get(n, x) for n, x in given))
+            outputs = enumerate(jax.tree.leaves(returned))
+            self._key_kinds = {n: jax.random.key_impl(x) for n, x in outputs if _is_key(x)}
+            return returned
 
         lowered = _lower(jax.jit(flat, keep_unused=True).trace(*leaves))
-        outputs, self._gives = jax.tree.flatten(lowered.out_info)
-        self._key_types = {n: x.dtype for n, x in enumerate(outputs) if _is_key(x)}
+        self._gives: Any = jax.tree.structure(lowered.out_info)
         code = io.BytesIO()
         lowered.compiler_ir().operation.write_bytecode(code)
         source = getattr(inspect.unwrap(fn), "__code__", None)
@@ -151,8 +152,8 @@ class JaxFunction(Imported):
             if not isinstance(x, Resident):
                 leaves[n] = _as_jax_would(x, self._dtypes[n])
         results: list[Any] = self.run(leaves)
-        for n, dtype in self._key_types.items():
-            results[n] = jax.random.wrap_key_data(jax.numpy.asarray(results[n]), dtype=dtype)
+        for n, kind in self._key_kinds.items():
+            results[n] = jax.random.wrap_key_data(jax.numpy.asarray(results[n]), impl=kind)
         return self._gives.unflatten(results)
 
 

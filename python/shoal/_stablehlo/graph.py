@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from .._trace import Cut, Location
+from .._trace import Cut, Layout, Location
 from .._trace.dtypes import DType, Shape
 from .._trace.groups import ALL, NONE, Group, consecutive, groups, strided
 
@@ -67,6 +67,8 @@ class Port:
     # None where the module does not say.
     sharding: Sharding | None = None
     is_donated: bool = False
+    # The user's mark, in a module that is written for one process.
+    mark: Layout = field(default_factory=Layout)
 
 
 @dataclass

@@ -2,12 +2,13 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from .._core.resident import Resident
 from .._jit import Compiled
 from .._native import Error
 from .._trace import Argument, Layout, Module, Result, Traced, located, trace
+from .._trace.binding import apply_marks, leaves
 from .._trace.groups import ALL
 from .donation import pair_donated
 from .evaluator import Evaluator
@@ -15,6 +16,7 @@ from .graph import Graph, Port
 from .partitioning import USE_SHARD_MAP, is_global, localize
 from .rewrites import rewrite
 
+Marks: TypeAlias = Layout | Sequence[Layout | None] | None
 _MAX_PROCESSES = 65536
 
 
@@ -54,6 +56,19 @@ def _set_grid(graph: Graph, replicas: int | None, partitions: int | None, on_who
         graph.partitions = _agreed("partitions", partitions, graph.partitions, graph)
 
 
+def set_marks(graph: Graph, inputs: Marks, outputs: Marks) -> None:
+    """Takes a mark for all arguments or results, or a list with one for each."""
+    if (inputs or outputs) and is_global(graph):
+        raise TypeError("expected no `inputs` or `outputs`, as this module has its own shardings")
+    for name, marks, ports in (
+        ("inputs", inputs, graph.arguments),
+        ("outputs", outputs, graph.results),
+    ):
+        listed = (x for part in apply_marks(marks, [0] * len(ports), name) for x in leaves(part))
+        for port, (_, _, mark) in zip(ports, listed, strict=True):
+            port.mark, port.is_donated = mark, port.is_donated or mark.is_state
+
+
 def to_module(
     graph: Graph,
     replicas: int | None = None,
@@ -74,16 +89,22 @@ def to_module(
     localize(graph, count)
     rewrite(graph)
     updates = pair_donated(graph)
+    for n, port in enumerate(graph.arguments):
+        if port.mark.is_state and n not in updates.values():
+            raise TypeError(f"expected a result of the type of the state '{port.name}'")
 
     def layout(port: Port) -> Layout:
-        return Layout(cuts=port.sharding) if port.sharding else Layout(ALL if on_whole else None)
+        if not on_whole:
+            return port.mark
+        return Layout(cuts=port.sharding) if port.sharding else Layout(ALL)
 
     def run(*traced: Traced) -> list[Result]:
         evaluator = Evaluator(graph.replicas, graph.partitions, is_self_contained)
         views, results = evaluator.run(graph.body, traced), []
         for n, (port, x) in enumerate(zip(graph.results, graph.body.results, strict=True)):
             with located(x.producer.location if x.producer else graph.location):
-                results.append(Result(port.name, views[n].value, layout(port), updates.get(n)))
+                kept = layout(graph.arguments[updates[n]] if n in updates else port)
+                results.append(Result(port.name, views[n].value, kept, updates.get(n)))
         return results
 
     arguments = [

@@ -1,5 +1,6 @@
 """Reads StableHLO text or bytecode into a `Graph`, with jaxlib's MLIR bindings."""
 
+import codecs
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,7 +35,8 @@ _CALLEES = {"func.call": "callee", "composite": "decomposition"}
 _SYNONYMS = {"sdy.constant": "constant", "sdy.reshard": CONSTRAINT}
 _FORWARDING = ("tuple", "after_all", "create_token")
 _GSPMD_CALLS = ("Sharding", "SPMDFullToShardShape", "SPMDShardToFullShape")
-_MAX_OPS = 2_000_000
+# The compiler's own limits.
+_MAX_OPS, _MAX_DEPTH = 2_000_000, 128
 
 
 def _tensors(kind: Any) -> list[Value]:
@@ -118,6 +120,8 @@ class _Reader:
             )
         if callee in self._calls:
             raise Error(f"{location}: expected no recursion, but @{callee} calls itself")
+        if len(self._calls) == _MAX_DEPTH:
+            raise Error(f"{location}: expected calls to nest at most {_MAX_DEPTH} deep")
         self._calls.append(callee)
         values = dict(zip(blocks[0].arguments, operands, strict=True))
         returned = self._block(blocks[0], values, ops, location)
@@ -175,6 +179,14 @@ def _has(op: Any, attribute: str) -> bool:
     return attribute in op.attributes
 
 
+def _without_mark(code: str | bytes) -> str | bytes:
+    """Text may start with a byte-order mark, and then be UTF-16."""
+    if isinstance(code, str):
+        return code.removeprefix("\ufeff")
+    is_wide = code.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return code.decode("utf-16") if is_wide else code.removeprefix(codecs.BOM_UTF8)
+
+
 def _parse(code: str | bytes, source: Location) -> Any:
     context = ir.Context.current
     messages: list[str] = []
@@ -194,7 +206,7 @@ def _parse(code: str | bytes, source: Location) -> Any:
             ):
                 module = stablehlo.deserialize_portable_artifact(context, code)
             else:
-                module = ir.Module.parse(code)
+                module = ir.Module.parse(_without_mark(code))
             stablehlo.register_stablehlo_passes()
             PassManager.parse(f"builtin.module({_EXPAND})").run(module.operation)
             return module

@@ -10,8 +10,7 @@ from ..._trace.casts import cast
 from ..._trace.constants import as_scalar, as_tensor
 from ..._trace.control import cond, fori_loop, while_loop
 from ..._trace.dtypes import INT64, UINT64
-from ..._trace.kernels import operand_list
-from ..._trace.scope import current
+from ..._trace.gradients import barrier
 from ..evaluator import Evaluator, rule
 from ..graph import Op, Region, Value, known_integer, made_by
 from ..views import View
@@ -100,6 +99,4 @@ def _case(evaluator: Evaluator, op: Op, index: View) -> Any:
 
 @rule("optimization_barrier")
 def _optimization_barrier(_: Evaluator, op: Op, *operands: View) -> Any:
-    values = [as_tensor(x.value) for x in operands]
-    names = current().add(f"shoal.barrier {operand_list(values)}", len(values)) if values else []
-    return [Traced(name, x.shape, x.dtype) for name, x in zip(names, values, strict=True)]
+    return barrier([x.value for x in operands])
