@@ -124,6 +124,13 @@ def test_kills_at_random_moments_change_no_bit(tools, rng, kills):
     assert set(tools.folder.iterdir()) == expected
 
 
+def test_a_stream_that_is_dropped_is_not_saved(tools):
+    words = [tools.source(AVERAGE), *RANDOM[:2], *["--output", os.devnull] * 2, "--checkpoint=ck"]
+    for steps in (2, 4):
+        tools.call("shoal-run", *words, "--steps", steps)
+    assert load_file(tools.folder / "ck").keys() == {"w", "results/result1"}
+
+
 def test_types_that_safetensors_lacks_are_kept(tools):
     program = echo(("2xcomplex<f64>", "shoal.next = 0", ""))
     z = np.arange(4).reshape(2, 2) * (1 + 2j)

@@ -97,6 +97,8 @@ Checkpoint::Checkpoint(const Manifest &manifest, const RunOptions &options,
     checkWritable(options);
     if (fs::exists(options.checkpoint))
       open();
+    for (Result *stream : outputs->allStreams())
+      stream->startAt(resumed);
   }
   if (processes)
     resumed = processes->allGather(resumed).front();

@@ -36,7 +36,8 @@ void Result::mapFile() {
 }
 
 void Result::sendTo(const OutputFile &output, int64_t start) {
-  if (output.isDiscarded()) {
+  isDropped = output.isDiscarded();
+  if (isDropped) {
     // Replicas that should agree must still be compared.
     if (tensor.stream && rows.size() < trails.size())
       keep();
@@ -153,8 +154,11 @@ void Result::restoreSteps(int64_t steps, const HostArray &from) {
     mapping->release(offset + at, offset + at + blockBytes);
     from.file->release(from.offset + at, from.offset + at + blockBytes);
   }
+}
+
+void Result::startAt(int64_t step) {
   for (Progress &piece : progress)
-    piece.steps = steps;
+    piece.steps = step;
 }
 
 void Result::print(std::ostream &out) const {

@@ -37,10 +37,12 @@ public:
   void takeLast(Storage &storage, Storage::From from);
 
   /// Whether it is a stream whose steps go anywhere.
-  bool hasSteps() const { return tensor.stream && mapping; }
+  bool hasSteps() const { return tensor.stream && !isDropped; }
+  /// Makes `step` the first that `takeStep` is given.
+  void startAt(int64_t step);
   /// Writes the first `steps` that it has to `to`, from `start` on.
   void saveSteps(int64_t steps, const OutputFile &to, int64_t start) const;
-  /// Takes the first `steps` from a file's dense array, and goes on from there.
+  /// Takes the first `steps` from a file's dense array.
   void restoreSteps(int64_t steps, const HostArray &from);
 
   void print(std::ostream &out) const;
@@ -64,6 +66,7 @@ private:
   std::vector<Rows> rows;
 
   const OutputFile *file = nullptr;
+  bool isDropped = false;
   /// Where the elements start in `file` or in `mapping`.
   int64_t offset = 0;
   /// There is one for a stream, and while a result comes in scattered parts.
