@@ -52,10 +52,10 @@ std::string describeStalls(const std::map<int32_t, std::string> &stalls) {
 }
 
 void throwFailure(const Monitor::Cause &cause, const Transport &transport,
-                  int64_t replicas, Processes *processes) {
-  int32_t first = firstReplica(processes);
+                  int32_t first, std::span<const int32_t> seats,
+                  Processes *processes) {
   std::map<int32_t, std::string> stalls;
-  for (int32_t seat = 0; seat < replicas; ++seat)
+  for (int32_t seat : seats)
     if (std::optional<Stall> stall = transport.findStall(seat);
         stall && !stall->absent.empty())
       stalls[first + seat] =

@@ -24,11 +24,13 @@ std::string describeStall(std::string_view place,
 std::string describeStalls(const std::map<int32_t, std::string> &stalls);
 
 /// Throws the cause. For a deadlock or a timeout that is an `Error` which says
-/// who waited where, and for whom. This process has `replicas` of them, and all
-/// must have returned. Other processes stop too, and add to the message.
+/// who waited where, and for whom. It asks the replicas in `seats`, which must
+/// have returned; seat 0 has replica `first`. Other `processes` stop too, and
+/// add to the message.
 [[noreturn]] void throwFailure(const Monitor::Cause &cause,
-                               const Transport &transport, int64_t replicas,
-                               Processes *processes);
+                               const Transport &transport, int32_t first,
+                               std::span<const int32_t> seats,
+                               Processes *processes = nullptr);
 
 } // namespace shoal::runtime
 

@@ -46,12 +46,16 @@ void Monitor::checkInterruption() noexcept {
 }
 
 void Monitor::noteProgress(int64_t replica) {
-  sleepers[replica].deadline = now() + timeout;
+  sleepers[replica].deadline.store(now() + timeout, std::memory_order_relaxed);
+}
+
+bool Monitor::isOverdue(int64_t replica) const {
+  return sleepers[replica].deadline.load() < now();
 }
 
 /// Stops the run if it is time to, and returns how long until the next look.
 Seconds Monitor::watch(int64_t replica) noexcept {
-  Seconds left = sleepers[replica].deadline - now();
+  Seconds left = sleepers[replica].deadline.load() - now();
   if (left.count() < 0)
     stop(Timeout{replica, timeout});
   if (replica != 0 || !interrupted)

@@ -16,7 +16,7 @@ namespace shoal::runtime {
 /// Unwinds a replica whose run has stopped. The monitor holds the cause.
 struct Stopped : std::exception {};
 
-/// There is no watchdog thread: each replica checks its own deadline, and
+/// Each replica checks its own deadline, and
 /// replica 0, which is on the caller's thread, asks about interruptions. Here
 /// replicas are numbered by their seats in this process.
 class Monitor {
@@ -41,6 +41,8 @@ public:
   bool isStopped() const { return stopped; }
   /// Why the run was stopped. To be read when every replica has returned.
   const Cause &cause() const { return firstCause; }
+  /// Whether a replica has gone past the timeout. Any thread may ask.
+  bool isOverdue(int64_t replica) const;
   /// On the caller's thread: asks whether to stop, if a tick has passed.
   void checkInterruption() noexcept;
 
@@ -68,17 +70,18 @@ public:
   }
   void wake(int64_t replica) noexcept;
 
+  const Seconds timeout;
+
 private:
   struct Sleeper {
     alignas(cacheSpacing) Futex asleep{};
-    alignas(cacheSpacing) Seconds deadline{};
+    alignas(cacheSpacing) std::atomic<Seconds> deadline{};
   };
 
   void sleep(int64_t replica);
   void leave() noexcept;
   Seconds watch(int64_t replica) noexcept;
 
-  Seconds timeout;
   Spinner spinner;
   std::vector<Sleeper> sleepers;
   std::atomic<bool> stopped = false;

@@ -6,8 +6,11 @@
 #include "Session/Crew.h"
 #include "Session/Failure.h"
 #include "Session/Replica.h"
+#include "Session/Watchdog.h"
 
 #include "shoal/Runtime/Error.h"
+
+#include <numeric>
 
 namespace shoal::runtime {
 namespace {
@@ -45,8 +48,11 @@ std::shared_ptr<Backend> createBackend(const Manifest &manifest, Code code,
                                        std::span<const Place> places,
                                        const SessionOptions &options,
                                        Monitor &monitor) {
-  if (manifest.backend == "nccl")
+  if (manifest.backend == "nccl") {
+    if (options.processes)
+      options.processes->agree(describeProgram(code));
     return createNcclBackend(manifest, code, places, options, monitor);
+  }
   if (manifest.backend == "mpi")
     return createMpiBackend(manifest, options.timeout, monitor);
   return createThreadsBackend(manifest, monitor);
@@ -62,12 +68,10 @@ public:
         timeout(options.timeout), claim(describeProgram(code)),
         manifest(manifest), externals(this->manifest.externals, options),
         monitor(std::ssize(places), options.timeout),
-        crew(std::ssize(places),
-             [this](int64_t seat) {
-               replicas[seat].run(round, *job,
-                                  backend->transport().endpoint(seat));
-             }),
-        backend(createBackend(manifest, code, places, options, monitor)) {
+        crew(std::ssize(places), [this](int64_t seat) { takePart(seat); }),
+        backend(createBackend(manifest, code, places, options, monitor)),
+        watchdog(firstReplica(processes), std::ssize(places), monitor,
+                 *backend) {
     replicas.reserve(places.size());
     for (int64_t seat = 0; seat < std::ssize(places); ++seat)
       replicas.emplace_back(firstReplica(processes) + seat, seat, manifest,
@@ -106,9 +110,18 @@ private:
     crew.start();
     while (!crew.join(Monitor::tick))
       monitor.checkInterruption();
-    if (monitor.isStopped())
-      throwFailure(monitor.cause(), backend->transport(), std::ssize(places),
-                   processes);
+    if (!monitor.isStopped())
+      return;
+    std::vector<int32_t> seats(places.size());
+    std::iota(seats.begin(), seats.end(), 0);
+    throwFailure(monitor.cause(), backend->transport(), firstReplica(processes),
+                 seats, processes);
+  }
+
+  void takePart(int64_t seat) {
+    watchdog.setBusy(seat, true);
+    replicas[seat].run(round, *job, backend->transport().endpoint(seat));
+    watchdog.setBusy(seat, false);
   }
 
   Processes *processes;
@@ -123,6 +136,7 @@ private:
   Monitor monitor;
   Crew crew;
   std::shared_ptr<Backend> backend;
+  Watchdog watchdog;
   std::vector<Replica> replicas;
   const Job *job = nullptr;
   Round round = Round::Steps;

@@ -58,7 +58,14 @@ static void end(int signal) {
   _exit(1);
 }
 
+static void endStuckRun(const std::string &message) {
+  OutputFiles::abandonAll();
+  say({toolName, ": error: ", message.c_str(), "\n"});
+  _exit(1);
+}
+
 void exitOnSignals(const std::string &tool) {
+  lastResort = endStuckRun;
   toolName[tool.copy(toolName, sizeof toolName - 1)] = 0;
 
   // The handler needs a stack of its own to report that this one overflowed.

@@ -10,7 +10,8 @@ namespace shoal::runtime {
 
 /// From now on, a closed pipe or a file size limit makes a write fail. Another
 /// signal that would end the process removes unfinished outputs, prints an
-/// error in the name of `tool`, and exits with status 1.
+/// error in the name of `tool`, and exits with status 1. So does a failed run
+/// that cannot return.
 void exitOnSignals(const std::string &tool);
 
 /// Says whether standard error ends in the middle of a line.
