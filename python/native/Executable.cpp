@@ -1,19 +1,15 @@
 #include "Gil.h"
 
 #include "Executable.h"
+#include "Fork.h"
 #include "Runner/Naming.h"
 #include "Sessions.h"
+#include "Spread.h"
 #include "shoal/Runtime/Error.h"
 
 namespace shoal::python {
 
 using namespace runtime;
-
-static Devices toDevices(std::span<const Place> places) {
-  Devices devices(places.size());
-  std::ranges::transform(places, devices.begin(), &Place::gpu);
-  return devices;
-}
 
 Devices place(const std::string &backend, int64_t replicas,
               std::vector<int> chosen) {
@@ -22,8 +18,17 @@ Devices place(const std::string &backend, int64_t replicas,
   WithoutGil unlocked;
   if (backend == "nccl")
     checkGpusUsable();
-  return toDevices(
-      placeReplicas(backend, replicas, {.devices = std::move(chosen)}));
+  SessionOptions options{.devices = std::move(chosen)};
+  options.processes = findProcesses(backend, replicas, options.timeout);
+  std::vector<Place> places;
+  auto choose = [&](auto &&...) {
+    places = placeReplicas(backend, replicas, options);
+  };
+  if (backend == "nccl" && options.processes)
+    together("chooses a GPU", choose);
+  else
+    choose();
+  return toDevices(places, options.processes);
 }
 
 Executable::Executable(Image compiled, SessionOptions options)
@@ -148,9 +153,8 @@ static bool isReadable(const Layout &packing) {
 /// The call itself has `ownReferences` to each buffer that is state.
 void Executable::complete(Buffers &buffers,
                           std::span<const int64_t> ownReferences,
-                          Session &session) const {
+                          const Devices &devices) const {
   const Signature &signature = image.manifest.signature;
-  Devices devices = toDevices(session.places());
   for (size_t i = 0; i < buffers.size(); ++i) {
     Storage &buffer = buffers[i];
     int64_t bytes = signature.bufferBytes[i];
@@ -201,18 +205,22 @@ Executable::run(std::span<Storage *const> arguments) const {
   }
 
   bool begun = false;
+  Processes *processes = nullptr;
   try {
     WithoutGil unlocked;
     if (image.manifest.backend == "nccl")
       checkGpusUsable();
-    Lease lease(this, image, options);
-    complete(buffers, ownReferences, lease.session());
-    std::vector<std::vector<void *>> addresses(image.manifest.replicas);
-    for (size_t replica = 0; replica < addresses.size(); ++replica) {
-      addresses[replica].reserve(buffers.size());
+    processes = findProcesses(image.manifest.backend, image.manifest.replicas,
+                              options.timeout);
+    Lease lease(this, image, options, processes);
+    std::span<const Place> places = lease.session().places();
+    complete(buffers, ownReferences, toDevices(places, processes));
+    std::vector<std::vector<void *>> addresses(places.size());
+    for (size_t seat = 0; seat < addresses.size(); ++seat) {
+      addresses[seat].reserve(buffers.size());
       for (const Storage &buffer : buffers)
-        addresses[replica].push_back(
-            (*buffer.memory)[replica].data() +
+        addresses[seat].push_back(
+            (*buffer.memory)[firstReplica(processes) + seat].data() +
             (buffer.packing ? buffer.packing->offset : 0));
     }
     Job job;
@@ -222,6 +230,9 @@ Executable::run(std::span<Storage *const> arguments) const {
     lease.session().run(job);
     return collect(buffers);
   } catch (...) {
+    // MPI keeps the messages of a failed step, and the script may yet call it.
+    if (processes && begun)
+      perProcess<std::list<Buffers>>().push_back(buffers);
     for (auto &[storage, memory] : states) {
       if (begun)
         storage->fate = " to a step that failed or was interrupted, and may "

@@ -38,7 +38,7 @@ private:
   Buffers bind(std::span<Storage *const> arguments) const;
   bool isInPlace(std::span<Storage *const> arguments, size_t buffer) const;
   void complete(Buffers &buffers, std::span<const int64_t> ownReferences,
-                runtime::Session &session) const;
+                const Devices &devices) const;
   std::vector<Storage> collect(const Buffers &buffers) const;
 
   runtime::Image image;

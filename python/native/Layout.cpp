@@ -1,6 +1,7 @@
 #include "Layout.h"
 
 #include "Image/VerifyManifest.h"
+#include "Spread.h"
 #include "shoal/Runtime/Error.h"
 
 #include <cstring>
@@ -115,6 +116,8 @@ void Layout::scatter(const Buffer &whole, Memory &memory) const {
   check(memory, whole);
   Buffer stagedWhole, stagedPiece;
   for (int64_t replica = 0; replica < replicas; ++replica) {
+    if (!memory.isHere(replica))
+      continue;
     Buffer &local = memory[replica];
     StorageMap::Part part = storage().partOf(replica);
     bool isHost = local.place().isHost();
@@ -135,8 +138,47 @@ void Layout::scatter(const Buffer &whole, Memory &memory) const {
   clearPadding(memory);
 }
 
+void Layout::gatherSpread(Memory &memory, Buffer &whole) const {
+  auto place = [&](int64_t replica, const std::byte *local) {
+    rows[pieceOf(replica)].forEach([&](const Row &row) {
+      copyElements(whole.data() + row.host, row.hostStride, local + row.local,
+                   row.localStride, row.count, elementBytes);
+    });
+  };
+  int64_t own =
+      std::ranges::max_element(memory.devices()) - memory.devices().begin();
+  StorageMap::Part part = storage().partOf(own);
+  Buffer staged;
+  const std::byte *local = onHost(memory[own], part, staged);
+  if (pieces().size() == 1)
+    return place(own, local);
+
+  std::string claim =
+      concat("gathers ", bytes(), " bytes from ", pieces().size(), " pieces");
+  together(claim, [&](Processes &processes) {
+    std::span all(whole.data(), whole.size());
+    if (own != 0) {
+      if (pieces()[pieceOf(own)].owner == own)
+        processes.send(0, {local, size_t(part.bytes)});
+      return processes.receive(0, all);
+    }
+    std::vector<std::byte> arrived;
+    for (const Piece &piece : pieces()) {
+      if (piece.owner != 0) {
+        arrived.resize(piece.part.bytes);
+        processes.receive(piece.owner, arrived);
+      }
+      place(piece.owner, piece.owner == 0 ? local : arrived.data());
+    }
+    for (int64_t other = 1; other < replicas; ++other)
+      processes.send(other, all);
+  });
+}
+
 void Layout::gather(Memory &memory, Buffer &whole) const {
   check(memory, whole);
+  if (isSpread(memory.devices()))
+    return gatherSpread(memory, whole);
   for (int64_t replica = 0; replica < replicas; ++replica) {
     Buffer staged;
     const std::byte *local =
@@ -160,6 +202,8 @@ void Layout::clearPadding(Memory &memory) const {
   if (!padded)
     return;
   for (int64_t replica = 0; replica < replicas; ++replica) {
+    if (!memory.isHere(replica))
+      continue;
     const Piece &piece = pieces()[pieceOf(replica)];
     StorageMap::Part part = piece.part;
     auto forEachRun = [&](const auto &visit) {

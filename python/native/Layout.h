@@ -26,7 +26,8 @@ public:
   /// Gives each replica its piece of `whole`, which may be on a GPU.
   void scatter(const runtime::Buffer &whole, Memory &memory) const;
   /// Fills `whole`, which is zeroed host memory. Fails if two replicas that
-  /// hold the same piece differ.
+  /// hold the same piece differ. If the replicas are processes and there are
+  /// several pieces, every process must call this.
   void gather(Memory &memory, runtime::Buffer &whole) const;
   /// A step may leave anything in a result's padding, where the next expects
   /// zeros.
@@ -40,6 +41,7 @@ public:
 
 private:
   void check(const Memory &memory, const runtime::Buffer &whole) const;
+  void gatherSpread(Memory &memory, runtime::Buffer &whole) const;
   bool copyDirectly(const runtime::Buffer &whole, runtime::Buffer &local,
                     int64_t replica) const;
 

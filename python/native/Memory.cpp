@@ -4,6 +4,7 @@
 #include "Runner/MemoryLimit.h"
 #include "shoal/Runtime/Error.h"
 
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -15,6 +16,10 @@ using runtime::Buffer;
 namespace {
 
 std::atomic<int64_t> used = 0;
+
+int64_t countHere(const Devices &devices) {
+  return std::ssize(devices) - std::ranges::count(devices, elsewhere);
+}
 
 /// Freed buffers, kept because a new one costs system calls and page faults.
 class Spares {
@@ -58,7 +63,7 @@ private:
   static constexpr size_t maxShelves = 4096;
 
   static int64_t footprint(const Key &key) {
-    return std::max(key.first, pageBytes) * std::ssize(key.second);
+    return std::max(key.first, pageBytes) * countHere(key.second);
   }
 
   std::mutex mutex;
@@ -69,15 +74,15 @@ private:
 std::vector<Buffer> allocate(int64_t bytes, const Devices &devices) {
   // The system grants any mapping, and kills the process that then fills it.
   static const int64_t limit = runtime::memoryLimit();
-  if (devices.front() >= 0)
+  if (std::ranges::max(devices) >= 0)
     checkGpusUsable();
-  else if (bytes > limit / std::ssize(devices))
+  else if (bytes > limit / countHere(devices))
     runtime::fail("expected an array that fits this machine's ", limit,
                   " bytes, but it has ", bytes, " bytes on each of ",
-                  devices.size(), " replicas");
+                  countHere(devices), " replicas");
   std::vector<Buffer> buffers;
   for (int gpu : devices)
-    buffers.emplace_back(bytes, runtime::Place{gpu});
+    buffers.push_back(gpu == elsewhere ? Buffer() : Buffer(bytes, {gpu}));
   return buffers;
 }
 
@@ -86,7 +91,7 @@ std::vector<Buffer> allocate(int64_t bytes, const Devices &devices) {
 Memory::Memory(int64_t bytes, Devices devices)
     : shape(bytes, std::move(devices)),
       buffers(perProcess<Spares>().take(shape)) {
-  if (shape.second.empty())
+  if (countHere(shape.second) == 0)
     runtime::fail("expected at least one replica, but got none");
   if (buffers.empty()) {
     try {
@@ -96,11 +101,11 @@ Memory::Memory(int64_t bytes, Devices devices)
       buffers = allocate(bytes, shape.second);
     }
   }
-  used += bytes * std::ssize(buffers);
+  used += bytes * countHere(shape.second);
 }
 
 Memory::~Memory() {
-  used -= bytes() * std::ssize(buffers);
+  used -= bytes() * countHere(devices());
   perProcess<Spares>().keep(shape, std::move(buffers));
 }
 
@@ -125,7 +130,7 @@ std::shared_ptr<Memory> Memory::zeros(int64_t bytes, Devices devices) {
 std::shared_ptr<Memory> Memory::copy() {
   auto twin = std::make_shared<Memory>(bytes(), devices());
   for (size_t replica = 0; replica < buffers.size(); ++replica)
-    (*twin)[replica].copyFrom(0, buffers[replica], 0, bytes());
+    (*twin)[replica].copyFrom(0, buffers[replica], 0, buffers[replica].size());
   return twin;
 }
 

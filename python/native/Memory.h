@@ -11,8 +11,10 @@
 
 namespace shoal::python {
 
-/// For each replica, the number of its GPU, or -1 for the host.
+/// For each replica, the number of its GPU, or -1 for the host, or `elsewhere`.
 using Devices = std::vector<int>;
+/// The replica is another process's, and its buffers here are empty.
+constexpr int elsewhere = -2;
 
 /// A buffer of the same size on each replica. It is recycled, so it starts with
 /// any contents.
@@ -25,6 +27,9 @@ public:
 
   int64_t bytes() const { return shape.first; }
   const Devices &devices() const { return shape.second; }
+  bool isHere(size_t replica) const {
+    return devices().at(replica) != elsewhere;
+  }
   /// Fails for a GPU that belongs to the process that forked this one.
   runtime::Buffer &operator[](size_t replica);
 
@@ -57,7 +62,7 @@ struct Storage {
   void giveUp();
 };
 
-/// The size of every `Memory`, over all its replicas.
+/// The size of every `Memory`, over this process's replicas.
 int64_t memoryUsed();
 
 /// Frees the buffers that wait to be recycled.

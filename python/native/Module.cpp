@@ -6,6 +6,7 @@
 #include "Bindings.h"
 #include "Compiler.h"
 #include "Executable.h"
+#include "Spread.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Runner.h"
 
@@ -105,6 +106,11 @@ void bindStorage(nb::module_ &module) {
         Buffer piece = borrow(to);
         if (replica >= array.memory->devices().size())
           throw std::out_of_range("no such replica");
+        if (!array.memory->isHere(replica))
+          fail("expected this process's own replica, but got ", replica,
+               "; np.asarray gathers the whole array");
+        if (isSpread(array.memory->devices()) && mapOf(array).isSharded())
+          array = unpack(array);
         mapOf(array).planCopies(
             StorageMap(piece.size()), replica,
             [&](int64_t holder, int64_t from, int64_t offset, int64_t bytes) {
@@ -171,8 +177,9 @@ void bindLayout(nb::module_ &module) {
              auto memory = std::make_shared<Memory>(self.localBytes(),
                                                     std::move(devices));
              for (int64_t replica = 0; replica < self.replicas; ++replica)
-               (*memory)[replica].copyFrom(0, pieces.at(replica).borrowDense(),
-                                           0, self.localBytes());
+               if (memory->isHere(replica))
+                 (*memory)[replica].copyFrom(
+                     0, pieces.at(replica).borrowDense(), 0, self.localBytes());
              self.clearPadding(*memory);
              return Storage{memory};
            })
@@ -237,6 +244,20 @@ void bindCompiler(nb::module_ &module) {
   });
 }
 
+void bindProcesses(nb::module_ &module) {
+  module.attr("ELSEWHERE") = elsewhere;
+  module.def("count_processes", countProcesses, nb::call_guard<WithoutGil>());
+  module.def("agree", [](const std::string &claim) {
+    WithoutGil unlocked;
+    together(claim, [](Processes &) {});
+  });
+  module.def("abandon_job", [](const nb::bytes &cause) {
+    std::string text = toString(cause);
+    WithoutGil unlocked;
+    abandonJob(text);
+  });
+}
+
 void bindExecutable(nb::module_ &module) {
   nb::class_<Executable>(module, "Executable")
       .def("__init__",
@@ -277,6 +298,7 @@ NB_MODULE(_native, module) {
   bindStorage(module);
   bindLayout(module);
   bindCompiler(module);
+  bindProcesses(module);
   bindExecutable(module);
   bindCheckpoints(module);
 }

@@ -1,5 +1,6 @@
 #include "Packing.h"
 
+#include "Spread.h"
 #include "shoal/Runtime/Error.h"
 
 namespace shoal::python {
@@ -18,13 +19,26 @@ void copyArray(const Storage &from, const Storage &to) {
       from.memory->devices() != devices)
     fail("expected an array of ", target.tensorBytes(),
          " bytes on each of the program's devices");
-  for (int64_t replica = 0; replica < std::ssize(devices); ++replica)
-    source.planCopies(
-        target, replica,
-        [&](int64_t holder, int64_t fromOffset, int64_t offset, int64_t bytes) {
-          (*to.memory)[replica].copyFrom(offset, (*from.memory)[holder],
-                                         fromOffset, bytes);
+  auto forEachCopy = [&](const auto &copy) {
+    for (int64_t replica = 0; replica < std::ssize(devices); ++replica)
+      source.planCopies(target, replica, std::bind_front(copy, replica));
+  };
+  if (isSpread(devices) && source.isSharded())
+    return together(
+        concat("gathers shards of ", source.tensorBytes(), " bytes"),
+        [&](Processes &processes) {
+          forEachCopy([&](int64_t replica, int64_t holder, int64_t fromOffset,
+                          int64_t offset, int64_t bytes) {
+            relay(processes, *from.memory, holder, fromOffset, *to.memory,
+                  replica, offset, bytes);
+          });
         });
+  forEachCopy([&](int64_t replica, int64_t holder, int64_t fromOffset,
+                  int64_t offset, int64_t bytes) {
+    if (to.memory->isHere(replica))
+      (*to.memory)[replica].copyFrom(offset, (*from.memory)[holder], fromOffset,
+                                     bytes);
+  });
 }
 
 Storage unpack(const Storage &array) {

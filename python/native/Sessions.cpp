@@ -3,6 +3,7 @@
 #include "Fork.h"
 #include "Memory.h"
 #include "Runner/MemoryLimit.h"
+#include "Spread.h"
 #include "shoal/Runtime/Error.h"
 
 #include <algorithm>
@@ -25,6 +26,8 @@ struct Idle {
   /// The most recently used is first.
   std::list<Loaded> sessions;
   size_t replicas = 0;
+  /// These never end, as MPI may still hold messages for their memory.
+  std::list<Loaded> failed;
 
   void remove(std::list<Loaded>::iterator session, std::list<Loaded> &to) {
     replicas -= session->session.places().size();
@@ -44,17 +47,32 @@ struct Idle {
 } // namespace
 
 Lease::Lease(const void *program, const Image &image,
-             const SessionOptions &options) {
+             const SessionOptions &options, Processes *processes)
+    : processes(processes) {
   Idle &idle = perProcess<Idle>();
   {
     std::lock_guard lock(idle.mutex);
     auto found = std::ranges::find(idle.sessions, program, &Loaded::program);
-    if (found != idle.sessions.end()) {
+    if (found != idle.sessions.end())
       idle.remove(found, held);
-      return;
-    }
   }
-  if (image.manifest.backend == "threads") {
+  // Processes connect their GPUs together, so if one lacks a session, all do.
+  if (processes && image.manifest.backend == "nccl") {
+    together("calls a program on GPUs", [&](Processes &) {
+      if (!processes->allEqual(held.size()))
+        held.clear();
+      if (held.empty()) {
+        SessionOptions launched = options;
+        launched.processes = processes;
+        held.emplace_back(program, image, launched);
+      }
+    });
+  }
+  if (!held.empty())
+    return;
+  // Fails if the job is over.
+  guard(processes, [] {});
+  if (image.manifest.backend != "nccl") {
     static const int64_t limit = memoryLimit();
     checkMemory(image.manifest, limit);
   }
@@ -71,6 +89,10 @@ Lease::Lease(const void *program, const Image &image,
 Lease::~Lease() {
   Idle &idle = perProcess<Idle>();
   std::lock_guard lock(idle.mutex);
+  if (processes && processes->isOver()) {
+    idle.failed.splice(idle.failed.end(), held);
+    return;
+  }
   idle.replicas += session().places().size();
   idle.sessions.splice(idle.sessions.begin(), held);
   while (idle.sessions.size() >

@@ -29,7 +29,7 @@ class Lease {
 public:
   /// `program` stands for the image and the options together.
   Lease(const void *program, const runtime::Image &image,
-        const runtime::SessionOptions &options);
+        const runtime::SessionOptions &options, runtime::Processes *processes);
   Lease(const Lease &) = delete;
   Lease &operator=(const Lease &) = delete;
   ~Lease();
@@ -39,6 +39,7 @@ public:
 private:
   /// Has one element, which moves between lists without an allocation.
   std::list<Loaded> held;
+  runtime::Processes *processes;
 };
 
 /// Ends the idle sessions of `program`.

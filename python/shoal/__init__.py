@@ -11,6 +11,7 @@ from ._jit import Jitted, jit
 from ._mesh import Mesh
 from ._native import Error
 from ._onnx import from_onnx
+from ._processes import from_local, process_count, process_index
 from ._stablehlo import from_jax, from_stablehlo
 from ._trace import Layout, Traced, constant
 from ._trace.chunks import Chunk, ChunkGroup
@@ -64,6 +65,7 @@ __all__ = [
     "erf",
     "fori_loop",
     "from_jax",
+    "from_local",
     "from_onnx",
     "from_stablehlo",
     "grad",
@@ -74,6 +76,8 @@ __all__ = [
     "nn",
     "orthogonal",
     "permute",
+    "process_count",
+    "process_index",
     "rank",
     "recompute",
     "reduce",

@@ -14,7 +14,7 @@ import numpy.typing as npt
 from ._core.compiler import check_keywords, compile
 from ._core.forms import Form
 from ._core.program import Program
-from ._core.resident import Resident, device_numbers
+from ._core.resident import Resident, device_numbers, options_for
 from ._core.sources import as_source, bytes_of
 from ._trace import Argument, Cut, Layout, Location, Module, Result, Traced, trace
 from ._trace.binding import Marked, leaves, mark_arguments, mark_results
@@ -159,8 +159,8 @@ class Jitted:
             places = resident[0].places
             options.setdefault("replicas", len(options.get("devices", places)))
             is_placed = {"backend", "devices", "target"} & options.keys()
-            if min(places) >= 0 and options["replicas"] == len(places) and not is_placed:
-                options |= {"backend": "nccl", "devices": places}
+            if options["replicas"] == len(places) and not is_placed:
+                options |= options_for(places)
         if "replicas" not in options and "devices" not in options:
             raise TypeError("expected the number of replicas, as in shoal.jit(replicas=4)")
         options.setdefault("replicas", len(options.get("devices", ())))

@@ -1,7 +1,7 @@
 """The extension in python/native. Bytes are passed as dense arrays of `uint8`."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import NoReturn, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -11,6 +11,9 @@ _Groups: TypeAlias = Sequence[Sequence[int]]
 _Cuts: TypeAlias = Sequence[tuple[int, int, _Groups]]
 # Name, element type, one replica's shape, shared groups, cuts, and the result that updates it.
 _Tensor: TypeAlias = tuple[str, str, list[int], _Groups, _Cuts, int | None]
+
+# In place of a device, for a replica that another process has.
+ELSEWHERE: int
 
 class Error(RuntimeError): ...
 
@@ -70,6 +73,9 @@ class Executable:
         """Returns the packed arguments that were not in place. `fetch` stands in for None."""
     def run(self, arguments: Sequence[Storage], /) -> list[Storage]: ...
 
+def abandon_job(cause: bytes, /) -> NoReturn: ...
+def agree(claim: str, /) -> None: ...
+def count_processes(backend: str, /) -> tuple[int, int]: ...
 def compile(source: bytes, name: bytes, words: Sequence[str], /) -> tuple[Image, str]: ...
 def compile_flags() -> dict[str, bool]: ...
 def compiler_identity() -> str: ...

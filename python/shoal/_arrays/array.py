@@ -11,7 +11,7 @@ import numpy.typing as npt
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .._core.forms import Form
-from .._core.resident import Places, Resident
+from .._core.resident import Places, Resident, options_for
 from .._native import Storage
 from .._trace import Layout, Traced
 from .._trace.dtypes import FLOAT64, UINT64, DType, Shape, describe, supported
@@ -169,7 +169,9 @@ def tiling_of(like: Array | None) -> Tiling | None:
 
 
 def _describe_places(places: Places) -> str:
-    return f"replicas={len(places)}" + (f", devices={list(places)}" if places[0] >= 0 else "")
+    options = options_for(places)
+    shown = {"devices": options["devices"]} if "devices" in options else options
+    return f"replicas={len(places)}" + "".join(f", {key}={x!r}" for key, x in shown.items())
 
 
 def _stand_in(x: Array, shape: Shape) -> npt.NDArray[Any]:

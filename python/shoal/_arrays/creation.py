@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from .._core.resident import Places, Resident, device_numbers, find_places, scatter
+from .._core.resident import Places, Resident, device_numbers, find_places, options_for, scatter
 from .._core.sources import as_source
 from .._trace.locations import blaming_user
 from .array import Array, run, tiling_of
@@ -22,7 +22,7 @@ def _places(
     if isinstance(model, Resident) and backend is None and not numbers:
         if replicas in (None, len(model.places)):
             return model.places
-        backend = "nccl" if model.places[0] >= 0 else None
+        backend = options_for(model.places).get("backend")
     if replicas is None:
         replicas = len(numbers or (model.places if isinstance(model, Resident) else ()))
         if not replicas:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from .._core.resident import Places
+from .._core.resident import Places, options_for
 from .._jit import Compiled
 from .._trace import Argument, Result, trace
 from .._trace.dtypes import DType
@@ -49,5 +49,4 @@ def compile_step(
         return [Result("result", x.value, x.tiling.layout) for x in tiles]
 
     module = trace(body, arguments, len(places))
-    options = {"backend": "nccl", "devices": places} if places[0] >= 0 else {}
-    return Step(Compiled(module, **options), returns_tuple)
+    return Step(Compiled(module, **options_for(places)), returns_tuple)

@@ -36,7 +36,8 @@ def _type_of(key: str, leaf: Any) -> tuple[Shape, DType]:
 def save(path: str | os.PathLike[str], tree: Tree) -> None:
     """Writes arrays in nested dicts, lists and tuples, under names such as `layers.0.bias`.
 
-    The file appears whole or not at all.
+    The file appears whole or not at all. If an array's replicas are processes, each of them must
+    call this, and the first writes the file.
     """
     named = _named_leaves(tree)
     entries = []
@@ -52,7 +53,21 @@ def save(path: str | os.PathLike[str], tree: Tree) -> None:
         array = np.asarray(named[entries[position][0]])
         return bytes_of(np.asarray(array, supported(array.dtype), order="C"))
 
-    _native.write_safetensors(os.fsencode(path), entries, fetch)
+    places = (leaf.places for leaf in named.values() if isinstance(leaf, Resident))
+    spread = next((x for x in places if _native.ELSEWHERE in x), None)
+    if spread is None:
+        _native.write_safetensors(os.fsencode(path), entries, fetch)
+        return
+    _native.agree(f"saves {len(entries)} arrays")
+    try:
+        if spread[0] == _native.ELSEWHERE:
+            for position in range(len(entries)):
+                fetch(position)
+        else:
+            _native.write_safetensors(os.fsencode(path), entries, fetch)
+    except _native.Error as error:
+        _native.abandon_job(str(error).encode(errors="replace"))
+    _native.agree("has saved")
 
 
 def _view(element: str, shape: list[int], data: npt.NDArray[np.uint8]) -> npt.NDArray[Any]:

@@ -13,7 +13,7 @@ from .._trace.dtypes import DType, Shape, describe, element_type
 from .forms import Form
 from .sources import Source, bytes_of
 
-# For each replica, the number of its GPU, or -1 for the host.
+# For each replica, the number of its GPU, -1 for the host, or `_native.ELSEWHERE`.
 Places: TypeAlias = tuple[int, ...]
 
 
@@ -33,6 +33,13 @@ def find_places(
 ) -> Places:
     """Returns where a back end keeps each replica's memory, and fails if it cannot."""
     return tuple(_native.place(backend or "threads", replicas, device_numbers(devices)))
+
+
+def options_for(places: Places) -> dict[str, Any]:
+    """Returns the options of `compile` that give a program these places."""
+    if max(places) >= 0:
+        return {"backend": "nccl", "devices": [gpu for gpu in places if gpu >= 0]}
+    return {"backend": "mpi"} if _native.ELSEWHERE in places else {}
 
 
 def _on_host(compare: Callable[[Any, Any], Any]) -> Callable[["Resident", object], Any]:
