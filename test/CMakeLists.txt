@@ -1,6 +1,7 @@
 add_subdirectory(Runtime)
 add_subdirectory(Sim)
 add_subdirectory(Gpu)
+add_subdirectory(Mpi)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT SHOAL_SANITIZER)
   add_subdirectory(Fuzz EXCLUDE_FROM_ALL)
 endif()

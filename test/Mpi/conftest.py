@@ -46,3 +46,9 @@ def cluster(tools, build_dir, network):
     launcher = Launcher(tools, network.open_mpi())
     launcher.size = len(network.hosts)
     return launcher
+
+
+@pytest.fixture
+def functions(build_dir):
+    """The option that gives a program `Functions.cpp`."""
+    return f"--library={build_dir / 'lib/libshoal-test-functions.so'}"

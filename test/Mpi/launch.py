@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -47,22 +48,18 @@ class Job:
         self.variables = VARIABLES | variables | {"SHOAL_TEST_JOB": self._mark}
 
     def __enter__(self):
-        self._files = contextlib.ExitStack()
-        self._out, self._err = (
-            self._files.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
-            for _ in range(2)
-        )
         # Open MPI's shared memory and session files go here.
-        self.scratch = Path(self._files.enter_context(tempfile.TemporaryDirectory()))
+        self.scratch = Path(tempfile.mkdtemp())
         places = ["OMPI_MCA_orte_tmpdir_base", "OMPI_MCA_btl_vader_backing_directory"]
-        self.launcher = subprocess.Popen(
-            self.command,
-            cwd=self.folder,
-            env=os.environ | dict.fromkeys(places, str(self.scratch)) | self.variables,
-            stdin=subprocess.DEVNULL,
-            stdout=self._out,
-            stderr=self._err,
-        )
+        with (self.scratch / "out").open("w") as out, (self.scratch / "err").open("w") as err:
+            self.launcher = subprocess.Popen(
+                self.command,
+                cwd=self.folder,
+                env=os.environ | dict.fromkeys(places, str(self.scratch)) | self.variables,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+            )
         return self
 
     def __exit__(self, *_):
@@ -76,7 +73,7 @@ class Job:
         self.launcher.kill()
         self.launcher.wait()
         wait_until(kill_all, "the job's processes are gone")
-        self._files.close()
+        shutil.rmtree(self.scratch)
 
     def processes(self):
         """Returns the environment of each live process, by its id."""
@@ -101,7 +98,7 @@ class Job:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.launcher.wait(timeout)
         code = self.launcher.returncode
-        out, err = (os.pread(x.fileno(), 1 << 20, 0).decode() for x in (self._out, self._err))
+        out, err = ((self.scratch / name).read_text(errors="replace") for name in ("out", "err"))
         if code is None or (code == 0 if status is None else code != status):
             command = shlex.join(self.command)
             pytest.fail(f"expected status {status}, but got {code} from\n{command}\n{err[-4000:]}")

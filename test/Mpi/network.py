@@ -22,7 +22,14 @@ def require_namespaces():
     for tool in ["ip", "unshare", "nsenter"]:
         if not shutil.which(tool):
             pytest.skip(f"needs `{tool}`, from iproute2 and util-linux")
-    probe = ["unshare", "--net", "--uts", "sh", "-c", f"ip link add probe type bridge && {IMPATIENT}"]
+    probe = [
+        "unshare",
+        "--net",
+        "--uts",
+        "sh",
+        "-c",
+        f"ip link add probe type bridge && {IMPATIENT}",
+    ]
     if subprocess.run(probe, capture_output=True, check=False).returncode != 0:
         pytest.skip("needs the privilege to make network namespaces; run it as root")
 
@@ -42,7 +49,9 @@ class Host:
         self.enter = ["nsenter", "--target", str(self.pid), "--net", "--uts"]
 
     def ip(self, *lines):
-        subprocess.run([*self.enter, "ip", "-batch", "-"], input="\n".join(lines).encode(), check=True)
+        subprocess.run(
+            [*self.enter, "ip", "-batch", "-"], input="\n".join(lines).encode(), check=True
+        )
 
     def configure(self, device):
         self.ip(

@@ -5,7 +5,6 @@ import re
 import signal
 import time
 
-import numpy as np
 import pytest
 
 from .launch import wait_until

@@ -73,6 +73,9 @@ class Case:
             f"  return %y : {result}\n"
             "}\n"
         )
+        self.run_program(source, *options)
+
+    def run_program(self, source: Path, *options: object) -> None:
         output_of(self.programs / "shoal-run", source, "--replicas", 2, *options)
 
     def check_shoal(self) -> None:

@@ -1,6 +1,7 @@
 /// \file
 /// Times an MPI library's blocking collective on two ranks. Prints a line for
-/// each function that can do it.
+/// each function that can do it. A third argument cuts an all-reduce into that
+/// many tensors, with a call for each.
 
 #include "collectives.h"
 
@@ -26,11 +27,13 @@ int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   int rank = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  int tensors = argc == 4 ? std::strtol(argv[--argc], nullptr, 10) : 1;
   Problem problem(argc, argv, rank);
   int half = problem.half, halves[] = {half, half};
   if (problem.op == Op::AllReduce) {
     measure(problem, [&](float *send, float *recv, MPI_Comm ranks) {
-      MPI_Allreduce(send, recv, 2 * half, MPI_FLOAT, MPI_SUM, ranks);
+      for (int each = 2 * half / tensors, at = 0; at < 2 * half; at += each)
+        MPI_Allreduce(send + at, recv + at, each, MPI_FLOAT, MPI_SUM, ranks);
     });
   } else if (problem.op == Op::ReduceScatter) {
     measure(problem, [&](float *send, float *recv, MPI_Comm ranks) {

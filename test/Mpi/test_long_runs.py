@@ -1,0 +1,75 @@
+"""Runs that are killed and resumed, and the memory of long ones."""
+
+import os
+import signal
+import sys
+import time
+
+import pytest
+from safetensors import safe_open
+from Tools.test_long_runs import MEASURE, MIB
+
+from .launch import wait_until
+from .programs import DIGITS, digits_inputs, mpi
+
+# Process 1 only sends, both in the program and to the output, so nothing else holds it back.
+ONE_WAY = """
+func.func @main(%x: tensor<200xf32>, %y: tensor<9000xf32>)
+    -> (tensor<200xf32>, tensor<200xf32> {shoal.stream}, tensor<9000xf32>) {
+  %one = arith.constant 1 : index
+  %sent = shoal.broadcast %x root %one : tensor<200xf32>
+  %sum = OP
+  return %sent, %x, %sum : tensor<200xf32>, tensor<200xf32>, tensor<9000xf32>
+}"""
+
+
+@pytest.mark.parametrize("op", ["shoal.all_reduce add %y", "arith.negf %y"])
+def test_memory_does_not_grow_over_10000_steps(tools, mpirun, op):
+    image = tools.compile(ONE_WAY.replace("OP", f"{op} : tensor<9000xf32>"), *mpi(2))
+    command = [sys.executable, "-IS", "-c", MEASURE, tools.programs / "shoal-exec", image]
+    command += ["--input=random"] * 2 + ["--output=/dev/null"] * 3
+    short, long = (
+        sorted(map(int, mpirun.run(*command, f"--steps={steps}").stdout.split()))
+        for steps in (1000, 10_000)
+    )
+    print(f"peak bytes of each process: {short} after 1,000 steps, {long} after 10,000")
+    assert len(short) == 2
+    for before, after in zip(short, long, strict=True):
+        assert after < before + MIB
+
+
+@pytest.mark.parametrize("kills", [2, pytest.param(100, marks=pytest.mark.slow)])
+def test_kills_on_four_hosts_change_no_bit(tools, cluster, rng, kills):
+    """Every step is saved, so most of the time goes into saves, and so do most kills."""
+    steps = 150 * kills
+    inputs = [*digits_inputs(rng, 1)[:4], "random", "random"]
+    options = ["--entry=train", "--deterministic"]
+    output, checkpoint = tools.folder / "out.safetensors", tools.folder / "ck"
+    with cluster.aside():
+        words = tools.arguments(DIGITS, inputs, [output])
+        tools.call("shoal-run", *words, *options, "--replicas=4", f"--steps={steps}")
+    unbroken = output.read_bytes()
+    output.unlink()
+
+    def saved_step():
+        if not checkpoint.exists():
+            return 0
+        with safe_open(checkpoint, "numpy") as file:
+            return int(file.metadata()["step"])
+
+    words[0] = tools.compile(DIGITS, *options, *mpi(4))
+    command = [tools.programs / "shoal-exec", *words, "--checkpoint=ck"]
+    # The launcher kills the others without delay.
+    cluster.variables["OMPI_MCA_odls_base_sigkill_timeout"] = "0"
+    for _ in range(kills):
+        before = saved_step()
+        with cluster.start(*command, "--checkpoint-every=1", f"--steps={steps}") as job:
+            wait_until(lambda before=before: saved_step() > before, "a step is saved")
+            victim = job.ranks()[rng.integers(4)]
+            time.sleep(rng.uniform(0, 0.01))
+            os.kill(victim, signal.SIGKILL)
+            job.wait(status=None)
+        assert not output.exists()
+    print(f"{kills} kills in the first {saved_step()} of {steps} steps")
+    cluster.run(*command, f"--steps={steps}", timeout=600)
+    assert output.read_bytes() == unbroken
