@@ -25,6 +25,8 @@ public:
 
   ~MpiEndpoint() override {
     halted = true;
+    dismissed.store(1);
+    dismissed.wakeAll();
     rouse();
     helper.join();
   }
@@ -61,6 +63,7 @@ private:
   std::atomic<bool> halted = false, parked = false;
   /// Whether there has been a launch since the helper last looked.
   Futex launched{};
+  Futex dismissed{};
   std::array<char, 512> words{};
   std::thread helper;
 };
@@ -93,7 +96,8 @@ void MpiEndpoint::wait(int64_t request) {
 }
 
 void MpiEndpoint::awaitProgress() {
-  for (int i = 0; i < 64; ++i)
+  // A yield would add a tenth to a call of this length.
+  for (Clock::time_point start = Clock::now(); Clock::now() - start < 50us;)
     if (pipeline.advance())
       return;
   struct Silence {
@@ -143,25 +147,27 @@ void MpiEndpoint::noteStall() {
 void MpiEndpoint::help() {
   // It folds too, and must round as a replica does.
   _mm_setcsr(_MM_MASK_MASK);
-  constexpr auto shortNap = 50us, longNap = 1000us;
-  constexpr int looksBeforeParking = 100;
-  auto nap = longNap;
+  constexpr auto shortNap = 50us, busyNap = 1000us, longNap = 16000us;
+  constexpr int looksBeforeParking = 40;
+  auto nap = busyNap;
   for (int idleLooks = 0; !halted;) {
-    bool isIdle = false, advanced = false;
+    bool isIdle = false, isLeft = false, advanced = false;
     if (std::unique_lock lock(mutex, std::try_to_lock); lock && !halted) {
       try {
         isIdle = pipeline.isIdle();
-        advanced = !isIdle && pipeline.advance();
+        isLeft = !isIdle;
+        advanced = isLeft && pipeline.advance();
       } catch (...) {
         halted = true;
         return monitor.stop(std::current_exception());
       }
     }
-    nap = advanced ? shortNap : std::min(nap * 5 / 4, longNap);
+    nap =
+        advanced ? shortNap : std::min(nap * 5 / 4, isLeft ? busyNap : longNap);
     idleLooks = isIdle && !launched.exchange(0) ? idleLooks + 1 : 0;
     if (idleLooks < looksBeforeParking) {
       if (!advanced)
-        std::this_thread::sleep_for(nap);
+        dismissed.sleepIf(0, nap);
       continue;
     }
     parked = true;

@@ -147,9 +147,9 @@ void Piece::moveBlocks() {
   auto placeFor = [&](int64_t rank) {
     return call.recv + rank * call.count * call.elementBytes() + range.from;
   };
+  forEachPeer(1, [&](int64_t peer) { send(peer, partFor(peer), range.bytes); });
   forEachPeer(
       -1, [&](int64_t peer) { receive(peer, placeFor(peer), range.bytes); });
-  forEachPeer(1, [&](int64_t peer) { send(peer, partFor(peer), range.bytes); });
   copy(placeFor(team->rank), partFor(team->rank), range.bytes);
 }
 
