@@ -121,7 +121,7 @@ void bindStorage(nb::module_ &module) {
       .def(nb::init<>())
       .def("scatter", [](Packer &self, const Storage &like,
                          const Foreign &whole, const Devices &devices) {
-        std::shared_ptr<const Layout> packing = like.packing;
+        const std::shared_ptr<const Layout> &packing = like.packing;
         if (!packing)
           fail("expected a packed array");
         WithoutGil unlocked;

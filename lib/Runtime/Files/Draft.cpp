@@ -63,8 +63,8 @@ bool Draft::takeName(const std::function<bool(const char *)> &create) {
   }
 }
 
-Draft::Draft(const std::filesystem::path &file, mode_t mode, std::string given)
-    : context(std::move(given)) {
+Draft::Draft(const std::filesystem::path &file, mode_t mode,
+             const std::string &context) {
   Lock lock;
   if (!named)
     named = new std::set<std::string>;

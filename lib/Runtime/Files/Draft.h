@@ -29,7 +29,8 @@ public:
   };
 
   /// Makes an empty draft beside `file`. Errors start with `context`.
-  Draft(const std::filesystem::path &file, mode_t mode, std::string context);
+  Draft(const std::filesystem::path &file, mode_t mode,
+        const std::string &context);
   Draft(const Draft &) = delete;
   Draft &operator=(const Draft &) = delete;
   ~Draft();
@@ -48,7 +49,7 @@ private:
   /// Finds a free name for `create` to make, or returns false as it did.
   bool takeName(const std::function<bool(const char *)> &create);
 
-  std::string context, stem, name, access;
+  std::string stem, name, access;
   /// Its lock shows that the draft is in use.
   std::optional<Descriptor> held;
 };

@@ -14,9 +14,9 @@ void takeSteps(const Manifest &manifest, int64_t steps, Session &session,
 
   const std::vector<Tensor> &results = manifest.signature.results;
   bool hasStreams = std::ranges::any_of(results, &Tensor::stream);
-  std::optional<ProgressLine> progress;
+  std::unique_ptr<ProgressLine> progress;
   if (outputs && steps > 1 && ProgressLine::isWanted())
-    progress.emplace(done, steps);
+    progress = std::make_unique<ProgressLine>(done, steps);
 
   // Each job counts its steps from 0.
   Job job;
