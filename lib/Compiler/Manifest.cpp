@@ -1,4 +1,5 @@
 #include "Manifest.h"
+#include "MemoryLimit.h"
 #include "TargetDescription.h"
 #include "shoal/Analysis/SourceLocation.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
@@ -70,11 +71,7 @@ std::optional<runtime::Manifest> buildManifest(ModuleOp lowered,
   countCalls(entry, manifest.report);
 
   if (options.memoryLimit && manifest.report.peakBytes > options.memoryLimit) {
-    emitError(entry.getLoc())
-        << "expected a replica to fit the memory limit of "
-        << options.memoryLimit << " bytes, but it needs "
-        << manifest.report.peakBytes << ", of which the pool is "
-        << manifest.poolBytes;
+    reportOverLimit(entry, manifest.report.peakBytes, options.memoryLimit);
     return std::nullopt;
   }
   return manifest;

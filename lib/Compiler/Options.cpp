@@ -56,6 +56,9 @@ std::vector<Option> describeOptions(CompileOptions &options) {
        [&](Text text) { options.cpu = parseCpu(text); }},
       {"--chunk-bytes", "B", "The most bytes in a call's larger buffer",
        [&](Text text) { options.chunkBytes = parseBytes(text); }},
+      {"--bucket-bytes", "B",
+       "Combine calls up to this size (chosen by predicted time)",
+       [&](Text text) { options.bucketBytes = parseBytes(text); }},
       {"-O0", "", "Only lower the collectives, and wait for each at once",
        [&](Text) { options.optimize = false; }},
       {"--deterministic", "", "Never reassociate a float sum",
@@ -78,7 +81,7 @@ std::vector<Option> describeOptions(CompileOptions &options) {
       {"--shard-chunk-bytes", "B",
        "The size of the chunks that state is packed in",
        [&](Text text) { options.shardChunkBytes = parseBytes(text); }},
-      {"--memory-limit", "BYTES", "Fail if a replica needs more memory",
+      {"--memory-limit", "BYTES", "The most memory that a replica may use",
        [&](Text text) { options.memoryLimit = parseBytes(text); }},
   };
 }

@@ -1,11 +1,13 @@
 #include "Pipeline.h"
 #include "Manifest.h"
+#include "MemoryLimit.h"
 #include "TargetDescription.h"
 #include "shoal/Conversion/Passes.h"
 #include "shoal/Transforms/Costs/Passes.h"
 #include "shoal/Transforms/Equality/Passes.h"
 #include "shoal/Transforms/Grad/Passes.h"
 #include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Schedule/Passes.h"
 #include "shoal/Transforms/Sharding/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -59,20 +61,25 @@ static void addTensorPasses(OpPassManager &function,
     function.addPass(createOrderPass());
 }
 
-static void addBufferPasses(OpPassManager &function,
-                            const CompileOptions &options) {
+static void addBufferPasses(OpPassManager &passes,
+                            const CompileOptions &options,
+                            const Allowance &allowance) {
+  OpPassManager &function = passes.nest<func::FuncOp>();
+  if (allowance.movesCalls)
+    function.addPass(
+        createScheduleCallsPass({allowance.poolBytes, allowance.spareBytes,
+                                 options.bucketBytes, options.chunkBytes}));
   if (options.optimize) {
-    if (int64_t bytes = options.chunkBytes
-                            ? options.chunkBytes
-                            : TargetDescription::of(options).feedBytes)
-      function.addPass(createFeedKernelsPass({bytes}));
+    function.addPass(createFeedKernelsPass(
+        {allowance.poolBytes, options.chunkBytes, options.deterministic}));
     function.addPass(createNestPiecesPass());
   }
   if (options.chunkBytes)
     function.addPass(createChunkCallsPass({options.chunkBytes}));
   addCleanUp(function);
   if (options.optimize)
-    function.addPass(createPlaceWaitsPass());
+    function.addPass(createPlaceWaitsPass({allowance.poolBytes}));
+  passes.addPass(createPlanPoolPass());
 }
 
 /// All that follows the sharding of state.
@@ -80,8 +87,13 @@ static void addBackEnd(OpPassManager &passes, const CompileOptions &options) {
   addChunkLowering(passes);
   addTensorPasses(passes.nest<func::FuncOp>(), options);
   passes.addPass(createConvertShoalToNcclPass());
-  addBufferPasses(passes.nest<func::FuncOp>(), options);
-  passes.addPass(createPlanPoolPass());
+  auto schedule = [options](OpPassManager &rest, const Allowance &allowance) {
+    addBufferPasses(rest, options, allowance);
+  };
+  if (options.optimize)
+    passes.addPass(createFitMemoryPass(options.memoryLimit, schedule));
+  else
+    schedule(passes, {});
   passes.addNestedPass<func::FuncOp>(createCSEPass());
   passes.addNestedPass<func::FuncOp>(createVerifyBuffersPass());
 }
@@ -89,12 +101,14 @@ static void addBackEnd(OpPassManager &passes, const CompileOptions &options) {
 static void addSharding(OpPassManager &passes, const CompileOptions &options) {
   if (options.shardState < 0 && !options.optimize)
     return;
-  CompileOptions unlimited = options;
+  // Blocks have the first claim on memory, so a trial leaves overlap none.
+  CompileOptions tight = options, unlimited = options;
+  tight.memoryLimit = 1;
   unlimited.memoryLimit = 0;
-  auto measure = [unlimited](ModuleOp trial) -> std::optional<int64_t> {
+  auto measure = [tight, unlimited](ModuleOp trial) -> std::optional<int64_t> {
     PassManager rest(trial.getContext());
     rest.enableVerifier(false);
-    addBackEnd(rest, unlimited);
+    addBackEnd(rest, tight);
     auto manifest = succeeded(rest.run(trial)) ? buildManifest(trial, unlimited)
                                                : std::nullopt;
     if (!manifest)

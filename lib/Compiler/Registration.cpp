@@ -8,6 +8,7 @@
 #include "shoal/Transforms/Equality/Passes.h"
 #include "shoal/Transforms/Grad/Passes.h"
 #include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Schedule/Passes.h"
 #include "shoal/Transforms/Sharding/Passes.h"
 
 #include "mlir/InitAllDialects.h"
@@ -28,6 +29,7 @@ void registerPasses() {
   registerShoalEqualityPasses();
   registerShoalGradPasses();
   registerShoalShardingPasses();
+  registerShoalSchedulePasses();
   registerShoalConversionPasses();
   registerShoalShardToShoalPasses();
   registerShoalTargetPasses();

@@ -52,8 +52,7 @@ TargetDescription TargetDescription::of(const CompileOptions &options) {
   return {.backend = backend->name,
           .source = machine.source,
           .gpu = gpu,
-          .extensions = options.onlyNccl ? None : backend->extensions,
-          .feedBytes = transport->second.overlaps ? 0 : machine.tileBytes};
+          .extensions = options.onlyNccl ? None : backend->extensions};
 }
 
 } // namespace mlir::shoal

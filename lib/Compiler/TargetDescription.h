@@ -23,9 +23,6 @@ struct TargetDescription {
   std::optional<Gpu> gpu;
   /// What the transport does that NCCL does not.
   nccl::Extensions extensions;
-  /// The size of the chunks in which a call best feeds a kernel, or 0 if it is
-  /// best left whole.
-  int64_t feedBytes;
 };
 
 } // namespace mlir::shoal

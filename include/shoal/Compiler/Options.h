@@ -20,6 +20,7 @@ struct CompileOptions {
   bool onlyNccl = false;
   std::string cpu = "native";
   int64_t chunkBytes = 0;
+  int64_t bucketBytes = 0;
   bool optimize = true;
   bool deterministic = false;
   bool tf32 = false;

@@ -93,34 +93,9 @@ def LegalizeLayoutsPass : Pass<"shoal-legalize-layouts", "::mlir::func::FuncOp">
   let dependentDialects = Shoal_TensorDialects;
 }
 
-def OrderPass : Pass<"shoal-order", "::mlir::func::FuncOp"> {
-  let summary = "Orders ops so that they need fewer temporaries";
-  let description = [{
-    The kernel that makes a state's next value moves after the last read of the
-    old value, so that it can run in place. A collective that only one
-    elementwise kernel reads moves right before it, so that it can feed it chunk
-    by chunk. Ops stay in their blocks, so all replicas keep one order of calls.
-  }];
-}
-
 defvar Shoal_BufferDialects = [
   "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
   "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
-defvar Shoal_ChunkBytes = Option<"chunkBytes", "chunk-bytes", "int64_t", "1 << 20",
-                                 "The limit on a call's larger buffer">;
-
-def FeedKernelsPass : Pass<"shoal-feed-kernels", "::mlir::func::FuncOp"> {
-  let summary = "Runs calls and the kernel that reads them in one loop over chunks";
-  let description = [{
-    If the calls right before an elementwise kernel fill temporaries that only it
-    reads, each temporary shrinks to one chunk. A kernel that broadcasts takes
-    whole rows. The pass declines if a row is larger than a chunk, if the kernel
-    uses `linalg.index` or would overwrite what is still to be sent, and for an
-    all-gather or all-to-all that delivers into a 3-D buffer.
-  }];
-  let options = [Shoal_ChunkBytes];
-  let dependentDialects = Shoal_BufferDialects;
-}
 
 def NestPiecesPass : Pass<"shoal-nest-pieces", "::mlir::func::FuncOp"> {
   let summary = "Runs all-gather and reduce-scatter in place";
@@ -139,17 +114,9 @@ def ChunkCallsPass : Pass<"shoal-chunk-calls", "::mlir::func::FuncOp"> {
     is a part of every block: with the `cuts` extension the call takes an offset,
     and otherwise the parts are copied through a staging buffer.
   }];
-  let options = [Shoal_ChunkBytes];
+  let options = [Option<"chunkBytes", "chunk-bytes", "int64_t", "1 << 20",
+                        "The limit on a call's larger buffer">];
   let dependentDialects = Shoal_BufferDialects;
-}
-
-def PlaceWaitsPass : Pass<"shoal-place-waits", "::mlir::func::FuncOp"> {
-  let summary = "Lets work go on while a call is in flight";
-  let description = [{
-    A blocking call becomes `async`, with its wait before the first op that
-    conflicts with it, branches or loops. A call on a temporary is also waited
-    for before the next allocation, so the pool does not grow.
-  }];
 }
 
 def PlanPoolPass : Pass<"shoal-plan-pool", "::mlir::ModuleOp"> {

@@ -25,6 +25,10 @@ void Bufferizer::assign(ValueRange buffers, ValueRange tensors) {
 
 void Bufferizer::bind(ValueRange buffers, ValueRange tensors) {
   for (auto [buffer, tensor] : llvm::zip_equal(buffers, tensors)) {
+    // A buffer that begins as a constant is named after what is then put in it.
+    if (Operation *alloc = buffer.getDefiningOp();
+        alloc && isa<UnknownLoc>(alloc->getLoc()))
+      alloc->setLoc(tensor.getLoc());
     placement.hold(buffer, tensor);
     mapping.map(tensor,
                 builder.viewAs(buffer, cast<ShapedType>(tensor.getType())));

@@ -32,7 +32,8 @@ int64_t getChunkCount(nccl::Call call, int64_t ranks, int64_t limit) {
                   std::max(bytes - bytes % unit, unit) / elementBytes);
 }
 
-void narrow(nccl::Call call, int64_t ranks, Chunk chunk, Value landing) {
+void narrow(nccl::Call call, int64_t ranks, Chunk chunk, Value send,
+            Value recv) {
   BufferBuilder builder(call.getLoc(), call);
   Type element = call.getElementType();
   Value bytes = builder.scale(chunk.first, getElementBytes(element));
@@ -41,8 +42,8 @@ void narrow(nccl::Call call, int64_t ranks, Chunk chunk, Value landing) {
   for (OpOperand *operand : call.getBuffers()) {
     Value buffer = operand->get();
     bool isReceived = operand == call.findRecv();
-    if (isReceived && landing) {
-      operand->set(landing);
+    if (Value tile = isReceived ? recv : send) {
+      operand->set(tile);
     } else if (!call.hasBlocks(*operand)) {
       operand->set(
           builder.view(buffer, MemRefType::get({chunk.count}, element), bytes));

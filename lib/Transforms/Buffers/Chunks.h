@@ -24,10 +24,10 @@ void forEachChunk(BufferBuilder &builder, int64_t total, int64_t step,
 /// members, is within `limit` bytes. A block keeps at least 16 bytes.
 int64_t getChunkCount(nccl::Call call, int64_t ranks, int64_t limit);
 
-/// Makes a blocking `call` cover only `chunk`. If `landing` is given, the call
-/// delivers the chunk there and leaves its own receive buffer alone.
-void narrow(nccl::Call call, int64_t ranks, Chunk chunk,
-            Value landing = nullptr);
+/// Makes a blocking `call` cover only `chunk`. A buffer that is given holds
+/// just the chunk, and takes the place of the call's own.
+void narrow(nccl::Call call, int64_t ranks, Chunk chunk, Value send = nullptr,
+            Value recv = nullptr);
 
 } // namespace mlir::shoal
 

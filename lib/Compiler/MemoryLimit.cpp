@@ -1,0 +1,144 @@
+#include "MemoryLimit.h"
+#include "shoal/Analysis/CostModel.h"
+#include "shoal/Transforms/Schedule/Passes.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Pass/Pass.h"
+
+#include <map>
+
+namespace mlir::shoal {
+namespace {
+
+/// A small program may take this much for buckets, if they are worth a lot.
+constexpr int64_t spareBytes = 256 << 10;
+
+/// All that a replica holds beside the pool.
+int64_t getFixedBytes(ModuleOp module, func::FuncOp entry) {
+  int64_t bytes = 0;
+  for (Type type : entry.getArgumentTypes())
+    bytes += getBytes(cast<ShapedType>(type));
+  for (auto constant : module.getOps<memref::GlobalOp>())
+    bytes += getBytes(constant.getType());
+  return bytes;
+}
+
+int64_t getBytesAttr(Operation *function, StringRef name) {
+  return function->getAttrOfType<IntegerAttr>(name).getInt();
+}
+
+/// Puts `other` in the place of `function`, and returns that.
+OwningOpRef<func::FuncOp> exchange(func::FuncOp &function, func::FuncOp other) {
+  OpBuilder(function).insert(other);
+  function->remove();
+  return std::exchange(function, other);
+}
+
+class FitMemoryPass final
+    : public PassWrapper<FitMemoryPass, OperationPass<ModuleOp>> {
+public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(FitMemoryPass)
+
+  using AddPasses = std::function<void(OpPassManager &, const Allowance &)>;
+
+  FitMemoryPass(int64_t limit, AddPasses addPasses)
+      : limit(limit), addPasses(std::move(addPasses)) {}
+
+  StringRef getName() const override { return "FitMemoryPass"; }
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    getPasses({.movesCalls = true}).getDependentDialects(registry);
+  }
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    func::FuncOp entry = *module.getOps<func::FuncOp>().begin();
+    int64_t fixed = getFixedBytes(module, entry), live = getLiveBytes(entry);
+    int64_t most = limit ? limit - fixed : live + (fixed + live) / 10;
+    if (std::optional<int64_t> memory = CostModel::of(module).getMemoryBytes();
+        memory && !limit && fixed + live <= *memory)
+      most = std::min(most, *memory - fixed);
+
+    // The pool has gaps, so even the first attempt leaves some of the room. The
+    // last two do not depend on the limit, so what they need is one that works.
+    SmallVector<Allowance> attempts;
+    if (int64_t room = most - live; room > 0)
+      attempts = {{true, live + room / 4 * 3, limit ? 0 : spareBytes},
+                  {true, live + room / 4}};
+    attempts.append({{true, live}, {}});
+
+    OwningOpRef<func::FuncOp> original = entry.clone(), smallest;
+    int64_t least = INT64_MAX;
+    for (const Allowance &attempt : attempts) {
+      OpPassManager passes = getPasses(attempt);
+      if (failed(runPipeline(passes, module)))
+        return signalPassFailure();
+      int64_t pool = getBytesAttr(entry, poolBytesAttrName);
+      int64_t spared = std::clamp<int64_t>(
+          getBytesAttr(entry, poolLowerBoundAttrName) - attempt.poolBytes, 0,
+          attempt.spareBytes);
+      if (pool - spared <= most)
+        return;
+      OwningOpRef<func::FuncOp> tried = exchange(entry, original->clone());
+      if (pool < least && attempt.poolBytes <= live) {
+        least = pool;
+        smallest = std::move(tried);
+      }
+    }
+    exchange(entry, smallest.release());
+  }
+
+private:
+  OpPassManager getPasses(const Allowance &allowance) const {
+    OpPassManager passes(ModuleOp::getOperationName());
+    addPasses(passes, allowance);
+    return passes;
+  }
+
+  int64_t limit;
+  AddPasses addPasses;
+};
+
+} // namespace
+
+std::unique_ptr<Pass> createFitMemoryPass(int64_t limit,
+                                          FitMemoryPass::AddPasses addPasses) {
+  return std::make_unique<FitMemoryPass>(limit, std::move(addPasses));
+}
+
+void reportOverLimit(func::FuncOp entry, int64_t peakBytes, int64_t limit) {
+  auto getSize = [](Value buffer) {
+    return getBytes(cast<ShapedType>(buffer.getType()));
+  };
+  Value pool = entry.getArguments().back();
+  InFlightDiagnostic error = emitError(entry.getLoc())
+                             << "expected a replica to fit the memory limit of "
+                             << limit << " bytes, but it needs " << peakBytes
+                             << ", of which the pool is " << getSize(pool)
+                             << "; that is the least limit that can be met";
+
+  std::multimap<int64_t, Value, std::greater<>> buffers;
+  for (Value argument : entry.getArguments().drop_back())
+    buffers.emplace(getSize(argument), argument);
+  entry.walk(
+      [&](memref::ViewOp view) { buffers.emplace(getSize(view), view); });
+  int shown = 5;
+  for (auto [bytes, buffer] : buffers) {
+    if (shown-- == 0)
+      break;
+    Diagnostic &note = error.attachNote(buffer.getLoc());
+    note << "one of the largest buffers, of " << bytes << " bytes: ";
+    auto argument = dyn_cast<BlockArgument>(buffer);
+    unsigned number = argument ? argument.getArgNumber() : 0;
+    if (!argument)
+      note << "a temporary";
+    else if (auto name = entry.getArgAttr(number, nameAttrName))
+      note << "the argument " << name;
+    else if (entry.getArgAttr(number, outputAttrName))
+      note << "a result";
+    else
+      note << "argument " << number;
+  }
+}
+
+} // namespace mlir::shoal
