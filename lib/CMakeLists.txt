@@ -28,3 +28,8 @@ if(NOT CMAKE_BUILD_TYPE)
   target_compile_options(ShoalCompiler PRIVATE -O1)
 endif()
 include(Target/Link.cmake)
+
+# The page that `--html` fills in is compiled in as text.
+file(READ Compiler/Views/Page.html page)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/Page.inc CONTENT "R\"html(@page@)html\"" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Compiler/Views/Page.html)

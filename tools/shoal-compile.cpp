@@ -7,14 +7,15 @@
 #include "shoal/Runtime/OutputFiles.h"
 #include "shoal/Target/Emit.h"
 
-#include "shoal/Target/Emit.h"
 #include <iostream>
+#include <unistd.h>
 
 using namespace shoal::runtime;
 
 namespace {
 struct Paths {
   std::optional<std::string> output, report, ptx;
+  bool summary = false;
 };
 } // namespace
 
@@ -28,7 +29,7 @@ static void compileFile(const std::string &file,
   const OutputFile *output = add(paths.output), *report = add(paths.report),
                    *ptx = add(paths.ptx);
   std::optional<Image> image =
-      compile(mlir::shoal::readSource(file), options, llvm::errs());
+      compile(mlir::shoal::readSource(file), options, llvm::errs(), &files);
   if (!image)
     failQuietly();
   if (output)
@@ -37,7 +38,12 @@ static void compileFile(const std::string &file,
     ptx->write(mlir::shoal::getPtx(image->code));
   if (report)
     report->write(toJson(image->manifest.report));
-  else if (!output && !ptx)
+  // With nothing to make, a person gets the summary and a pipe the report.
+  bool onlyReports = !output && !ptx && !files.includesStandardOutput();
+  if (paths.summary || (onlyReports && (report || isatty(STDOUT_FILENO))))
+    (files.includesStandardOutput() ? std::cerr : std::cout)
+        << toSummary(image->manifest.report);
+  else if (onlyReports)
     std::cout << toJson(image->manifest.report);
   files.commit();
 }
@@ -60,5 +66,9 @@ int main(int argc, char **argv) {
   tool.options.push_back({"--ptx", "FILE",
                           "Where to write the kernels that run on a GPU",
                           [&](const std::string &path) { paths.ptx = path; }});
+  tool.options.push_back(
+      {"--summary", "",
+       "Print the report in words, as a terminal gets it without -o",
+       [&](const std::string &) { paths.summary = true; }});
   return runTool(tool, argc, argv);
 }

@@ -12,13 +12,19 @@ int main(int argc, char **argv) {
   RunOptions runOptions;
   Tool tool{"shoal-run", "Compiles a program and runs it on its replicas.",
             describeOptions(compileOptions), [&](const std::string &file) {
-              std::optional<Image> image = compile(
-                  mlir::shoal::readSource(file), compileOptions, llvm::errs());
+              OutputFiles files;
+              std::optional<Image> image =
+                  compile(mlir::shoal::readSource(file), compileOptions,
+                          llvm::errs(), &files);
               if (!image)
                 failQuietly();
               mlir::shoal::releaseCompilerMemory();
               run(*image, runOptions);
+              files.commit();
             }};
+  // Here the trace is measured.
+  std::erase_if(tool.options,
+                [](const Option &option) { return option.flag == "--trace"; });
   std::ranges::move(describeOptions(runOptions),
                     std::back_inserter(tool.options));
   return runTool(tool, argc, argv);

@@ -79,8 +79,9 @@ double CostModel::getCallUs(const CallShape &call) const {
   auto [size, hosts] = getSpread(call.group);
   if (size == 1)
     return getCopyUs(call.bytes);
-  return runtime::Machine::getCallUs(
-      *transport, call.kind, static_cast<double>(call.bytes), size, hosts);
+  return getCrowding() * runtime::Machine::getCallUs(
+                             *transport, call.kind,
+                             static_cast<double>(call.bytes), size, hosts);
 }
 
 double CostModel::getGroupUs(ArrayRef<CallShape> calls) const {
@@ -105,6 +106,13 @@ double CostModel::getGroupUs(ArrayRef<CallShape> calls) const {
     total += std::min(together, *llvm::max_element(batch.apartUs));
   }
   return total;
+}
+
+double CostModel::getCrowding() const {
+  auto local = static_cast<double>(std::min(replicas, getReplicasPerHost()));
+  return machine->cores
+             ? std::max(local / static_cast<double>(machine->cores), 1.0)
+             : 1;
 }
 
 std::optional<int64_t> CostModel::getMemoryBytes() const {

@@ -34,41 +34,85 @@ static double weigh(Operation *op) {
   return 1;
 }
 
-double CostModel::getMemoryUs(double bytes) const {
-  const runtime::Machine::Compute &compute = machine->compute;
-  double cached = std::min(bytes, static_cast<double>(compute.cacheBytes));
-  return (cached / compute.cacheGbps + (bytes - cached) / compute.memoryGbps) /
-         1e3;
+double CostModel::getMemoryUs(double bytes, double distance) const {
+  ArrayRef levels = machine->compute.memory;
+  const auto *far = llvm::find_if(
+      levels.drop_back(), [&](auto &level) { return level.bytes >= distance; });
+  double perByte = 1 / far->gbps;
+  if (far != levels.begin() && distance < far->bytes) {
+    const auto *near = std::prev(far);
+    perByte = std::lerp(1 / near->gbps, perByte,
+                        std::log(distance / near->bytes) /
+                            std::log(far->bytes / near->bytes));
+  }
+  return getCrowding() * bytes * perByte / 1e3;
 }
 
 double CostModel::getCopyUs(int64_t bytes) const {
-  return getKernelLaunchUs() + getMemoryUs(2 * static_cast<double>(bytes));
+  double moved = 2 * static_cast<double>(bytes);
+  return getKernelLaunchUs() + getMemoryUs(moved, moved);
 }
 
-double CostModel::getComputeUs(Operation *op) const {
-  if (isa<memref::CopyOp, tensor::InsertSliceOp>(op))
-    return getKernelLaunchUs() +
-           getMemoryUs(2 * countBytes(op->getOperand(0).getType()));
-  auto kernel = dyn_cast<linalg::LinalgOp>(op);
-  if (!kernel || kernel.hasDynamicShape())
-    return 0;
-  double bytes = 0, trips = 1, weight = 0;
-  for (Type type : op->getOperandTypes())
-    bytes += countBytes(type);
-  for (int64_t size : kernel.getStaticLoopRanges())
-    trips *= static_cast<double>(size);
-  double gflops = machine->compute.vectorGflops;
-  if (isFloatContraction(kernel)) {
-    StringRef type =
-        getRuntimeType(getElementTypeOrSelf(op->getOperand(0)))->name;
-    gflops = machine->compute.matmulGflops.at(
-        tf32 && type == "f32" ? "tf32" : type.str());
-    weight = 2;
-  } else {
-    kernel.getBlock()->walk([&](Operation *each) { weight += weigh(each); });
+/// Returns each operand's bytes, once for a read and once for a write.
+static SmallVector<std::pair<Value, double>>
+findTraffic(linalg::LinalgOp kernel, double trips) {
+  SmallVector<std::pair<Value, double>> traffic;
+  for (OpOperand &operand : kernel->getOpOperands()) {
+    int passes = kernel.isDpsInit(&operand) +
+                 kernel.payloadUsesValueFromOperand(&operand);
+    traffic.emplace_back(operand.get(),
+                         passes * countBytes(operand.get().getType()));
   }
+  kernel.getBlock()->walk([&](Operation *op) {
+    if (!isa<memref::LoadOp, tensor::ExtractOp>(op))
+      return;
+    auto table = cast<ShapedType>(op->getOperand(0).getType());
+    traffic.emplace_back(
+        op->getOperand(0),
+        std::min(countBytes(table),
+                 trips * countBytes(table.clone(ArrayRef<int64_t>()))));
+  });
+  return traffic;
+}
+
+double CostModel::getComputeUs(Operation *op,
+                               function_ref<double(Value)> getDistance) const {
+  SmallVector<std::pair<Value, double>> traffic;
+  double arithmeticUs = 0;
+  bool packs = false;
+  if (isa<memref::CopyOp, tensor::InsertSliceOp>(op)) {
+    for (Value operand : op->getOperands().take_front(2))
+      traffic.emplace_back(operand, countBytes(op->getOperand(0).getType()));
+  } else if (auto kernel = dyn_cast<linalg::LinalgOp>(op);
+             kernel && !kernel.hasDynamicShape()) {
+    double trips = 1, weight = 0, gflops = machine->compute.vectorGflops;
+    for (int64_t size : kernel.getStaticLoopRanges())
+      trips *= static_cast<double>(size);
+    if (isFloatContraction(kernel)) {
+      StringRef type =
+          getRuntimeType(getElementTypeOrSelf(op->getOperand(0)))->name;
+      gflops = machine->compute.matmulGflops.at(
+          tf32 && type == "f32" ? "tf32" : type.str());
+      weight = 2;
+      packs = machine->computeCapability == 0;
+    } else {
+      kernel.getBlock()->walk([&](Operation *each) { weight += weigh(each); });
+    }
+    traffic = findTraffic(kernel, trips);
+    arithmeticUs = getCrowding() * trips * weight / gflops / 1e3;
+  } else if (!isa<memref::LoadOp, memref::StoreOp>(op)) {
+    return 0;
+  }
+
+  double own = 0, memoryUs = 0;
+  for (auto [operand, bytes] : traffic)
+    own += countBytes(operand.getType());
+  for (auto [operand, bytes] : traffic)
+    memoryUs += getMemoryUs(bytes, getDistance ? getDistance(operand) : own);
+  // A core packs a product's operands before it multiplies, which hides
+  // neither.
   return getKernelLaunchUs() +
-         std::max(getMemoryUs(bytes), trips * weight / gflops / 1e3);
+         (packs ? memoryUs + arithmeticUs : std::max(memoryUs, arithmeticUs));
 }
 
 } // namespace mlir::shoal

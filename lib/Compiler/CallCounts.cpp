@@ -1,7 +1,9 @@
 /// \file
-/// How often a step makes each call.
+/// How often a step makes each call, and what that is predicted to take.
 
 #include "Manifest.h"
+#include "shoal/Analysis/CostModel.h"
+#include "shoal/Analysis/Prediction.h"
 #include "shoal/Analysis/SourceLocation.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 
@@ -17,17 +19,6 @@ static Count multiply(Count left, Count right) {
   if (left == 0 || right == 0)
     return 0;
   return left && right ? llvm::checkedMul(*left, *right) : std::nullopt;
-}
-
-/// How often each region of `op` runs when it does.
-static Count getTrips(Operation *op) {
-  if (isa<func::FuncOp, nccl::GroupOp>(op))
-    return 1;
-  auto loop = dyn_cast<scf::ForOp>(op);
-  std::optional<APInt> trips = loop ? loop.getStaticTripCount() : std::nullopt;
-  if (!trips || trips->getActiveBits() > 63)
-    return std::nullopt;
-  return trips->getZExtValue();
 }
 
 /// A branch counts as its busiest arm.
@@ -51,6 +42,11 @@ static Count countLaunches(Operation *op) {
 }
 
 void countCalls(func::FuncOp entry, runtime::Report &report) {
+  CostModel model = CostModel::of(entry);
+  Prediction prediction = Prediction::of(entry);
+  report.prediction = {model.getMachine().name, prediction.stepUs,
+                       prediction.exposedCommUs, prediction.unknownLoops,
+                       model.getMemoryBytes()};
   SymbolTableCollection symbols;
   entry.walk([&](nccl::Call call) {
     Count times = 1;
@@ -59,7 +55,8 @@ void countCalls(func::FuncOp entry, runtime::Report &report) {
     int64_t ranks = nccl::getRanks(call, symbols);
     report.calls.push_back({call->getName().stripDialect().str(),
                             describeLocation(call.getLoc()),
-                            nccl::getLargerBytes(call, ranks), ranks, times});
+                            nccl::getLargerBytes(call, ranks), ranks, times,
+                            prediction.callUs.lookup(call)});
   });
   report.launches = countLaunches(entry);
 }

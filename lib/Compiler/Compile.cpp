@@ -2,6 +2,7 @@
 #include "Manifest.h"
 #include "Pipeline.h"
 #include "TargetDescription.h"
+#include "Views/Views.h"
 #include "shoal/Compiler/Registration.h"
 #include "shoal/Compiler/Source.h"
 #include "shoal/Runtime/Error.h"
@@ -55,8 +56,10 @@ static LogicalResult lower(ModuleOp module, const CompileOptions &options) {
   return failure(failed(passes.run(module)) || failed(verify(module)));
 }
 
-std::optional<runtime::Image> compile(ModuleOp module,
-                                      const CompileOptions &options) {
+static std::optional<runtime::Image> build(ModuleOp module,
+                                           const CompileOptions &options,
+                                           llvm::MemoryBufferRef source,
+                                           runtime::OutputFiles *files) {
   std::optional<Cpu> cpu = findCpu(options.cpu);
   if (!cpu) {
     emitError(module.getLoc())
@@ -74,7 +77,9 @@ std::optional<runtime::Image> compile(ModuleOp module,
   if (failed(lower(module, options)))
     return std::nullopt;
   std::optional<runtime::Manifest> manifest = buildManifest(module, options);
-  if (!manifest)
+  runtime::OutputFiles own;
+  if (!manifest || failed(writeViews(module, *manifest, options, source,
+                                     files ? *files : own)))
     return std::nullopt;
   manifest->sourceDigest = sourceDigest;
   manifest->cpu = cpu->name;
@@ -82,12 +87,24 @@ std::optional<runtime::Image> compile(ModuleOp module,
   std::optional<std::string> code = emitCode(module, *cpu, gpu);
   if (!code)
     return std::nullopt;
+  try {
+    own.commit();
+  } catch (const runtime::Error &error) {
+    emitError(module.getLoc()) << error.what();
+    return std::nullopt;
+  }
   return runtime::Image{std::move(*manifest), std::move(*code)};
+}
+
+std::optional<runtime::Image> compile(ModuleOp module,
+                                      const CompileOptions &options) {
+  return build(module, options, {}, nullptr);
 }
 
 std::optional<runtime::Image>
 compile(std::unique_ptr<llvm::MemoryBuffer> source,
-        const CompileOptions &options, raw_ostream &diagnostics) {
+        const CompileOptions &options, raw_ostream &diagnostics,
+        runtime::OutputFiles *files) {
   std::optional<runtime::Image> image;
   runOnLargeStack([&] {
     DialectRegistry registry;
@@ -95,6 +112,7 @@ compile(std::unique_ptr<llvm::MemoryBuffer> source,
     MLIRContext context(registry, MLIRContext::Threading::DISABLED);
     context.printOpOnDiagnostic(false);
     context.loadDialect<ShoalDialect>();
+    llvm::MemoryBufferRef text = *source;
     llvm::SourceMgr sources;
     sources.AddNewSourceBuffer(std::move(source), SMLoc());
     SourceMgrDiagnosticHandler handler(sources, &context, diagnostics);
@@ -106,7 +124,7 @@ compile(std::unique_ptr<llvm::MemoryBuffer> source,
     if (auto place = dyn_cast<FileLineColLoc>(module->getLoc());
         place && place.getLine() == 0 && !module->getBody()->empty())
       module.get()->setLoc(module->getBody()->front().getLoc());
-    image = compile(*module, options);
+    image = build(*module, options, text, files);
   });
   return image;
 }

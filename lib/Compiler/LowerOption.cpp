@@ -3,6 +3,7 @@
 
 #include "Manifest.h"
 #include "Pipeline.h"
+#include "Views/Views.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/OutputFiles.h"
 
@@ -13,7 +14,8 @@
 namespace mlir::shoal {
 namespace {
 
-/// Does what the options ask beyond the IR: the memory limit and the report.
+/// Does what the options ask beyond the IR: the memory limit, the report and
+/// the views.
 class ReportPass final
     : public PassWrapper<ReportPass, OperationPass<ModuleOp>> {
 public:
@@ -27,13 +29,13 @@ public:
   void runOnOperation() override {
     std::optional<runtime::Manifest> manifest =
         buildManifest(getOperation(), options);
-    if (!manifest)
+    runtime::OutputFiles files;
+    if (!manifest ||
+        failed(writeViews(getOperation(), *manifest, options, {}, files)))
       return signalPassFailure();
-    if (path.empty())
-      return;
     try {
-      runtime::OutputFiles files;
-      files.add(path).write(toJson(manifest->report));
+      if (!path.empty())
+        files.add(path).write(toJson(manifest->report));
       files.commit();
     } catch (const runtime::Error &error) {
       emitError(getOperation().getLoc()) << error.what();

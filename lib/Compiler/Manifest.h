@@ -20,7 +20,7 @@ std::optional<runtime::Manifest> buildManifest(ModuleOp lowered,
 /// Reports an error if the arguments and results are not in lowered form.
 std::optional<runtime::Signature> buildSignature(func::FuncOp entry);
 
-/// Fills in the calls and the launches.
+/// Fills in the calls, the launches and the predictions.
 void countCalls(func::FuncOp entry, runtime::Report &report);
 
 } // namespace mlir::shoal

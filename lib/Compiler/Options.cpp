@@ -17,6 +17,12 @@ static std::string parseChoice(const std::string &text,
   return text;
 }
 
+static std::string parsePath(const std::string &text) {
+  if (text.empty())
+    fail("expected a file's name, but got an empty one");
+  return text;
+}
+
 static std::string parseCpu(const std::string &text) {
   if (failed(findCpu(text)))
     fail("expected native, or LLVM's name of a 64-bit x86 processor such as "
@@ -67,6 +73,13 @@ std::vector<Option> describeOptions(CompileOptions &options) {
        [&](Text) { options.tf32 = true; }},
       {"--check-shared", "", "Test each shoal.assume_shared while running",
        [&](Text) { options.checkShared = true; }},
+      {"--trace", "FILE.json",
+       "Where to write the predicted timeline, for Perfetto",
+       [&](Text text) { options.trace = parsePath(text); }},
+      {"--html", "FILE.html",
+       "Where to write a page with the predicted timeline, the pool and the "
+       "calls",
+       [&](Text text) { options.html = parsePath(text); }},
       {"--remarks", "", "Tell of each rewrite that is made or declined",
        [&](Text) { options.remarks = true; }},
       {"--shard-state", "0|1|2|3",

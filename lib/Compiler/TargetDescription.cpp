@@ -46,8 +46,9 @@ TargetDescription TargetDescription::of(const CompileOptions &options) {
         " for the target ", machine.name, ", but got ", options.backend);
 
   std::optional<Gpu> gpu;
+  // PTX for these two also runs on later GPUs.
   if (machine.computeCapability)
-    gpu = Gpu{machine.computeCapability, options.tf32};
+    gpu = Gpu{machine.computeCapability >= 90 ? 90 : 80, options.tf32};
   // A call that runs beside the kernels gains nothing from their cache.
   return {.backend = backend->name,
           .source = machine.source,

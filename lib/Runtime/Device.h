@@ -8,6 +8,8 @@
 
 namespace shoal::runtime {
 
+class DeviceClock;
+
 /// What a device has if it works apart from the host. Work runs in the order in
 /// which it was queued, and a wait throws once the run has stopped.
 class Queue {
@@ -33,6 +35,9 @@ public:
   virtual void download(std::span<const Transfer> transfers) = 0;
   virtual void awaitDownloads() = 0;
 
+  /// Returns a clock with room for that many marks.
+  virtual std::unique_ptr<DeviceClock> makeClock(int64_t marks) = 0;
+
 protected:
   ~Queue() = default;
 };
@@ -45,6 +50,9 @@ public:
   /// Prepare the calling thread for a job's steps, and put it back as it was.
   virtual void attach() = 0;
   virtual void detach() noexcept = 0;
+  /// These come before and after a step's requests.
+  virtual void beginStep() {}
+  virtual void endStep() {}
 
   /// The memory of a step's temporaries.
   virtual void *pool() = 0;

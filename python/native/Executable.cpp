@@ -6,6 +6,7 @@
 #include "Sessions.h"
 #include "Spread.h"
 #include "shoal/Runtime/Error.h"
+#include "shoal/Runtime/OutputFiles.h"
 
 namespace shoal::python {
 
@@ -210,6 +211,9 @@ Executable::run(std::span<Storage *const> arguments) const {
     WithoutGil unlocked;
     if (image.manifest.backend == "nccl")
       checkGpusUsable();
+    OutputFiles files;
+    const OutputFile *trace =
+        options.trace.empty() ? nullptr : &files.add(options.trace);
     processes = findProcesses(image.manifest.backend, image.manifest.replicas,
                               options.timeout);
     Lease lease(this, image, options, processes);
@@ -228,6 +232,12 @@ Executable::run(std::span<Storage *const> arguments) const {
     job.interrupted = [&] { return unlocked.signalRaises(); };
     begun = true;
     lease.session().run(job);
+    // Of several processes, only the first has anything to write.
+    if (std::string text = trace ? lease.session().takeTrace() : "";
+        !text.empty()) {
+      trace->write(text);
+      files.commit();
+    }
     return collect(buffers);
   } catch (...) {
     // MPI keeps the messages of a failed step, and the script may yet call it.

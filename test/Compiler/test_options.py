@@ -37,13 +37,14 @@ def test_the_report_of_a_chunked_step(tools):
     outcome = tools.run(SGD, INPUTS, "--replicas", 2, "--chunk-bytes", 1024)
     np.testing.assert_array_equal(outcome.outputs[0], AFTER_ONE_STEP)
     calls = outcome.report.pop("calls")
-    assert outcome.report == {
+    sizes = {
         "pool_bytes": 1024,
         "pool_lower_bound_bytes": 1024,
         "state_bytes": 4000,
         "peak_bytes": 4000 + 4000 + 1024,
         "launches": 4,
     }
+    assert {name: outcome.report[name] for name in sizes} == sizes
     assert [(c["op"], c["bytes"], c["group_size"], c["times"]) for c in calls] == [
         ("all_reduce", 1024, 2, 3),
         ("all_reduce", 4000 - 3 * 1024, 2, 1),

@@ -9,7 +9,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-TOOLS = ["shoal-compile", "shoal-exec", "shoal-lsp-server", "shoal-opt", "shoal-run"]
+TOOLS = [
+    "shoal-compile",
+    "shoal-exec",
+    "shoal-lsp-server",
+    "shoal-opt",
+    "shoal-run",
+    "shoal-target",
+]
 SUM = """
 func.func @main(%x: tensor<f32>) -> tensor<f32> {
   %sum = shoal.all_reduce add %x : tensor<f32>

@@ -40,7 +40,12 @@ public:
   double getGroupUs(ArrayRef<CallShape> calls) const;
   /// A kernel, contraction or copy, on tensors or buffers, by a roofline.
   /// Views, scalars, calls and control flow give 0; regions are not entered.
-  double getComputeUs(Operation *op) const;
+  /// `getDistance` gives the bytes touched since an operand last was; without
+  /// it, that is the op's own.
+  double getComputeUs(Operation *op,
+                      function_ref<double(Value)> getDistance = nullptr) const;
+  /// Reading or writing `bytes` that were last touched `distance` bytes ago.
+  double getMemoryUs(double bytes, double distance) const;
   /// A kernel that reads `bytes` and writes them elsewhere.
   double getCopyUs(int64_t bytes) const;
   /// What any kernel costs, however small.
@@ -65,7 +70,8 @@ private:
     int64_t size, hosts;
   };
   Spread getSpread(GroupAttr group) const;
-  double getMemoryUs(double bytes) const;
+  /// How many replicas take turns on one core.
+  double getCrowding() const;
 
   std::shared_ptr<const runtime::Machine> machine;
   const runtime::Machine::Transport *transport = nullptr;

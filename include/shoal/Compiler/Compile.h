@@ -6,6 +6,7 @@
 
 #include "shoal/Compiler/Options.h"
 #include "shoal/Runtime/Image.h"
+#include "shoal/Runtime/OutputFiles.h"
 
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/raw_ostream.h"
@@ -22,10 +23,12 @@ std::optional<::shoal::runtime::Image> compile(ModuleOp module,
                                                const CompileOptions &options);
 
 /// Compiles MLIR text or bytecode in a context of its own, and prints what it
-/// has to report to `diagnostics`.
+/// has to report to `diagnostics`. The trace and the page that the options ask
+/// for join `files`, or else are written at once.
 std::optional<::shoal::runtime::Image>
 compile(std::unique_ptr<llvm::MemoryBuffer> source,
-        const CompileOptions &options, llvm::raw_ostream &diagnostics);
+        const CompileOptions &options, llvm::raw_ostream &diagnostics,
+        ::shoal::runtime::OutputFiles *files = nullptr);
 
 /// Hands back the memory that compiling left resident, about 100 MiB, for a
 /// process that now only runs. It can still compile again.

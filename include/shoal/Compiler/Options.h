@@ -28,6 +28,9 @@ struct CompileOptions {
   bool bf16Wire = false;
   bool checkShared = false;
   bool remarks = false;
+  /// Where to write the predicted timeline and the page; empty for nowhere.
+  std::string trace;
+  std::string html;
   int64_t memoryLimit = 0;
   /// Is -1 if it was not given.
   int64_t shardState = -1;

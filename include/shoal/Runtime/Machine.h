@@ -46,11 +46,17 @@ using CallCurves = std::map<CallKind, std::map<int64_t, Curve>>;
 
 /// `docs/targets.md` defines each field, under its name in snake case.
 struct Machine {
+  static constexpr int64_t format = 1;
+
+  /// The bandwidth at which a kernel goes round a working set of `bytes`.
+  struct Level {
+    double bytes;
+    double gbps;
+  };
+
   struct Compute {
     double kernelUs = 0;
-    double memoryGbps = 0;
-    double cacheGbps = 0;
-    int64_t cacheBytes = 0;
+    std::vector<Level> memory;
     double vectorGflops = 0;
     /// By the inputs' type: f16, bf16, tf32, f32 and f64.
     std::map<std::string, double, std::less<>> matmulGflops;
@@ -91,6 +97,7 @@ struct Machine {
   /// What `load` takes to give this machine again, with no file.
   std::string source;
   std::string name;
+  std::string about;
   /// 0 for a CPU.
   int64_t computeCapability = 0;
   /// Each of these is 0 where it sets no limit.
@@ -104,6 +111,8 @@ struct Machine {
 
 /// Reads the text of a target file. Errors start with `origin`.
 Machine parseMachine(std::string_view text, const std::string &origin);
+/// Returns the text of a target file that needs no base.
+std::string printMachine(const Machine &machine);
 
 } // namespace shoal::runtime
 

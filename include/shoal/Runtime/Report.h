@@ -20,6 +20,18 @@ struct Report {
     int64_t bytes = 0;
     int64_t groupSize = 0;
     std::optional<int64_t> times;
+    std::optional<double> predictedUs = {};
+
+    /// The time of all its trips, or of one if their number is unknown.
+    double totalUs() const;
+  };
+
+  struct Prediction {
+    std::string target;
+    double stepUs = 0;
+    double exposedCommUs = 0;
+    int64_t unknownLoops = 0;
+    std::optional<int64_t> deviceMemoryBytes;
   };
 
   int64_t poolBytes = 0;
@@ -28,11 +40,19 @@ struct Report {
   int64_t peakBytes = 0;
   std::optional<int64_t> launches;
   std::vector<Call> calls;
+  /// Files that an earlier release compiled have none.
+  std::optional<Prediction> prediction;
   std::optional<double> measuredStepUs;
 };
 
 /// Returns the text that `--report` writes.
 std::string toJson(const Report &report);
+/// Returns a few lines for a terminal. The report must have its prediction.
+std::string toSummary(const Report &report);
+
+/// Return "1.50 MiB" and "12.3 ms".
+std::string describeBytes(int64_t bytes);
+std::string describeUs(double us);
 
 } // namespace shoal::runtime
 

@@ -58,6 +58,8 @@ struct SessionOptions {
   /// Set by `run` when a launcher has spread the replicas over processes. A
   /// session on MPI finds them by itself.
   Processes *processes = nullptr;
+  /// The file for a timeline. With one, the session measures its steps.
+  std::string trace = {};
 };
 
 /// Returns where each of this process's replicas keeps its memory on a back
@@ -108,6 +110,10 @@ public:
   /// session can then run another job, unless its replicas are processes. Jobs
   /// on GPUs run one at a time, and so do those on MPI.
   void run(const Job &job);
+
+  /// For a session that has a `trace`: returns that file's text, for the steps
+  /// since the last call. Every process must call it, and the first gets it.
+  std::string takeTrace();
 
 private:
   class Impl;

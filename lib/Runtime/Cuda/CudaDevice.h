@@ -60,6 +60,7 @@ public:
   void awaitUploads() override { awaitEvent(uploaded); }
   void download(std::span<const Transfer> transfers) override;
   void awaitDownloads() override { awaitEvent(downloaded); }
+  std::unique_ptr<DeviceClock> makeClock(int64_t marks) override;
 
   Context context;
   /// Kernels and copies go on the first, and NCCL's calls on the second.

@@ -53,6 +53,8 @@ struct Driver {
   SHOAL_FUNCTION(cuStreamWaitEvent);
   SHOAL_FUNCTION(cuEventCreate);
   SHOAL_FUNCTION(cuEventDestroy);
+  SHOAL_FUNCTION(cuEventElapsedTime);
+  SHOAL_FUNCTION(cuEventSynchronize);
   SHOAL_FUNCTION(cuEventQuery);
   SHOAL_FUNCTION(cuEventRecord);
 

@@ -17,6 +17,19 @@ void failSystem(const std::string &what, int code) {
   fail(what, ": ", reason);
 }
 
+std::string readFile(const std::string &path, size_t enough,
+                     const std::string &context) {
+  Descriptor file = Descriptor::open(path, O_RDONLY, context);
+  std::string text, buffer(1 << 16, '\0');
+  while (text.size() < enough) {
+    std::string_view part = file.readSome(buffer);
+    if (part.empty())
+      break;
+    text += part;
+  }
+  return text;
+}
+
 std::string temporaryFolder() {
   const char *folder = secure_getenv("TMPDIR");
   return folder && *folder ? folder : "/tmp";

@@ -46,6 +46,10 @@ private:
   std::string context;
 };
 
+/// Reads a file or a pipe to its end, or until it has `enough` bytes.
+std::string readFile(const std::string &path, size_t enough,
+                     const std::string &context);
+
 /// Returns $TMPDIR, or "/tmp".
 std::string temporaryFolder();
 

@@ -77,14 +77,27 @@ static Json encode(const Report &report) {
                {"pool_lower_bound_bytes", report.poolLowerBoundBytes},
                {"state_bytes", report.stateBytes},
                {"peak_bytes", report.peakBytes},
-               {"launches", encode(report.launches)},
-               {"calls", Json::array()}};
-  for (const Report::Call &call : report.calls)
+               {"launches", encode(report.launches)}};
+  if (const auto &prediction = report.prediction) {
+    const std::optional<int64_t> &memory = prediction->deviceMemoryBytes;
+    json["target"] = prediction->target;
+    json["predicted_step_us"] = prediction->stepUs;
+    json["exposed_comm_us"] = prediction->exposedCommUs;
+    json["unknown_loops"] = prediction->unknownLoops;
+    json["device_memory_bytes"] = encode(memory);
+    json["fits_device_memory"] =
+        memory ? Json(report.peakBytes <= *memory) : Json(nullptr);
+  }
+  json["calls"] = Json::array();
+  for (const Report::Call &call : report.calls) {
     json["calls"].push_back({{"op", call.op},
                              {"bytes", call.bytes},
                              {"group_size", call.groupSize},
                              {"times", encode(call.times)},
                              {"location", call.location}});
+    if (call.predictedUs)
+      json["calls"].back()["predicted_us"] = *call.predictedUs;
+  }
   if (report.measuredStepUs)
     json["measured_step_us"] = *report.measuredStepUs;
   return json;
@@ -162,6 +175,11 @@ public:
   }
   std::optional<int64_t> optionalCount() const {
     return *this ? std::optional(count()) : std::nullopt;
+  }
+  std::optional<double> optionalUs() const {
+    if (*this && (!json.is_number() || json < 0))
+      reject("a time");
+    return *this ? std::optional(json.get<double>()) : std::nullopt;
   }
   bool flag() const {
     if (*this && !json.is_boolean())
@@ -270,7 +288,13 @@ static Report decodeReport(const Field &field) {
   for (const Field &call : field["calls"].items())
     report.calls.push_back({call["op"].text(), call["location"].text(),
                             call["bytes"].count(), call["group_size"].count(),
-                            call["times"].optionalCount()});
+                            call["times"].optionalCount(),
+                            call["predicted_us"].optionalUs()});
+  if (std::optional<double> stepUs = field["predicted_step_us"].optionalUs())
+    report.prediction = {field["target"].text(), *stepUs,
+                         field["exposed_comm_us"].optionalUs().value_or(0),
+                         field["unknown_loops"].count(),
+                         field["device_memory_bytes"].optionalCount()};
   return report;
 }
 

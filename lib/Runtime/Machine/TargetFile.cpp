@@ -9,7 +9,6 @@
 #include <nlohmann/json.hpp>
 
 #include <charconv>
-#include <fcntl.h>
 #include <set>
 
 namespace shoal::runtime {
@@ -17,7 +16,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int64_t formatVersion = 1;
 constexpr size_t maxFileBytes = 1 << 20;
 constexpr int maxDepth = 16;
 
@@ -84,6 +82,12 @@ public:
     return json.get<int64_t>();
   }
   int64_t optionalWhole(int64_t low) const { return *this ? whole(low) : 0; }
+  /// A size and a figure that goes with it.
+  std::pair<double, double> pair(const char *expected) const {
+    if (!json.is_array() || json.size() != 2)
+      reject(expected);
+    return {items()[0].whole(1), items()[1].number()};
+  }
   bool flag() const {
     if (!json.is_boolean())
       reject("true or false");
@@ -111,14 +115,11 @@ private:
 Curve readCurve(const Field &field) {
   Curve curve;
   for (const Field &point : field.items()) {
-    std::vector<Field> pair = point.items();
-    if (pair.size() != 2)
-      point.reject("[bytes, microseconds]");
-    Curve::Point next{static_cast<double>(pair[0].whole(1)), pair[1].number()};
-    if (!curve.points.empty() && (next.bytes <= curve.points.back().bytes ||
-                                  next.us < curve.points.back().us))
+    auto [bytes, us] = point.pair("[bytes, microseconds]");
+    if (!curve.points.empty() &&
+        (bytes <= curve.points.back().bytes || us < curve.points.back().us))
       point.reject("more bytes than the point before, in no less time");
-    curve.points.push_back(next);
+    curve.points.push_back({bytes, us});
   }
   return curve;
 }
@@ -163,12 +164,16 @@ Machine::Transport readTransport(const Field &field) {
 }
 
 Machine::Compute readCompute(const Field &field) {
-  field.allow({"kernel_us", "memory_gbps", "cache_gbps", "cache_bytes",
-               "vector_gflops", "matmul_gflops"});
-  Machine::Compute compute{
-      field["kernel_us"].number(0),    field["memory_gbps"].number(),
-      field["cache_gbps"].number(),    field["cache_bytes"].whole(1),
-      field["vector_gflops"].number(), {}};
+  field.allow({"kernel_us", "memory_gbps", "vector_gflops", "matmul_gflops"});
+  Machine::Compute compute;
+  compute.kernelUs = field["kernel_us"].number(0);
+  for (const Field &level : field["memory_gbps"].items()) {
+    auto [bytes, gbps] = level.pair("[bytes, GB/s]");
+    if (!compute.memory.empty() && bytes <= compute.memory.back().bytes)
+      level.reject("more bytes than the entry before");
+    compute.memory.push_back({bytes, gbps});
+  }
+  compute.vectorGflops = field["vector_gflops"].number();
   std::vector<std::string_view> types{"f16", "bf16", "tf32", "f32", "f64"};
   field["matmul_gflops"].allow(types);
   for (std::string_view type : types)
@@ -183,7 +188,7 @@ Machine readMachine(const Field &root) {
   Machine machine;
   machine.name = root["name"].text();
   if (root["about"])
-    root["about"].text();
+    machine.about = root["about"].text();
   if (root["compute_capability"])
     machine.computeCapability = root["compute_capability"].whole(80, 999);
   machine.memoryBytes = root["memory_bytes"].optionalWhole(1);
@@ -235,9 +240,9 @@ std::string_view findBuiltIn(std::string_view name) {
 Json withBase(const Json &own) {
   Field root(own, "");
   root.keys();
-  if (root["format"].whole(1) > formatVersion)
+  if (root["format"].whole(1) > Machine::format)
     root["format"].reject(
-        concat(formatVersion, " (a later format needs a later Shoal)"));
+        concat(Machine::format, " (a later format needs a later Shoal)"));
   if (!root["base"])
     return own;
   std::string_view base = findBuiltIn(root["base"].text());
@@ -250,21 +255,6 @@ Json withBase(const Json &own) {
       transport.erase("calls");
   whole.merge_patch(own);
   return whole;
-}
-
-std::string readFile(const std::string &path) {
-  Descriptor file = Descriptor::open(
-      path, O_RDONLY,
-      "expected cpu, a100, h100, h200 or a target file, but cannot read '" +
-          path + "'");
-  std::string text, buffer(1 << 16, '\0');
-  while (text.size() <= maxFileBytes) {
-    std::string_view part = file.readSome(buffer);
-    if (part.empty())
-      break;
-    text += part;
-  }
-  return text;
 }
 
 } // namespace
@@ -285,7 +275,11 @@ Machine Machine::load(const std::string &target) {
     return parseMachine(target, "the target");
   std::string_view text = findBuiltIn(target);
   if (text.empty())
-    return parseMachine(readFile(target), target);
+    return parseMachine(readFile(target, maxFileBytes + 1,
+                                 "expected cpu, a100, h100, h200 or a target "
+                                 "file, but cannot read '" +
+                                     target + "'"),
+                        target);
   Machine machine = parseMachine(text, target);
   machine.source = target;
   return machine;

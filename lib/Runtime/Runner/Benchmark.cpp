@@ -34,14 +34,14 @@ static Microseconds timeBatch(Session &session, const Storage &storage,
 }
 
 double measureStep(Session &session, const Storage &storage,
-                   Processes *processes) {
+                   Processes *processes, Microseconds length) {
   return measureStep(
       [&](int64_t steps) { return timeBatch(session, storage, steps); },
-      processes);
+      processes, length);
 }
 
 double measureStep(const std::function<Microseconds(int64_t)> &timeSteps,
-                   Processes *processes) {
+                   Processes *processes, Microseconds length) {
   // All processes must take the same steps, so they go by the longest time.
   auto longest = [&](Microseconds own) {
     return processes ? std::ranges::max(processes->allGather(own)) : own;
@@ -56,7 +56,7 @@ double measureStep(const std::function<Microseconds(int64_t)> &timeSteps,
 
   std::vector<double> samples;
   for (Clock::time_point start = Clock::now();
-       samples.size() < 5 || longest(Clock::now() - start) < 300ms;)
+       samples.size() < 5 || longest(Clock::now() - start) < length;)
     samples.push_back((time(batch) / batch).count());
   std::ranges::sort(samples);
   return (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;

@@ -46,6 +46,7 @@ static void agreeOnRun(Processes &processes, Code code,
   processes.agree(describeProgram(code));
   processes.agree(concat("has --steps ", options.steps));
   processes.agree(flag(options.benchmark, "--benchmark"));
+  processes.agree(flag(!options.session.trace.empty(), "--trace"));
   processes.agree(
       options.checkpoint.empty()
           ? "has no --checkpoint"

@@ -84,6 +84,9 @@ std::vector<Option> describeOptions(RunOptions &options) {
        "After the run, time more steps and print the median. The results are "
        "not affected.",
        [&](Value) { options.benchmark = true; }},
+      {"--trace", "FILE",
+       "Measure the steps' timeline and write it to FILE, for Perfetto.",
+       [&](Value value) { options.session.trace = nonEmpty(value); }},
       {"--report", "FILE",
        "Write the memory and the calls of one step to FILE, as JSON.",
        [&](Value value) { options.report = nonEmpty(value); }},

@@ -31,12 +31,17 @@ static void runPart(const Manifest &manifest, Code code,
                        processes);
   else if (options.checkpointEvery)
     fail("--checkpoint-every: expected --checkpoint FILE as well");
+  const std::string &trace = options.session.trace;
+  const OutputFile *traceFile =
+      outputs && !trace.empty() ? &files.add(trace) : nullptr;
 
   Storage storage(manifest, sessionOptions);
   Session session(manifest, code, sessionOptions);
   takeSteps(manifest, options.steps, session, storage, inputs,
             outputs ? &*outputs : nullptr, checkpoint ? &*checkpoint : nullptr);
   std::cout.flush();
+  if (std::string text = trace.empty() ? "" : session.takeTrace(); traceFile)
+    traceFile->write(text);
 
   Report report = manifest.report;
   if (options.benchmark)

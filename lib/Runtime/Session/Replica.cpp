@@ -80,12 +80,14 @@ void Replica::beginStep() {
 }
 
 void Replica::enter(const Job &job) {
+  device.beginStep();
   int64_t status =
       entry(&functions, this, id, job.buffers[seat].data(), device.pool());
   if (status != 0)
     fail("expected replica ", id, "'s step to return 0, but found ", status);
   if (inGroup || outstanding != 0)
     fail("expected replica ", id, " to wait for every call in its step");
+  device.endStep();
 }
 
 void Replica::giveUp() noexcept {

@@ -7,6 +7,7 @@
 #include "Session/Failure.h"
 #include "Session/Replica.h"
 #include "Session/Watchdog.h"
+#include "Trace/Tracer.h"
 
 #include "shoal/Runtime/Error.h"
 
@@ -72,11 +73,14 @@ public:
         backend(createBackend(manifest, code, places, options, monitor)),
         watchdog(firstReplica(processes), std::ssize(places), monitor,
                  *backend) {
+    if (!options.trace.empty())
+      tracer.emplace(*backend, manifest, std::ssize(places), processes);
     replicas.reserve(places.size());
     for (int64_t seat = 0; seat < std::ssize(places); ++seat)
-      replicas.emplace_back(firstReplica(processes) + seat, seat, manifest,
-                            code.entry, backend->device(seat), monitor,
-                            externals);
+      replicas.emplace_back(
+          firstReplica(processes) + seat, seat, manifest, code.entry,
+          tracer ? tracer->device(seat) : backend->device(seat), monitor,
+          externals);
   }
 
   void run(const Job &next) {
@@ -91,6 +95,8 @@ public:
     job = &next;
     guard(processes, [this] { takeSteps(); }, next.interrupted);
   }
+
+  std::string takeTrace() { return tracer.value().take(); }
 
   const std::vector<Place> places;
 
@@ -120,7 +126,9 @@ private:
 
   void takePart(int64_t seat) {
     watchdog.setBusy(seat, true);
-    replicas[seat].run(round, *job, backend->transport().endpoint(seat));
+    replicas[seat].run(round, *job,
+                       tracer ? tracer->endpoint(seat)
+                              : backend->transport().endpoint(seat));
     watchdog.setBusy(seat, false);
   }
 
@@ -137,6 +145,7 @@ private:
   Crew crew;
   std::shared_ptr<Backend> backend;
   Watchdog watchdog;
+  std::optional<Tracer> tracer;
   std::vector<Replica> replicas;
   const Job *job = nullptr;
   Round round = Round::Steps;
@@ -167,5 +176,7 @@ Session::~Session() = default;
 std::span<const Place> Session::places() const { return impl->places; }
 
 void Session::run(const Job &job) { impl->run(job); }
+
+std::string Session::takeTrace() { return impl->takeTrace(); }
 
 } // namespace shoal::runtime

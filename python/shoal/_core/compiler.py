@@ -39,7 +39,7 @@ os.register_at_fork(
 
 def check_keywords(keywords: Iterable[str]) -> None:
     """Lets a front end that compiles later refuse a misspelt option where it was given."""
-    known = sorted({*_FLAGS, "devices", "optimize", "timeout"} - {"O0"})
+    known = sorted({*_FLAGS, "devices", "measured_trace", "optimize", "timeout"} - {"O0"})
     for keyword in keywords:
         if keyword not in _FLAGS and keyword not in known:
             near = difflib.get_close_matches(keyword, known, 1)
@@ -69,15 +69,20 @@ def _with_keywords(message: str) -> str:
     return message
 
 
+def _find_entry(key: list[bytes], options: dict[str, Any]) -> Path | None:
+    """Returns where the cache keeps the program, unless it must be compiled anyway."""
+    if options.get("trace") or options.get("html"):
+        return None
+    target = str(options.get("target") or "")
+    if not target or target.startswith("{") or not os.access(target, os.R_OK):
+        return cache.find_entry(key)
+    # What a pipe holds can be read only once, by the compiler.
+    return cache.find_entry([*key, Path(target).read_bytes()]) if Path(target).is_file() else None
+
+
 def _find_image(source: bytes, name: bytes, options: dict[str, Any]) -> _native.Image:
     words = list(_words(options))
-    key = [source, name, *map(os.fsencode, words)]
-    target = str(options.get("target") or "")
-    if os.path.isfile(target):
-        entry = cache.find_entry([*key, Path(target).read_bytes()])
-    else:
-        # What a pipe holds can be read only once, by the compiler.
-        entry = None if os.path.exists(target) else cache.find_entry(key)
+    entry = _find_entry([source, name, *map(os.fsencode, words)], options)
     if entry and (cached := cache.read(entry)):
         return cached
     with _compiling:
@@ -96,12 +101,14 @@ def compile(
     devices: Iterable[int] | None = None,
     timeout: float | None = None,
     optimize: bool = True,
+    measured_trace: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Program:
     """Compiles MLIR text or bytecode, or the file that a `pathlib.Path` names.
 
     `options` are those of `shoal-compile`, with underscores: `replicas=4, chunk_bytes=1 << 20`.
-    `optimize=False` is `-O0`, and None leaves an option at its default.
+    `optimize=False` is `-O0`, and None leaves an option at its default. `trace` gets the predicted
+    timeline, and `measured_trace` that of the latest call.
     """
     if isinstance(text, os.PathLike):
         source, name = Path(text).read_bytes(), os.fsencode(text)
@@ -113,7 +120,9 @@ def compile(
     numbers = device_numbers(devices)
     try:
         image = _find_image(source, name, options if optimize else {**options, "O0": True})
-        program = Program(image, numbers, [] if timeout is None else [f"--timeout={timeout}"])
+        run = {"--timeout": timeout, "--trace": measured_trace}
+        words = [f"{flag}={value}" for flag, value in run.items() if value is not None]
+        program = Program(image, numbers, words)
     except _native.Error as error:
         raise _native.Error(_with_keywords(str(error))) from None
     # A `target` alone needs no device until the first call, so its report can be read anywhere.
