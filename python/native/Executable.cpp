@@ -114,7 +114,9 @@ Executable::Moved Executable::pack(
       if (!given)
         fill(position, packed);
       // An array that the step only reads moves in, and is in place next time.
-      else if (!holdsResult[buffer] && !source.packing &&
+      // One that another program has packed in its own way stays there.
+      else if (!holdsResult[buffer] &&
+               (!source.packing || mapOf(source) == mapOf(packed)) &&
                given->memory == source.memory)
         *given = packed;
     }

@@ -121,12 +121,12 @@ void bindStorage(nb::module_ &module) {
       .def(nb::init<>())
       .def("scatter", [](Packer &self, const Storage &like,
                          const Foreign &whole, const Devices &devices) {
-        const std::shared_ptr<const Layout> &packing = like.packing;
+        std::shared_ptr<const Layout> packing = like.packing;
         if (!packing)
           fail("expected a packed array");
         WithoutGil unlocked;
-        Storage array = self.allocate(packing, devices);
-        packing->scatter(whole.borrowDense(), *array.memory);
+        Storage array = self.allocate(std::move(packing), devices);
+        array.packing->scatter(whole.borrowDense(), *array.memory);
         return array;
       });
   module.def("memory_used", memoryUsed);

@@ -105,6 +105,9 @@ def test_frozen_weights_are_sharded_once(rng):
     for x in (1, 2):
         assert_same(take(step, frozen, x), stepped(start, [x]))
     assert shoal.memory_used() - before == 4 * (15 + 1 + 28 + 4)
+    frozen["w"] = step.put(0, start["w"])
+    take(step, frozen, 1)
+    assert shoal.memory_used() - before == 4 * (15 + 1 + 28 + 4)
     assert_same(frozen, start)
 
 
