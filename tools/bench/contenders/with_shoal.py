@@ -51,7 +51,7 @@ def training_step(model: Model, **options: Any) -> shoal.Jitted:
 
 
 def prepare(model: Model, variant: str) -> tuple[Callable[[], float], dict[str, Any]]:
-    train = training_step(model, shard_state=None if variant == "auto" else int(variant))
+    train = training_step(model, **({} if variant == "auto" else {"shard_state": int(variant)}))
     weights, *batch = model.data()
     state = nn.Adam().init(weights)
     start = time.perf_counter()
