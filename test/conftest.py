@@ -26,6 +26,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     # The tests leave the user's own cache of compiled programs alone.
     os.environ["SHOAL_CACHE_DIR"] = str(config.rootpath / "build" / "cache")
+    os.environ["SHOAL_VERIFY"] = "1"
 
 
 @dataclass

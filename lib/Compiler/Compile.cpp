@@ -10,6 +10,7 @@
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
+#include "llvm/Support/Process.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/raw_sha1_ostream.h"
 
@@ -34,9 +35,8 @@ static LogicalResult lower(ModuleOp module, const CompileOptions &options) {
   if (failed(verify(module)))
     return failure();
   PassManager passes(module.getContext());
-#ifdef NDEBUG
-  passes.enableVerifier(false);
-#endif
+  // That would take as long as the passes do. The tests ask for it.
+  passes.enableVerifier(llvm::sys::Process::GetEnv("SHOAL_VERIFY").has_value());
   if (!isLowered(module)) {
     addLowering(passes, options);
   } else {

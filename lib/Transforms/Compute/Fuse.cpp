@@ -1,9 +1,12 @@
 #include "FloatFlags.h"
 #include "MergeKernels.h"
+#include "RedoResult.h"
 #include "SimplifyKernels.h"
 
 #include "shoal/Analysis/Contraction.h"
 #include "shoal/Transforms/Passes.h"
+
+#include "mlir/IR/Iterators.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_FUSEPASS
@@ -37,8 +40,9 @@ bool keepsKind(GenericOp consumer, GenericOp merged) {
 
 /// Replaces the kernel that owns `use` by its merger with the producer, and
 /// returns that; or changes nothing and returns null. The producer is erased
-/// once nothing uses it.
-GenericOp tryMerge(OpOperand &use, ArrayRef<OpResult> exported) {
+/// once nothing uses it, unless it is to be kept.
+GenericOp tryMerge(OpOperand &use, ArrayRef<OpResult> exported,
+                   bool keepProducer = false) {
   auto consumer = cast<GenericOp>(use.getOwner());
   auto producer = use.get().getDefiningOp<GenericOp>();
   if (!isSmall(consumer) || !isSmall(producer))
@@ -56,7 +60,7 @@ GenericOp tryMerge(OpOperand &use, ArrayRef<OpResult> exported) {
   for (auto [old, result] :
        llvm::zip_equal(exported, results.take_back(exported.size())))
     Value(old).replaceAllUsesWith(result);
-  if (producer->use_empty())
+  if (producer->use_empty() && !keepProducer)
     producer.erase();
   return merged;
 }
@@ -139,6 +143,53 @@ void mergeIntoFirstUsers(func::FuncOp function) {
   });
 }
 
+/// The results, as early as the body computes them.
+SmallVector<OpResult> inBodyOrder(GenericOp kernel) {
+  SmallVector<OpResult> results;
+  Operation *yield = kernel.getBody()->getTerminator();
+  for (Operation &op : kernel.getBody()->without_terminator())
+    for (OpOperand &use : op.getUses())
+      if (use.getOwner() == yield)
+        results.push_back(kernel->getResult(use.getOperandNumber()));
+  return results;
+}
+
+/// Whether the op that owns `use` could compute that operand as it goes.
+bool canTakeIn(OpOperand &use, GenericOp producer) {
+  auto consumer = dyn_cast<GenericOp>(use.getOwner());
+  return consumer && consumer.isDpsInput(&use) && !isMatrixProduct(consumer) &&
+         consumer->getBlock() == producer->getBlock() &&
+         countIterations(consumer) == countIterations(producer);
+}
+
+/// A merged kernel writes every value that a later one needs, such as each
+/// step of an activation for its backward pass. This leaves those that take
+/// only a few cheap ops to the later kernels. Returns whether it left any.
+bool redoCheapResults(func::FuncOp function) {
+  bool changed = false;
+  // A merge replaces only kernels that the walk has passed.
+  function.walk<WalkOrder::PostOrder, ReverseIterator>([&](GenericOp kernel) {
+    if (kernel->getNumResults() < 2)
+      return;
+    for (OpResult result : inBodyOrder(kernel)) {
+      auto canRedo = [&](OpOperand &use) { return canTakeIn(use, kernel); };
+      if (result.use_empty() || !llvm::all_of(result.getUses(), canRedo))
+        continue;
+      GenericOp redone = redoResult(result);
+      if (!redone)
+        continue;
+      changed = true;
+      Value copy = redone.getResult(0);
+      result.replaceAllUsesWith(copy);
+      while (!copy.use_empty())
+        if (!tryMerge(*copy.use_begin(), {}, /*keepProducer=*/true))
+          copy.replaceAllUsesWith(result);
+      redone.erase();
+    }
+  });
+  return changed;
+}
+
 /// The operands whose memory `op` goes on to change.
 MutableArrayRef<OpOperand> getStartingValues(Operation *op) {
   if (auto loop = dyn_cast<LoopLikeOpInterface>(op))
@@ -172,6 +223,8 @@ struct FusePass final : impl::FusePassBase<FusePass> {
       if (!simplifyKernels(function))
         break;
     }
+    if (redoCheapResults(function))
+      simplifyKernels(function);
     function.walk([](Operation *op) {
       auto kernel = dyn_cast<GenericOp>(op);
       if (kernel && isMatrixProduct(kernel) && !isFloatContraction(kernel))

@@ -111,16 +111,17 @@ bool isFree(linalg::GenericOp kernel) {
              getElementBytes(body->getArguments().back().getType());
 }
 
+bool isCheap(Operation &op) {
+  using namespace arith;
+  return isConversion(op) ||
+         isa<AddFOp, SubFOp, MulFOp, NegFOp, CmpFOp, AddIOp, SubIOp, MulIOp,
+             AndIOp, OrIOp, XOrIOp, CmpIOp, SelectOp>(op);
+}
+
 bool isCheap(linalg::GenericOp kernel) {
-  constexpr unsigned maxOps = 4;
   auto ops = kernel.getBody()->without_terminator();
-  return llvm::hasNItemsOrLess(ops, maxOps) &&
-         llvm::all_of(ops, [](Operation &op) {
-           using namespace arith;
-           return isConversion(op) ||
-                  isa<AddFOp, SubFOp, MulFOp, NegFOp, CmpFOp, AddIOp, SubIOp,
-                      MulIOp, AndIOp, OrIOp, XOrIOp, CmpIOp, SelectOp>(op);
-         });
+  return llvm::hasNItemsOrLess(ops, maxCheapOps) &&
+         llvm::all_of(ops, [](Operation &op) { return isCheap(op); });
 }
 
 int64_t countIterations(linalg::GenericOp kernel) {

@@ -63,7 +63,10 @@ bool isElementwise(linalg::GenericOp kernel);
 /// Whether redoing the kernel in each user costs less than storing its result:
 /// it is a fill, broadcast, transpose or iota, perhaps with widening casts.
 bool isFree(linalg::GenericOp kernel);
-/// Whether the body is a few ops of about one instruction each.
+/// Whether an op of a kernel's body takes about one instruction.
+bool isCheap(Operation &op);
+constexpr unsigned maxCheapOps = 4;
+/// Whether the body is a few such ops.
 bool isCheap(linalg::GenericOp kernel);
 int64_t countIterations(linalg::GenericOp kernel);
 

@@ -1,0 +1,106 @@
+#include "RedoResult.h"
+
+#include "shoal/Dialect/Shoal/Types.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace mlir::shoal {
+namespace {
+using linalg::GenericOp;
+
+double countBytes(Value tensor) {
+  auto type = cast<ShapedType>(tensor.getType());
+  return static_cast<double>(type.getNumElements()) *
+         getElementBytes(type.getElementType());
+}
+
+/// The ops of a kernel's body that lead from stored values to one result.
+struct Slice {
+  explicit Slice(OpResult result)
+      : result(result), kernel(cast<GenericOp>(result.getOwner())) {}
+
+  /// Returns false if `element` cannot be had again.
+  bool add(Value element) {
+    Operation *op = element.getDefiningOp();
+    if (element.getParentBlock() != kernel.getBody() ||
+        sources.contains(element) || ops.contains(op))
+      return true;
+    if (std::optional<MappedTensor> stored = findStored(element)) {
+      sources.insert({element, *stored});
+      return true;
+    }
+    if (!op || !isCheap(*op) || isa<linalg::IndexOp>(op) ||
+        ++visited > maxCheapOps ||
+        !llvm::all_of(op->getOperands(), [&](Value x) { return add(x); }))
+      return false;
+    ops.insert(op);
+    return true;
+  }
+
+  /// Other inputs will not do: state must be free to change in place, and a
+  /// view would keep all of its buffer alive.
+  std::optional<MappedTensor> findStored(Value element) {
+    if (auto argument = dyn_cast<BlockArgument>(element)) {
+      OpOperand *input = kernel.getMatchingOpOperand(argument);
+      Value source = input->get();
+      while (isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
+          source.getDefiningOp()))
+        source = source.getDefiningOp()->getOperand(0);
+      if (!kernel.isDpsInput(input) || !source.getDefiningOp<GenericOp>())
+        return std::nullopt;
+      return MappedTensor{input->get(), kernel.getMatchingIndexingMap(input)};
+    }
+    for (OpResult other : kernel->getResults()) {
+      OpOperand *output = kernel.getTiedOpOperand(other);
+      if (other != result && !other.use_empty() && isFresh(kernel, *output) &&
+          kernel.getMatchingYieldValue(output)->get() == element)
+        return MappedTensor{other, kernel.getMatchingIndexingMap(output)};
+    }
+    return std::nullopt;
+  }
+
+  OpResult result;
+  GenericOp kernel;
+  llvm::MapVector<Value, MappedTensor> sources;
+  /// Each after those that it uses.
+  SetVector<Operation *> ops;
+  unsigned visited = 0;
+};
+
+} // namespace
+
+GenericOp redoResult(OpResult result) {
+  Slice slice(result);
+  GenericOp kernel = slice.kernel;
+  OpOperand *output = kernel.getTiedOpOperand(result);
+  Value element = kernel.getMatchingYieldValue(output)->get();
+  if (kernel.getNumLoops() == 0 || !isFresh(kernel, *output) ||
+      !slice.add(element))
+    return nullptr;
+
+  AffineMap toLoops = inversePermutation(kernel.getMatchingIndexingMap(output));
+  SmallVector<MappedTensor> inputs;
+  double bytes = 0;
+  for (auto [tensor, map] : llvm::make_second_range(slice.sources)) {
+    inputs.push_back({tensor, map.compose(toLoops)});
+    bytes += countBytes(tensor);
+  }
+  // One tensor in its place, and a few that are broadcast.
+  if (bytes > 1.25 * countBytes(result))
+    return nullptr;
+
+  OpBuilder builder(kernel.getContext());
+  builder.setInsertionPointAfter(kernel);
+  auto compute = [&](OpBuilder &body, ValueRange elements) {
+    IRMapping copies;
+    copies.map(llvm::make_first_range(slice.sources), elements);
+    for (Operation *op : slice.ops)
+      body.clone(*op, copies);
+    return copies.lookupOrDefault(element);
+  };
+  return createKernel(builder, kernel.getLoc(), result.getType(), inputs,
+                      compute)
+      .getDefiningOp<GenericOp>();
+}
+
+} // namespace mlir::shoal
