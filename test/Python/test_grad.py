@@ -205,6 +205,17 @@ def test_the_backward_pass_of_a_layer_is_matrix_products_on_its_own_values(diffe
     assert summed == [products[3], products[4]]
 
 
+def test_an_embedding_adds_whole_rows_and_a_picked_logit_needs_no_loop(differentiated):
+    def loss(table, ids):
+        return mean(np.take_along_axis(np.tanh(table[ids]), ids[..., None], -1))
+
+    marks = (shoal.shared(), shoal.split())
+    arguments = ones(100, 48), np.zeros((4, 9), np.int32)
+    text = differentiated(shoal.grad(loss), *arguments, replicas=2, inputs=marks)
+    assert text.count("scf.for") == 2
+    assert re.findall(r"insert_slice .* : (.*)", text) == ["tensor<48xf32> into tensor<100x48xf32>"]
+
+
 def test_recomputation_shrinks_the_pool_and_keeps_the_gradient(rng):
     def layer(w, h):
         return h + np.tanh(np.sin(h @ w)) @ w.T

@@ -27,7 +27,7 @@ def InlinePass : Pass<"shoal-inline", "::mlir::ModuleOp"> {
   let description = [{
     A call of a function with no body becomes `shoal.invoke`. Recursion, and a
     program past the limits on nesting and size, are errors. Inlined ops remember
-    their call sites.
+    their call sites. The callees of the gradient ops stay, for `shoal-grad`.
   }];
   let dependentDialects = ["::mlir::shoal::ShoalDialect"];
   let options = [Option<"entry", "entry", "std::string", "\"main\"", "The entry function">];

@@ -161,6 +161,26 @@ Cotangent Sharing::merge(TensorBuilder &builder, ArrayRef<Cotangent> terms) {
   return sum;
 }
 
+/// Each group of `across` has one member from each class of `whole`. Ranking
+/// them by that class makes all groups add the same terms in the same order.
+GroupAttr Sharing::getSummingGroup(Partition across, Partition whole) {
+  GroupAttr &group = summingGroups[{across.getKey(), whole.getKey()}];
+  if (group)
+    return group;
+  int64_t replicas = partitions.getReplicas();
+  MLIRContext *context = across.getKey().getContext();
+  SmallVector<DenseI64ArrayAttr> listed;
+  for (auto &members : partitions.getGroup(across).getGroups(replicas)) {
+    llvm::sort(members, [&](int32_t a, int32_t b) {
+      return whole.getLabels()[a] < whole.getLabels()[b];
+    });
+    listed.push_back(
+        DenseI64ArrayAttr::get(context, llvm::to_vector_of<int64_t>(members)));
+  }
+  return group = GroupAttr::get(context, GroupForm::Listed, 1, 1, listed)
+                     .getCanonical(replicas);
+}
+
 Value Sharing::allReduce(TensorBuilder &builder, Cotangent term,
                          Partition target) {
   OpBuilder::InsertionGuard guard(builder);
@@ -177,7 +197,7 @@ Value Sharing::allReduce(TensorBuilder &builder, Cotangent term,
     tensor = createFill(builder, builder.getLoc(),
                         RankedTensorType::get({}, tensor.getType()), tensor);
   Value sum = AllReduceOp::create(builder, Kind::Add, tensor,
-                                  partitions.getGroup(across));
+                                  getSummingGroup(across, term.whole));
   return isScalar ? tensor::ExtractOp::create(builder, sum, ValueRange()) : sum;
 }
 

@@ -70,6 +70,7 @@ private:
   ArrayRef<int32_t> getSizes(Partition partition);
   Value lookUp(TensorBuilder &builder, Type type, Partition equalWithin,
                function_ref<double(int32_t replica)> entry);
+  GroupAttr getSummingGroup(Partition across, Partition whole);
   Value allReduce(TensorBuilder &builder, Cotangent term, Partition target);
 
   /// These are kept, so that no new value is taken for one of theirs.
@@ -78,6 +79,7 @@ private:
   DenseMap<Attribute, std::vector<int32_t>> sizes;
   DenseMap<Attribute, Partition> bySizes;
   DenseMap<std::pair<Attribute, Attribute>, Partition> alikes;
+  DenseMap<std::pair<Attribute, Attribute>, GroupAttr> summingGroups;
 };
 
 } // namespace mlir::shoal

@@ -44,6 +44,19 @@ Role getRole(GenericOp kernel, OpOperand &output) {
   return isYielded(total) ? Role::Sum : Role::Unknown;
 }
 
+/// Sees the loop behind an index, also by way of a 64-bit integer.
+Place getPlace(Value index) {
+  Value source = index;
+  while (auto cast = source.getDefiningOp<arith::IndexCastOp>()) {
+    if (!cast.getType().isIndex() && !cast.getType().isInteger(64))
+      break;
+    source = cast.getIn();
+  }
+  auto loop = source.getDefiningOp<linalg::IndexOp>();
+  return {index, loop ? getAffineDimExpr(loop.getDim(), index.getContext())
+                      : AffineExpr()};
+}
+
 class KernelDerivative {
 public:
   KernelDerivative(GenericOp kernel, Step &step)
@@ -79,12 +92,6 @@ public:
   }
 
 private:
-  static Place getPlace(Value index) {
-    auto loop = index.getDefiningOp<linalg::IndexOp>();
-    return {index, loop ? getAffineDimExpr(loop.getDim(), index.getContext())
-                        : AffineExpr()};
-  }
-
   void seed(OpOperand &output) {
     Value result = kernel.getTiedOpResult(&output);
     Value yielded = kernel.getMatchingYieldValue(&output)->get();

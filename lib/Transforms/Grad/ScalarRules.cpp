@@ -59,7 +59,7 @@ Value product(const Terms &t) {
 Value quotient(const Terms &t) {
   if (t.position == 0)
     return t.d / t.other.conjugate();
-  return -(t.d * (t.y / t.x).conjugate());
+  return -(t.d / t.x.conjugate() * t.y.conjugate());
 }
 
 Value remainder(const Terms &t) {
@@ -68,15 +68,19 @@ Value remainder(const Terms &t) {
   return t.d * ((t.y - t.other) / t.x).apply<math::RoundOp>();
 }
 
-/// Equal operands share the cotangent evenly. One that is not a number gets it
-/// if the result is not a number either.
+/// Equal operands share the cotangent evenly.
+Number shareIfTied(const Terms &t) {
+  return (t.d * 0.5).where(t.x.compare(Predicate::OEQ, t.other), t.d);
+}
+
+template <Predicate wins>
 Value extremum(const Terms &t) {
-  Predicate wins = isa<arith::MaximumFOp, arith::MinimumFOp>(t.op)
-                       ? Predicate::UEQ
-                       : Predicate::OEQ;
-  return (t.d * 0.5)
-      .where(t.x.compare(Predicate::OEQ, t.other), t.d)
-      .where(t.x.compare(wins, t.y));
+  return shareIfTied(t).where(t.x.compare(wins, t.other));
+}
+
+/// An operand that is not a number is passed over.
+Value numberExtremum(const Terms &t) {
+  return shareIfTied(t).where(t.x.compare(Predicate::OEQ, t.y));
 }
 
 Value clamp(const Terms &t) {
@@ -197,7 +201,9 @@ void attachAlgebra(MLIRContext *context) {
   attach<product, MulFOp, math::FmaOp, complex::MulOp>(context);
   attach<quotient, DivFOp, complex::DivOp>(context);
   attach<remainder, RemFOp>(context);
-  attach<extremum, MaximumFOp, MinimumFOp, MaxNumFOp, MinNumFOp>(context);
+  attach<extremum<Predicate::UGE>, MaximumFOp>(context);
+  attach<extremum<Predicate::ULE>, MinimumFOp>(context);
+  attach<numberExtremum, MaxNumFOp, MinNumFOp>(context);
   attach<clamp, math::ClampFOp>(context);
   attach<selection, SelectOp>(context);
   attach<conversion<TruncFOp>, ExtFOp>(context);

@@ -65,7 +65,7 @@ def _dividing(op: str) -> Rule:
 
 
 def _log_add_exp(a: Scalar, b: Scalar) -> Scalar:
-    return np.where(a == b, a + math.log(2), np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))))
+    return np.maximum(a, b) + np.where(a == b, math.log(2), np.log1p(np.exp(-abs(a - b))))
 
 
 def _logical(op: str) -> Rule:
