@@ -10,7 +10,7 @@ import pytest
 ALL = "{shoal.shared = #shoal.group<all>"
 # On these a call takes about as long as a small kernel, so small programs are pipelined too.
 SLOW_LINK = {"overlaps": True, "replicas_per_host": 1, "network_gbps": 0.01}
-SLOW_KERNELS = {"memory_gbps": 0.02, "cache_gbps": 0.02}
+SLOW_KERNELS = {"memory_gbps": [[1, 0.02]]}
 MACHINES = [
     pytest.param({"base": "cpu", "tile_bytes": 2048}, id="small cache"),
     pytest.param(
