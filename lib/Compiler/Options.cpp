@@ -71,6 +71,10 @@ std::vector<Option> describeOptions(CompileOptions &options) {
        [&](Text) { options.deterministic = true; }},
       {"--tf32", "", "Let a GPU round the inputs of f32 matmuls to TF32",
        [&](Text) { options.tf32 = true; }},
+      {"--wire", "f32|bf16", "What sums of f32 are sent as (f32)",
+       [&](Text text) {
+         options.bf16Wire = parseChoice(text, {"f32", "bf16"}) == "bf16";
+       }},
       {"--check-shared", "", "Test each shoal.assume_shared while running",
        [&](Text) { options.checkShared = true; }},
       {"--trace", "FILE.json",

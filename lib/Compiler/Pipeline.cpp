@@ -9,6 +9,7 @@
 #include "shoal/Transforms/Passes.h"
 #include "shoal/Transforms/Schedule/Passes.h"
 #include "shoal/Transforms/Sharding/Passes.h"
+#include "shoal/Transforms/Simplify/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Transforms/Passes.h"
@@ -42,12 +43,20 @@ static void addProgramPasses(OpPassManager &function,
   if (options.checkShared)
     function.addPass(createTestClaimsPass());
   addCleanUp(function);
+  if (options.optimize)
+    function.addPass(createSimplifyPass({options.deterministic}));
 }
 
 static void addTensorPasses(OpPassManager &function,
                             const CompileOptions &options) {
+  if (options.bf16Wire)
+    function.addPass(createSendAsBf16Pass());
+  else if (options.optimize && !options.deterministic)
+    function.addPass(createSplitByHostsPass());
   // This checks again, so no pass so far can have brought a hang or a drift.
   function.addPass(createPinEqualityPass());
+  if (options.bf16Wire)
+    function.addPass(createSumInF32Pass());
   function.addPass(createLowerLocalOpsPass());
   function.addPass(createLegalizeKindsPass({options.deterministic}));
   function.addPass(createLegalizeLayoutsPass());

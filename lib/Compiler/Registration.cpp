@@ -10,6 +10,7 @@
 #include "shoal/Transforms/Passes.h"
 #include "shoal/Transforms/Schedule/Passes.h"
 #include "shoal/Transforms/Sharding/Passes.h"
+#include "shoal/Transforms/Simplify/Passes.h"
 
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
@@ -30,6 +31,7 @@ void registerPasses() {
   registerShoalGradPasses();
   registerShoalShardingPasses();
   registerShoalSchedulePasses();
+  registerShoalSimplifyPasses();
   registerShoalConversionPasses();
   registerShoalShardToShoalPasses();
   registerShoalTargetPasses();

@@ -16,7 +16,8 @@ namespace mlir::shoal {
 
 /// What is equal where in one function, given its arguments' `shoal.shared` and
 /// `shoal.split`. The module must have its replica count. A call that is not
-/// inlined, and a value made after the analysis, are equal nowhere.
+/// inlined, and a value made after the analysis, are equal nowhere. Once an op
+/// is erased, ask only about older values: a new one may have its address.
 ///
 /// Inside a branch or loop, "equal" compares the replicas that get there, in
 /// the same trip. `ofControl` and `reaching` say which those are.

@@ -20,21 +20,6 @@ Type getElementType(Reduction op) {
   return op.getInput().getType().getElementType();
 }
 
-/// Makes `op` reduce elements of type `carrier`, with `encode` before it and
-/// `decode` after it. Padding and the results off a root are zeros of
-/// `carrier`, so `decode` must turn zero into zero.
-void carryAs(Reduction op, TensorBuilder &builder, Type carrier,
-             function_ref<Value(Value)> encode,
-             function_ref<Value(Value)> decode) {
-  Type element = getElementType(op);
-  op->setOperand(0, builder.map(carrier, op.getInput(), encode));
-  Value result = op.getResult();
-  result.setType(getShapedType(result).clone(carrier));
-  builder.setInsertionPointAfter(op);
-  Value decoded = builder.map(element, result, decode);
-  result.replaceAllUsesExcept(decoded, decoded.getDefiningOp());
-}
-
 void squareFirst(Reduction op) {
   TensorBuilder builder(op);
   op->setOperand(0, builder.map(getElementType(op), op.getInput(),

@@ -34,18 +34,9 @@ public:
   Value unpack(Value pieces, ShapedType type, std::optional<int64_t> dim) {
     CutShape shape(type.getShape(), dim);
     int64_t run = llvm::divideCeilSigned(shape.size, k) * shape.inner;
-    int64_t width = shape.size * shape.inner;
-    Value whole =
-        swapLeadingDims(builder.reshape(pieces, {k, shape.outer, run}));
-    if (width != k * run) {
-      auto indices = [&](int64_t row, int64_t column) {
-        return getAsIndexOpFoldResult(builder.getContext(), {row, column});
-      };
-      whole = tensor::ExtractSliceOp::create(
-          builder, builder.reshape(whole, {shape.outer, k * run}),
-          indices(0, 0), indices(shape.outer, width), indices(1, 1));
-    }
-    return builder.reshape(whole, type.getShape());
+    return builder.joinPieces(
+        swapLeadingDims(builder.reshape(pieces, {k, shape.outer, run})), type,
+        dim);
   }
 
   Value legalize(ReduceScatterOp op) {

@@ -68,6 +68,22 @@ Value TensorBuilder::cutIntoPieces(Value tensor, CutShape shape, int64_t k) {
   return reshape(tensor, {shape.outer, k, piece});
 }
 
+Value TensorBuilder::joinPieces(Value pieces, ShapedType type,
+                                std::optional<int64_t> dim) {
+  CutShape shape(type.getShape(), dim);
+  int64_t padded = getShapedType(pieces).getNumElements() / shape.outer;
+  int64_t width = shape.size * shape.inner;
+  if (width != padded) {
+    auto indices = [&](int64_t row, int64_t column) {
+      return getAsIndexOpFoldResult(getContext(), {row, column});
+    };
+    pieces = tensor::ExtractSliceOp::create(
+        *this, reshape(pieces, {shape.outer, padded}), indices(0, 0),
+        indices(shape.outer, width), indices(1, 1));
+  }
+  return reshape(pieces, type.getShape());
+}
+
 Value TensorBuilder::index(int64_t value) {
   return arith::ConstantIndexOp::create(*this, value);
 }
@@ -109,6 +125,18 @@ Value TensorBuilder::groupSize(Grouped op, Type type) {
       DenseElementsAttr::get(RankedTensorType::get({replicas}, type), sizes));
   Value id = RankOp::create(*this, GroupAttr::all(getContext()));
   return tensor::ExtractOp::create(*this, table, id);
+}
+
+void carryAs(Reduction op, TensorBuilder &builder, Type carrier,
+             function_ref<Value(Value)> encode,
+             function_ref<Value(Value)> decode) {
+  Type element = op.getInput().getType().getElementType();
+  op->setOperand(0, builder.map(carrier, op.getInput(), encode));
+  Value result = op.getResult();
+  result.setType(getShapedType(result).clone(carrier));
+  builder.setInsertionPointAfter(op);
+  Value decoded = builder.map(element, result, decode);
+  result.replaceAllUsesExcept(decoded, decoded.getDefiningOp());
 }
 
 void replace(Operation *op, Value value) {

@@ -27,6 +27,8 @@ public:
   /// Pads `tensor`, which is seen as `shape`, and returns it as [outer, k, the
   /// rest of a piece].
   Value cutIntoPieces(Value tensor, CutShape shape, int64_t k);
+  /// The reverse: a tensor of `type` from its pieces, without their padding.
+  Value joinPieces(Value pieces, ShapedType type, std::optional<int64_t> dim);
 
   Value index(int64_t value);
   /// A scalar of an integer, float or complex type, all of whose parts are
@@ -43,6 +45,13 @@ public:
 inline ShapedType getShapedType(Value tensor) {
   return cast<ShapedType>(tensor.getType());
 }
+
+/// Makes `op` reduce elements of type `carrier`, with `encode` before it and
+/// `decode` after it. Padding and the results off a root are zeros of
+/// `carrier`, so `decode` must turn zero into zero.
+void carryAs(Reduction op, TensorBuilder &builder, Type carrier,
+             function_ref<Value(Value)> encode,
+             function_ref<Value(Value)> decode);
 
 /// Gives the uses of an op's result to `value`, and erases the op.
 void replace(Operation *op, Value value);

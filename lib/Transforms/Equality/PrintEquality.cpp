@@ -26,11 +26,13 @@ struct PrintEqualityPass final
         llvm::append_range(arguments, region.getArguments());
       if (!arguments.empty())
         op->setAttr("equal_arguments", list(arguments, &Equality::of));
-      ArrayAttr equal = list(op->getResults(), &Equality::of);
+      ValueRange results = isa<func::ReturnOp>(op)
+                               ? ValueRange(op->getOperands())
+                               : op->getResults();
+      ArrayAttr equal = list(results, &Equality::of);
       if (!equal.empty())
         op->setAttr("equal", equal);
-      if (ArrayAttr bits = list(op->getResults(), &Equality::bitsOf);
-          bits != equal)
+      if (ArrayAttr bits = list(results, &Equality::bitsOf); bits != equal)
         op->setAttr("equal_bits", bits);
     });
   }

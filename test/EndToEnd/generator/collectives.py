@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from . import model
+from . import model, ranks
 from .groups import divisors, pick_groups
 
 # No gather makes a tensor larger than this.
@@ -15,9 +15,12 @@ def pick_index(block, groups, bound):
     """An index below `bound` that is equal within each group, mostly not known until run time."""
     if block.rng.random() < 0.25:
         return block.constant(block.rng.randrange(bound))
-    total = all_reduce(block, block.seed, groups, "add")
-    word = block.emit(f"tensor.extract {total}[] : {total.type}", "i32", np.copy, total)
-    index = block.emit(f"arith.index_castui {word} : i32 to index", "index", np.uint32, word)
+    if block.rng.random() < 0.2:
+        index = ranks.leader(block, groups)
+    else:
+        total = all_reduce(block, block.seed, groups, "add")
+        word = block.emit(f"tensor.extract {total}[] : {total.type}", "i32", np.copy, total)
+        index = block.emit(f"arith.index_castui {word} : i32 to index", "index", np.uint32, word)
     shift = block.counter or block.constant(block.rng.randrange(bound))
     index = block.emit(f"arith.addi {index}, {shift} : index", "index", np.add, index, shift)
     limit = block.constant(bound)

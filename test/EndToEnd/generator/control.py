@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from . import compute
+from . import compute, idioms, ranks
 from .builder import Block, commas, types_of
 from .collectives import any_collective, pick_index, same_type_collective
 from .groups import pick_groups
@@ -19,6 +19,8 @@ def fill(block, count):
         compute.convert: 1,
         compute.view: 2,
         collective_of_view: 3,
+        idioms.any_idiom: 4,
+        ranks.choose: 1,
     }
     for _ in range(count):
         if block.depth < MAX_DEPTH and block.rng.random() < 0.18:

@@ -1,6 +1,8 @@
 """Ways to split the replicas into groups."""
 
+import json
 import math
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,6 +54,17 @@ def consecutive(replicas, size):
 
 def orthogonal(replicas, size):
     return strided(f"orthogonal {size}", replicas, replicas // size, size)
+
+
+def parse(text, replicas):
+    """Reads what stands between the angle brackets of a group attribute."""
+    if text.startswith("["):
+        return Groups(text, sorted(json.loads(text), key=min))
+    form, *numbers = re.findall(r"^\w+|\d+", text)
+    if form == "stride":
+        return strided(text, replicas, *map(int, numbers))
+    forms = {"all": everyone, "none": alone, "consecutive": consecutive, "orthogonal": orthogonal}
+    return forms[form](replicas, *map(int, numbers))
 
 
 def divisors(number):

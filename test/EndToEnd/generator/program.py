@@ -42,9 +42,15 @@ class Program:
             control.fill(self._body, rng.randint(2, 7))
             self._arguments += arguments
             self._results += self._pick_results(arguments)
-
-        self.text = self._print()
+        # The tensors of the last part's outermost block.
+        self.values = self._body.values
         self.inputs = [self._sample(port) for port in self._arguments]
+        self.add_results([])
+
+    def add_results(self, pairs):
+        """Also returns these pairs of a value and its layout."""
+        self._results += [Port(value, layout) for value, layout in pairs]
+        self.text = self._print()
         with np.errstate(all="ignore"):
             self.outputs = self._run_model()
         # If set, the outputs hold only for sums in rank order.

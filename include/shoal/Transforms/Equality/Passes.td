@@ -14,9 +14,10 @@ defvar Shoal_EqualityDialects = [
 def PrintEqualityPass : Pass<"shoal-print-equality", "::mlir::func::FuncOp"> {
   let summary = "Shows on each op where its results are equal";
   let description = [{
-    `equal` lists the groups for each result, and `equal_arguments` those for the
-    arguments of the op's regions. Where float sums of separate groups may round
-    differently, `equal_bits` lists the smaller groups whose bits agree anyway.
+    `equal` lists the groups for each result or returned value, and
+    `equal_arguments` those for the arguments of the op's regions. Where float sums
+    of separate groups may round differently, `equal_bits` lists the smaller groups
+    whose bits agree anyway.
   }];
   let dependentDialects = ["::mlir::shoal::ShoalDialect"];
 }

@@ -1,0 +1,64 @@
+/// \file
+/// The rewrites of `shoal-simplify`. Each looks at one op and at what feeds it,
+/// and remarks on it if it has the rewrite's shape.
+
+#ifndef SHOAL_TRANSFORMS_SIMPLIFY_SIMPLIFIER_H
+#define SHOAL_TRANSFORMS_SIMPLIFY_SIMPLIFIER_H
+
+#include "../Collectives/TensorBuilder.h"
+#include "Elementwise.h"
+#include "shoal/Analysis/CostModel.h"
+#include "shoal/Analysis/Equality.h"
+#include "shoal/Analysis/Remarks.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace mlir::shoal {
+
+class Simplifier {
+public:
+  Simplifier(func::FuncOp function, bool deterministic);
+  void run();
+
+private:
+  /// These three read the analysis, so they run before anything changes.
+  bool canBeLocal(Collective op, Equality &equality);
+  bool gathersItsSlice(AllGatherOp op, Equality &equality);
+  void noteFactors(scf::ForOp loop, Equality &equality);
+  static void makeLocal(Collective op);
+
+  void scatter(SliceOp slice, AllReduceOp sum);
+  void cancel(SliceOp slice, AllGatherOp gather);
+  void narrow(Collective op);
+  void merge(AllReduceOp outer, AllReduceOp inner);
+  void sum(Operation *op);
+  void hoist(scf::ForOp loop, unsigned index);
+  /// The `all_reduce` of which `term` is a multiple, if any. Sets `obstacle` if
+  /// it is more than that.
+  AllReduceOp findReduction(Value term, Operation *user, StringRef &obstacle);
+
+  /// Why a sum of the results of such ops is not their result for a sum, or
+  /// nothing if it is.
+  StringRef whyNotLinear(Reduction op) const;
+  bool mustKeepOrder(Reduction op) const {
+    return deterministic && dependsOnOrder(op);
+  }
+  static constexpr StringLiteral keepsOrder =
+      "--deterministic keeps the order of float reductions";
+  static constexpr StringLiteral hasOtherUses = "the reduction has other uses";
+
+  /// Remarks on a rewrite that only its cost decides, and returns the verdict.
+  static bool pays(Operation *op, StringRef rewrite, StringRef what,
+                   double beforeUs, double afterUs);
+
+  func::FuncOp function;
+  bool deterministic;
+  CostModel costs;
+  Partitions partitions;
+  /// For each product and quotient in a loop, where its operands are equal.
+  DenseMap<Operation *, SmallVector<Partition, 2>> factors;
+};
+
+} // namespace mlir::shoal
+
+#endif // SHOAL_TRANSFORMS_SIMPLIFY_SIMPLIFIER_H
