@@ -73,9 +73,11 @@ func.func @until_converged(%x: tensor<4xf32>) {
   scf.while : () -> () {
     // expected-error@below {{in a loop whose trip count may differ}}
     %all = shoal.all_gather %x : tensor<4xf32> -> tensor<24xf32>
-    // expected-note@+2 {{enters with this call of 'goes_on', whose body the compiler cannot see}}
+    // expected-note@below {{enters with this call of 'goes_on', whose body the compiler cannot see}}
+    %answer = shoal.invoke "goes_on"() -> tensor<i1>
+    // expected-note@+2 {{the difference passes here}}
     // expected-note@below {{would mend that}}
-    %more = shoal.invoke "goes_on"() -> i1
+    %more = tensor.extract %answer[] : tensor<i1>
     scf.condition(%more)
   } do {
     scf.yield

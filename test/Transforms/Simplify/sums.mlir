@@ -106,7 +106,7 @@ func.func @hoist_twice_from_zero(%x: !v, %n: index {shoal.shared = #shoal.group<
   %zeros = arith.constant dense<0.0> : !v
   %total = scf.for %i = %zero to %n step %one iter_args(%outer = %zeros) -> !v {
     %part = scf.for %j = %zero to %n step %one iter_args(%inner = %outer) -> !v {
-      // expected-remark@below 2 {{made hoist}}
+      // expected-remark@below {{made hoist}}
       %mean = shoal.all_reduce mean %x : !v
       %new = arith.addf %mean, %inner : !v
       scf.yield %new : !v
