@@ -47,9 +47,10 @@ static LogicalResult lower(ModuleOp module, const CompileOptions &options) {
     if (options.shardState >= 0)
       emitWarning(module.getLoc())
           << "the program is lowered already, so --shard-state changes nothing";
-    if (options.checkShared)
+    if (options.checkShared || options.bf16Wire)
       emitWarning(module.getLoc())
-          << "the program is lowered already, so --check-shared adds no tests";
+          << "the program is lowered already, so "
+             "--check-shared and --wire change nothing";
     addLoweredChecks(passes, options);
   }
   // Folding can show that a root is out of range, so the end is always checked.

@@ -108,7 +108,9 @@ def test_a_norm_weight_whose_gradient_is_not_reduced(tools, rng):
 
     message = tools.error(NORM_BACKWARD.replace("GRADIENT", "%over_data"), inputs, "--replicas=6")
     assert "23:3: error: expected the next value of argument 0 ('norm') to be equal" in message
-    assert "20:16: note: this shoal.all_reduce leaves it equal only within <orthogonal 3>" in message
+    assert (
+        "20:16: note: this shoal.all_reduce leaves it equal only within <orthogonal 3>" in message
+    )
     assert "the difference enters with argument 1 ('normed')" in message
     assert "shoal.all_reduce or shoal.broadcast over <consecutive 2> would mend" in message
 
