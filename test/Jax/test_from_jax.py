@@ -15,8 +15,8 @@ from numpy.testing import assert_array_equal
 from Python.programs import run_python
 
 from . import models
-from .peer import check, mesh_of
-from .programs import ALL, ROWS, on
+from .peer import assert_close, check, mesh_of
+from .programs import ALL, PROGRAMS, ROWS, on
 
 X = np.arange(8, dtype=np.float32).reshape(4, 2)
 
@@ -181,3 +181,15 @@ def test_a_forgotten_reduction_is_an_error_at_the_users_line():
     with pytest.raises(shoal.Error, match="shared") as error:
         shoal.from_jax(step, X[0], X, donate_argnums=0)
     assert lines[0] in str(error.value)
+
+
+@pytest.mark.parametrize("stage", [1, 3])
+def test_optax_state_can_be_sharded(stage):
+    fn, (params, state, *batch) = PROGRAMS["mlp_adam_outside"](4)
+    plain = shoal.from_jax(fn, params, state, *batch, shard_state=0)
+    sharded = shoal.from_jax(fn, params, state, *batch, shard_state=stage)
+    assert sharded.report["state_bytes"] < 0.7 * plain.report["state_bytes"]
+    found = expected = params, state
+    for _ in range(3):
+        found, expected = sharded(*found[:2], *batch), fn(*expected[:2], *batch)
+    assert_close(found, expected)

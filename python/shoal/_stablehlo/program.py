@@ -64,8 +64,10 @@ def set_marks(graph: Graph, inputs: Marks, outputs: Marks) -> None:
         ("inputs", inputs, graph.arguments),
         ("outputs", outputs, graph.results),
     ):
-        listed = (x for part in apply_marks(marks, [0] * len(ports), name) for x in leaves(part))
-        for port, (_, _, mark) in zip(ports, listed, strict=True):
+        listed = (
+            x.layout for part in apply_marks(marks, [0] * len(ports), name) for x in leaves(part)
+        )
+        for port, mark in zip(ports, listed, strict=True):
             port.mark, port.is_donated = mark, port.is_donated or mark.is_state
 
 
