@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[2]
 TOOLS = [
     "shoal-compile",
     "shoal-exec",
+    "shoal-import",
     "shoal-lsp-server",
     "shoal-opt",
     "shoal-run",
