@@ -102,6 +102,8 @@ class Compiled:
 class _Variant(NamedTuple):
     compiled: Compiled
     returns: Structure
+    # The key that it was traced for, until its first call.
+    new_keys: list[tuple[Hashable, ...]]
 
 
 class Jitted:
@@ -126,6 +128,8 @@ class Jitted:
         if variant.compiled.ints.limits:
             variant.compiled.ints.check(values)
         results = variant.compiled.run(values)
+        if variant.new_keys:
+            self._expect_state(variant, len(values), results)
         return results[0] if variant.returns is None else unflatten(variant.returns, results)
 
     def lower(self, /, *args: Tree, **kwargs: Tree) -> str:
@@ -149,8 +153,16 @@ class Jitted:
         variant = self._variants.get(key)
         if variant is None:
             module, returns, options = self._trace(args, kwargs)
-            variant = self._variants[key] = _Variant(Compiled(module, **options), returns)
+            variant = self._variants[key] = _Variant(Compiled(module, **options), returns, [key])
         return variant, values
+
+    def _expect_state(self, variant: _Variant, count: int, results: Sequence[Resident]) -> None:
+        """Saves a second trace when state that came from the host is passed back."""
+        key, following = list(variant.new_keys.pop()), iter(results)
+        for position, argument in enumerate(variant.compiled.program.arguments[:count]):
+            if argument.is_state:
+                key[position - count] = _kind(next(following))
+        self._variants.setdefault(tuple(key), variant)
 
     def _complete_options(self, values: Sequence[Any]) -> dict[str, Any]:
         """Takes what the options leave open from `devices`, or from a resident argument."""

@@ -234,3 +234,17 @@ def test_an_argument_may_offer_nothing_but_dlpack():
     x = np.arange(12).reshape(2, 6)
     for array in (x, x[:, ::2], x.astype(np.float32)):
         np.testing.assert_array_equal(double({"x": Foreign(array)}), array * 2, strict=True)
+
+
+def test_state_from_the_host_is_passed_back_without_another_trace():
+    traces = []
+
+    @shoal.jit(replicas=2, inputs=(None, shoal.state({"w": shoal.split(0), "n": shoal.shared()})))
+    def step(x, model):
+        traces.append(x)
+        return {"w": model["w"] + x, "n": model["n"] + 1}
+
+    model = {"w": np.zeros(4), "n": 0}
+    for _ in range(3):
+        model = step(np.array([1.0, 2.0]), model)
+    assert (np.asarray(model["w"]).tolist(), int(model["n"]), len(traces)) == ([3, 3, 6, 6], 3, 1)

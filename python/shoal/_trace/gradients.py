@@ -11,8 +11,9 @@ import numpy as np
 from .casts import cast
 from .constants import as_scalar, as_tensor, constant
 from .dtypes import family
+from .functions import add_op, define, new_argument, spell_call, type_list, typed_call
 from .kernels import broadcast_to, operand_list
-from .scope import Callee, Scope, current
+from .scope import Scope, current
 from .trees import (
     NODES,
     Tree,
@@ -29,51 +30,6 @@ from .value import Traced
 
 def _has_cotangent(x: object) -> bool:
     return isinstance(x, Traced) and family(x.dtype) in "fc"
-
-
-def _like(x: Traced, name: str, source: str) -> Traced:
-    """Returns the value `name` of the current region, which has the type of `x`."""
-    current().trace.sources[name] = source
-    return Traced(name, x.shape, x.dtype, x.is_scalar, x.weak)
-
-
-def _argument(x: Traced) -> Traced:
-    return _like(x, current().trace.new_name(), x.name)
-
-
-def _types(values: Sequence[Traced]) -> str:
-    return f"({', '.join(x.type for x in values)})"
-
-
-def _call(symbol: str, operands: Sequence[Traced]) -> str:
-    return f"{symbol}({', '.join(x.ref for x in operands)})"
-
-
-def _add(op: str, models: Sequence[Traced]) -> list[Traced]:
-    """Builds an op whose results have the types of `models`, and come from those."""
-    names = current().add(op, len(models))
-    return [_like(x, name, x.name) for x, name in zip(models, names, strict=True)]
-
-
-def _define(
-    results: Sequence[Traced], *, variables: Sequence[Traced] = (), last: Sequence[Traced] = ()
-) -> tuple[str, list[Traced]]:
-    """Ends the current function, and returns its symbol and the outer values that it uses.
-
-    It takes `variables`, then those values, and then `last`.
-    """
-    scope = current()
-    scope.add(f"return {operand_list(results)}", results=0)
-    closure = list(scope.closure.values())
-    callee = Callee(
-        f"@shoal.callee{len(scope.trace.callees)}",
-        {x.name: x.type for x in [*variables, *closure, *last]},
-        [x.name for x in variables],
-        _types(results),
-        scope,
-    )
-    scope.trace.callees.append(callee)
-    return callee.symbol, closure
 
 
 def _positions(argnums: int | Sequence[int], count: int) -> list[int]:
@@ -128,18 +84,18 @@ def value_and_grad(
         names = [path for n in positions for path in paths(args[n], f"argument {n}")]
         operands = list(map(_variable, leaves, names))
         with Scope(trace, is_function=True):
-            variables = list(map(_argument, operands))
+            variables = list(map(new_argument, operands))
             given = dict(zip(positions, unflatten(structure, variables), strict=True))
             returned = function(*(given.get(n, x) for n, x in enumerate(args)), **kwargs)
             loss, aux = _split_loss(returned, has_aux)
             extras, aux_structure = flatten(aux)
             results = [loss, *map(constant, extras)]
-            symbol, closure = _define(results, variables=variables)
+            symbol, closure = define(results, variables=variables)
 
         inputs, outputs = operands + closure, results + [replace(x, weak=False) for x in operands]
-        value, *rest = _add(
-            f"shoal.grad {_call(symbol, inputs)} wrt {list(range(len(operands)))} : "
-            f"{_types(inputs)} -> {_types(outputs)}",
+        value, *rest = add_op(
+            f"shoal.grad {spell_call(symbol, inputs)} wrt {list(range(len(operands)))} : "
+            f"{type_list(inputs)} -> {type_list(outputs)}",
             outputs,
         )
         del trace.sources[value.name]  # It is equal on all replicas.
@@ -176,7 +132,7 @@ def stop_gradient(x: Tree) -> Tree:
     """Returns the values, which `grad` then takes for constants."""
 
     def stop(value: Traced) -> Traced:
-        return _add(f"shoal.stop_gradient {value.ref} : {value.type}", [value])[0]
+        return add_op(f"shoal.stop_gradient {value.ref} : {value.type}", [value])[0]
 
     return map_leaves(lambda leaf: stop(constant(leaf)), x)
 
@@ -185,7 +141,7 @@ def barrier(x: Tree) -> Tree:
     """Returns the values, hidden from the optimizer until all are ready. Nothing is sent."""
     leaves, structure = flatten(x)
     values = list(map(as_tensor, leaves))
-    return unflatten(structure, values and _add(f"shoal.barrier {operand_list(values)}", values))
+    return unflatten(structure, values and add_op(f"shoal.barrier {operand_list(values)}", values))
 
 
 def recompute(function: Callable[..., Tree]) -> Callable[..., Tree]:
@@ -196,9 +152,9 @@ def recompute(function: Callable[..., Tree]) -> Callable[..., Tree]:
         with Scope(current().trace, is_function=True):
             leaves, structure = flatten(function(*args, **kwargs))
             results = list(map(constant, leaves))
-            symbol, inputs = _define(results)
-        op = f"shoal.recompute {_call(symbol, inputs)} : {_types(inputs)} -> {_types(results)}"
-        return unflatten(structure, _add(op, results))
+            symbol, inputs = define(results)
+        op = f"shoal.recompute {typed_call(symbol, inputs, results)}"
+        return unflatten(structure, add_op(op, results))
 
     return call
 
@@ -263,7 +219,7 @@ class custom_vjp:
         if not values:
             return pair[0]
         with Scope(current().trace, is_function=True):
-            given = {n: _argument(x) for n, x in enumerate(leaves) if _has_cotangent(x)}
+            given = {n: new_argument(x) for n, x in enumerate(leaves) if _has_cotangent(x)}
             returned = backward(pair[1], unflatten(structure, map(given.get, range(len(leaves)))))
             if not isinstance(returned, tuple | list):
                 raise TypeError(
@@ -271,8 +227,8 @@ class custom_vjp:
                     f"{outline(returned)}"
                 )
             cotangents = _match_cotangents(args, returned, "the result of backward")
-            symbol, saved = _define(cotangents, last=list(given.values()))
+            symbol, saved = define(cotangents, last=list(given.values()))
         inputs = list(filter(_has_cotangent, flatten(args)[0]))
         op = f"shoal.custom_grad {operand_list(values)} of({operand_list(inputs)})"
-        results = iter(_add(f"{op} by {symbol}({operand_list(saved)})", values))
+        results = iter(add_op(f"{op} by {symbol}({operand_list(saved)})", values))
         return unflatten(structure, [next(results) if _has_cotangent(x) else x for x in leaves])

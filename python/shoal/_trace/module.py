@@ -62,7 +62,7 @@ def _finish(result: Result, replicas: int) -> Result:
 
 
 def _callees(program: Trace, layouts: Mapping[str, Layout], location: Location) -> str:
-    """Returns the functions that the gradient ops name."""
+    """Returns the functions that calls and the gradient ops name."""
     marks = find_marks(program, layouts, (x for f in program.callees for x in f.variables))
     text = ""
     for callee in program.callees:

@@ -25,7 +25,7 @@ class Captured(NamedTuple):
 
 
 class Callee(NamedTuple):
-    """A function that one of the gradient ops names."""
+    """A function that a call or one of the gradient ops names."""
 
     symbol: str
     # The type of each argument, by its name.

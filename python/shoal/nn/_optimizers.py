@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .._trace.binding import apply_marks
 from .._trace.collectives import all_reduce
 from .._trace.dtypes import is_half
+from .._trace.functions import subroutine
 from .._trace.groups import Group
 from .._trace.layouts import shared
 from .._trace.trees import Tree, flatten, leaves_like, map_leaves, unflatten
@@ -29,9 +29,14 @@ def _update(
     old, structure = flatten(weights)
     trees = {"gradients": gradients, **slots}
     others = [leaves_like(weights, tree, name) for name, tree in trees.items()]
-    new = [rule(*map(widened, leaves)) for leaves in zip(old, *others, strict=True)]
-    rounded = (leaves[0].astype(x.dtype) for x, leaves in zip(old, new, strict=True))
-    return unflatten(structure, rounded), {
+
+    @subroutine
+    def update(weight: Operand, *rest: Operand) -> list[Operand]:
+        changed, *kept = rule(widened(weight), *map(widened, rest))
+        return [changed.astype(weight.dtype), *kept]
+
+    new = [update(*leaves) for leaves in zip(old, *others, strict=True)]
+    return unflatten(structure, (leaves[0] for leaves in new)), {
         name: unflatten(structure, (leaves[n] for leaves in new)) for n, name in enumerate(slots, 1)
     }
 
@@ -89,12 +94,9 @@ class Adam:
         steps = state["steps"] + 1
         # In f64, since 1 - 0.999 has only four digits in f32.
         factors = rate / (1 - first**steps), 1 / np.sqrt(1 - second**steps)
-        by_type: dict[Any, list[Operand]] = {}
 
         def rule(weight: Operand, slope: Operand, *moments: Operand) -> tuple[Operand, ...]:
-            if weight.dtype not in by_type:
-                by_type[weight.dtype] = [x.astype(weight.dtype) for x in factors]
-            size, unbias = by_type[weight.dtype]
+            size, unbias = (x.astype(weight.dtype) for x in factors)
             mean = first * moments[0] + (1 - first) * slope
             square = second * moments[1] + (1 - second) * slope * slope
             weight = weight * (1 - rate * self.decay) if self.decay else weight
