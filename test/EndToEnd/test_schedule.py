@@ -2,6 +2,8 @@
 
 import json
 import re
+import runpy
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -202,7 +204,7 @@ def test_deterministic_sums_are_the_left_fold(tools, rng, backend, options):
     ]
     outcome = tools.run(function(arguments, body, results), inputs, *options, results=6)
     assert [y.tobytes() for y in outcome.outputs] == [y.tobytes() for y in expected]
-    if 1 << 20 in options:
+    if options[-2:] == ["--bucket-bytes", 1 << 20]:
         assert outcome.report["launches"] <= 4
 
 
@@ -250,3 +252,13 @@ def test_many_small_gradients_take_few_launches(tools, machine):
     report = report_of(tools, text, "replicas=4", machine)
     assert report["launches"] <= 7
     assert machine != "backend=mpi" or len(report["calls"]) <= 7
+
+
+@pytest.mark.slow
+def test_gpt2_on_eight_h100s_is_predicted_to_hide_its_communication(tools):
+    bench = runpy.run_path(str(Path(__file__).parents[2] / "tools/bench/overlap.py"))
+    text, opt = bench["trace_step"](), tools.programs / "shoal-opt"
+    plain, fixed, chosen = (bench["predict"](text, x, opt) for x in bench["SCHEDULES"].values())
+    assert chosen["exposed_comm_us"] <= plain["exposed_comm_us"] / 5
+    assert chosen["exposed_comm_us"] <= fixed["exposed_comm_us"]
+    assert chosen["peak_bytes"] <= 1.1 * plain["peak_bytes"]

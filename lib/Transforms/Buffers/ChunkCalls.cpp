@@ -1,4 +1,5 @@
 #include "Chunks.h"
+#include "shoal/Analysis/CostModel.h"
 #include "shoal/Transforms/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -11,25 +12,29 @@ namespace mlir::shoal {
 #include "shoal/Transforms/Passes.h.inc"
 namespace {
 
+constexpr int64_t maxUnrolled = 16;
+
 class ChunkCallsPass final : public impl::ChunkCallsPassBase<ChunkCallsPass> {
 public:
   using Base::Base;
 
   void runOnOperation() override {
     SymbolTableCollection symbols;
+    bool overlaps = CostModel::of(getOperation()).overlaps();
     SmallVector<Operation *> launches;
     getOperation().walk([&](Operation *op) {
       if (nccl::isLaunch(op))
         launches.push_back(op);
     });
     for (Operation *launch : launches)
-      if (failed(chunk(launch, symbols)))
+      if (failed(chunk(launch, overlaps, symbols)))
         return signalPassFailure();
   }
 
 private:
   /// A group is chunked as one, since its transfers depend on each other.
-  LogicalResult chunk(Operation *launch, SymbolTableCollection &symbols) {
+  LogicalResult chunk(Operation *launch, bool overlaps,
+                      SymbolTableCollection &symbols) {
     SmallVector<int64_t> counts, steps;
     bool isGroup = isa<nccl::GroupOp>(launch), needsStaging = false;
     launch->walk([&](nccl::Call call) {
@@ -48,12 +53,18 @@ private:
                 "one count that need no staging, to cut into chunks";
 
     BufferBuilder builder(launch->getLoc(), launch);
-    forEachChunk(builder, counts.front(), *llvm::min_element(steps),
-                 [&](Chunk chunk) {
-                   builder.clone(*launch)->walk([&](nccl::Call call) {
-                     narrow(call, nccl::getRanks(call, symbols), chunk);
-                   });
-                 });
+    auto build = [&](Chunk chunk) {
+      builder.clone(*launch)->walk([&](nccl::Call call) {
+        narrow(call, nccl::getRanks(call, symbols), chunk);
+      });
+    };
+    int64_t total = counts.front(), step = *llvm::min_element(steps);
+    // A request cannot leave a loop, so only unrolled chunks stay in flight.
+    if (overlaps && !needsStaging && total <= step * maxUnrolled)
+      for (int64_t first = 0; first < total; first += step)
+        build({builder.index(first), std::min(step, total - first)});
+    else
+      forEachChunk(builder, total, step, build);
     launch->erase();
     return success();
   }

@@ -50,3 +50,16 @@ func.func @a_cheap_kernel_is_not_worth_it(%x: !rows) -> !own {
   %y = arith.negf %sum : !own
   return %y : !own
 }
+
+// RUN: shoal-opt %s --shoal-set-target=target=h100 --shoal-configure=replicas=8 --shoal-generalize \
+// RUN:   --convert-shoal-to-nccl --shoal-chunk-calls=chunk-bytes=8388608 --shoal-fold --shoal-place-waits \
+// RUN:   | FileCheck %s --check-prefix=CHUNKS
+// CHUNKS-LABEL: func.func @a_few_chunks_are_all_in_flight
+// CHUNKS-COUNT-2: nccl.all_reduce async
+// CHUNKS:         math.exp
+// CHUNKS-COUNT-2: nccl.wait
+func.func @a_few_chunks_are_all_in_flight(%x: !thin) -> (!thin, !thin) {
+  %sum = shoal.all_reduce add %x : !thin
+  %other = math.exp %x : !thin
+  return %sum, %other : !thin, !thin
+}
