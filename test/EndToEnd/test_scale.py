@@ -7,6 +7,8 @@ import subprocess
 import numpy as np
 import pytest
 
+from .training import adam_training, make_weights
+
 pytestmark = pytest.mark.slow
 
 MIB = 1 << 20
@@ -155,3 +157,18 @@ def test_all_gather_of_more_than_2_to_the_31_elements(run_huge):
     for row in run_huge("all_gather", PIECE, HUGE):
         assert repeats(row[:PIECE], PATTERNS[0])
         assert repeats(row[PIECE:], PATTERNS[1])
+
+
+@pytest.mark.parametrize("stage", [0, 1, 2, 3])
+def test_sharded_state_takes_the_memory_that_is_reported(tools, rng, stage):
+    weights, replicas = make_weights(rng, [1000] * 9), 4
+    image = tools.compile(adam_training(rng, weights, replicas).trace(), "--shard-state", stage)
+    arguments = 3 * len(weights) + 2
+    outputs = [tools.folder / f"new{i}.npy" for i in range(arguments - 1)]
+    report = tools.folder / "report.json"
+    words = tools.arguments(image, ["random"] * arguments, outputs)
+    peak = peak_bytes(tools.programs / "shoal-exec", *words, "--steps=2", "--report", report)
+    reported = replicas * json.loads(report.read_text())["peak_bytes"]
+    print(f"peak {peak / MIB:.0f} MiB, reported {reported / MIB:.0f} MiB")
+    # The rest is the process itself, and the buffers that files go through.
+    assert 0.97 * reported <= peak <= reported + 32 * MIB

@@ -76,7 +76,20 @@ def centred_by_column(state, x, mean):
     return adam(state, each(lambda g: g - g.mean(0), mean(gradients(state["weights"], x))))
 
 
+def recomputed_in_the_backward_pass(state, x, _):
+    layer = shoal.recompute(lambda x, w, b: np.tanh(x @ w + b))
+
+    def loss(weights):
+        y = x
+        for n in range(len(weights) // 2):
+            y = layer(y, weights[f"w{n}"], weights[f"b{n}"])
+        return shoal.all_reduce((y * y).sum(), "mean")
+
+    return adam(state, shoal.grad(loss)(state["weights"]))
+
+
 STEPS = [
+    recomputed_in_the_backward_pass,
     reduced_after_a_loop,
     reduced_inside_a_loop,
     steps_in_a_loop,

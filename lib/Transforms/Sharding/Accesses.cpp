@@ -36,7 +36,9 @@ public:
   }
 
   /// With fewer blocks, some op could not run, or nothing be prefetched.
-  int64_t countLeastBlocks() { return countNeeded(body, allReads) + prefetch; }
+  int64_t countLeastBlocks() {
+    return std::max<int64_t>(countNeeded(body, allReads), 1) + prefetch;
+  }
 
   void place(int64_t count) {
     blocks = count;

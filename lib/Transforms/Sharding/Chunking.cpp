@@ -13,6 +13,10 @@ using Role = Update::Role;
 constexpr double sizeStep = 1.09;
 /// Stages 2 and 3 save memory only if a chunk is a small part of the whole.
 constexpr int64_t leastChunks = 8;
+/// Where calls are cut into tiles, a gradient of this many is best left alone
+/// in its chunk: its matmul can then make each tile just as it is to be
+/// reduced.
+constexpr int64_t mostTiles = 4;
 /// A chunk this many times smaller than the others would waste a shared block.
 constexpr int64_t smallChunk = 16;
 
@@ -78,7 +82,8 @@ void findTied(MutableArrayRef<Item> items) {
   }
 }
 
-/// Next fit, with one open chunk for each key.
+/// Next fit, with one open chunk for each key. What is tied or too large gets a
+/// chunk of its own, and leaves that one open.
 std::vector<Chunk> pack(ArrayRef<Item> items, int64_t size) {
   std::vector<Chunk> chunks;
   SmallVector<int64_t> bytes;
@@ -86,19 +91,22 @@ std::vector<Chunk> pack(ArrayRef<Item> items, int64_t size) {
   for (const Item &item : items) {
     auto found = open.find(item.update->key);
     size_t index = chunks.size();
-    if (!item.isTied && found != open.end() &&
+    bool isAlone = item.isTied || item.bytes > size;
+    if (!isAlone && found != open.end() &&
         bytes[found->second] + item.bytes <= size) {
       index = found->second;
     } else {
       chunks.emplace_back().isPrivate = item.isTied;
       bytes.push_back(0);
     }
-    if (!item.isTied)
+    if (!isAlone)
       open[item.update->key] = index;
     chunks[index].updates.push_back(item.update);
     bytes[index] += item.bytes;
   }
-  int64_t usual = std::min(size, *llvm::max_element(bytes));
+  SmallVector<int64_t> sorted = bytes;
+  llvm::sort(sorted);
+  int64_t usual = sorted[sorted.size() / 2];
   for (auto [chunk, used] : llvm::zip_equal(chunks, bytes))
     chunk.isPrivate |= used * smallChunk <= usual;
   return chunks;
@@ -146,6 +154,8 @@ int64_t searchSize(ArrayRef<Item> items, int64_t stage,
   // The largest weight may have its bias beside it.
   int64_t most =
       stage < 2 ? total : std::max(total / leastChunks, largest + largest / 4);
+  if (costs.getTileBytes() && !costs.overlaps())
+    most = std::min(most, mostTiles * costs.getTileBytes() - 1);
   int64_t size = std::min(most, std::max(smallest, costs.getTileBytes()));
   std::pair<double, int64_t> best{INFINITY, size};
   for (;; size = std::min<int64_t>(most, std::ceil(size * sizeStep))) {
