@@ -44,8 +44,9 @@ def GeneralizePass : Shoal_ComputePass<"shoal-generalize"> {
     Reports "no lowering" at an op that it cannot bring into *kernel form*, in which
     tensors are touched only by `linalg.generic`, `tensor.empty` (as a destination),
     non-splat constants, `collapse_shape`, `expand_shape`, `extract_slice` and
-    `insert_slice` (with static, positive strides), `extract`, `insert`, sequential
-    `scf` ops, collectives and `return`.
+    `insert_slice` (with static, positive strides), `extract`, `insert`, `concat` (of
+    parts that lie one after another), sequential `scf` ops, collectives, barriers and
+    `return`.
 
     A generic's inputs are tensors. Its body computes on scalars, which it may
     capture or extract from captured tensors. Each output is *fresh* (its `outs` is a
