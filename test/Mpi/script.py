@@ -1,5 +1,7 @@
 """What `test_python.py` runs in each of three processes. The argument names a function."""
 
+import ctypes
+import re
 import sys
 from pathlib import Path
 
@@ -39,6 +41,22 @@ def arrays():
     tiled = shoal.array(X, replicas=3, backend="mpi")
     assert_array_equal(tiled @ tiled.T, X @ X.T)
     checkpoints()
+    from_c(rank)
+    page = Path(__file__).parents[2] / "docs/hosts.md"
+    exec(re.search(r"```py\n(.*?)```", page.read_text(), re.DOTALL)[1], {})
+
+
+def from_c(rank):
+    """The C library is a second copy of the runtime, which finds MPI started."""
+    c = ctypes.CDLL("./libshoal.so")
+    c.shoalOpen.restype = ctypes.c_void_p
+    program = ctypes.c_void_p(c.shoalOpen(b"program.shoal"))
+    raw = np.zeros(1024 + 64, np.float32)
+    state = raw[-raw.ctypes.data % 256 // 4 :][:1024]
+    state[:] = 2 * rank
+    assert c.shoalRun(program, (ctypes.c_void_p * 1)(state.ctypes.data), ctypes.c_int64(1)) == 0
+    c.shoalClose(program)
+    assert_array_equal(state, 2 * rank - 1)
 
 
 def checkpoints():

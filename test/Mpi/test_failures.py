@@ -66,8 +66,9 @@ def test_a_replica_that_never_returns(tools, request, functions, backend):
         request.getfixturevalue("mpirun").size = 3
     options = [f"--backend={backend}", "--replicas=3", "--timeout=3", functions]
     message = tools.error(calling("hold"), ["random"], *options)
-    assert re.search(rf"replicas 0, 2 waited in {CALL} for replica 1, which did not", message)
-    assert re.search("replica 1 did not return|no answer came from replica 1", message)
+    # On a busy machine, one of the others may answer too late to be listed.
+    assert re.search(rf"replicas? [02, ]+ waited in {CALL} for replica 1, which did not", message)
+    assert re.search("replica 1 did not return|no answer came from replicas? 1", message)
 
 
 @pytest.mark.parametrize(

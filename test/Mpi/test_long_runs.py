@@ -41,15 +41,11 @@ def test_memory_does_not_grow_over_10000_steps(tools, mpirun, op):
 @pytest.mark.parametrize("kills", [2, pytest.param(100, marks=pytest.mark.slow)])
 def test_kills_on_four_hosts_change_no_bit(tools, cluster, rng, kills):
     """Every step is saved, so most of the time goes into saves, and so do most kills."""
-    steps = 150 * kills
     inputs = [*digits_inputs(rng, 1)[:4], "random", "random"]
     options = ["--entry=train", "--deterministic"]
     output, checkpoint = tools.folder / "out.safetensors", tools.folder / "ck"
-    with cluster.aside():
-        words = tools.arguments(DIGITS, inputs, [output])
-        tools.call("shoal-run", *words, *options, "--replicas=4", f"--steps={steps}")
-    unbroken = output.read_bytes()
-    output.unlink()
+    words = tools.arguments(tools.compile(DIGITS, *options, *mpi(4)), inputs, [output])
+    command = [tools.programs / "shoal-exec", *words, "--checkpoint=ck", "--checkpoint-every=1"]
 
     def saved_step():
         if not checkpoint.exists():
@@ -57,19 +53,22 @@ def test_kills_on_four_hosts_change_no_bit(tools, cluster, rng, kills):
         with safe_open(checkpoint, "numpy") as file:
             return int(file.metadata()["step"])
 
-    words[0] = tools.compile(DIGITS, *options, *mpi(4))
-    command = [tools.programs / "shoal-exec", *words, "--checkpoint=ck"]
     # The launcher kills the others without delay.
     cluster.variables["OMPI_MCA_odls_base_sigkill_timeout"] = "0"
     for _ in range(kills):
         before = saved_step()
-        with cluster.start(*command, "--checkpoint-every=1", f"--steps={steps}") as job:
+        # However fast the machine, the run is not over when the kill comes.
+        with cluster.start(*command, "--steps=1000000") as job:
             wait_until(lambda before=before: saved_step() > before, "a step is saved")
             victim = job.ranks()[rng.integers(4)]
             time.sleep(rng.uniform(0, 0.01))
             os.kill(victim, signal.SIGKILL)
             job.wait(status=None)
         assert not output.exists()
-    print(f"{kills} kills in the first {saved_step()} of {steps} steps")
-    cluster.run(*command, f"--steps={steps}", timeout=600)
-    assert output.read_bytes() == unbroken
+
+    steps = f"--steps={saved_step() + 10}"
+    cluster.run(*command, steps)
+    resumed = output.read_bytes()
+    with cluster.aside():
+        tools.call("shoal-run", DIGITS, *words[1:], *options, "--replicas=4", steps)
+    assert resumed == output.read_bytes()

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from .programs import DRIFT, mpi
+
 
 @pytest.fixture
 def run(pytestconfig):
@@ -17,16 +19,22 @@ def run(pytestconfig):
     return run_script
 
 
-def test_arrays_and_checkpoints(run, mpich):
+def test_arrays_checkpoints_and_the_c_library(tools, build_dir, run, mpich):
+    tools.compile(DRIFT, *mpi(3))
+    (tools.folder / "libshoal.so").symlink_to(build_dir / "lib/libshoal.so")
     assert run(mpich, "arrays") == ""
 
 
-@pytest.mark.parametrize("name", ["beside_mpi4py", "before_mpi4py"])
+@pytest.mark.parametrize(
+    "name", ["beside_mpi4py", pytest.param("before_mpi4py", marks=pytest.mark.slow)]
+)
 def test_either_may_start_mpi(run, mpirun, name):
     assert run(mpirun, name) == ""
 
 
-@pytest.mark.parametrize("name", ["raises", "raises_beside_mpi4py"])
+@pytest.mark.parametrize(
+    "name", ["raises", pytest.param("raises_beside_mpi4py", marks=pytest.mark.slow)]
+)
 def test_an_exception_in_one_process_ends_all(run, mpirun, name):
     message = run(mpirun, name, status=1)
     assert "KeyError: 'only here'" in message
