@@ -76,6 +76,32 @@ def test_every_call_gives_the_bits_of_threads(tools, mpirun, rng, k, length, mes
         assert got.tobytes() == wanted.tobytes(), f"result {position}"
 
 
+@pytest.mark.parametrize("message_bytes", ["", 1024])
+def test_the_small_sums_of_a_group_travel_together(tools, mpirun, rng, message_bytes):
+    lengths = [1, 0, 255, 4096, 5000, *rng.integers(1, 300, 15), *[3000] * 5]
+    xs = [rng.normal(size=(3, n)).astype(np.float32) for n in lengths]
+    types = [f"memref<{n}xf32>" for n in lengths]
+    arguments = [f"%x{n}: {t}" for n, t in enumerate(types)]
+    arguments += [f"%y{n}: {t} {{shoal.output}}" for n, t in enumerate(types)]
+    calls = "\n".join(
+        f"nccl.all_reduce {'max' if n == 9 else 'sum'} %x{n} into %y{n} count {lengths[n]} "
+        f"on @all : {t}, {t}"
+        for n, t in enumerate(types)
+    )
+    program = f"""module attributes {{shoal.backend = "mpi", shoal.replicas = 3}} {{
+      nccl.communicator @all over <all>
+      func.func @main({", ".join(arguments)}, %pool: memref<0xi8> {{shoal.pool}})
+          -> ({", ".join(types)}) attributes {{shoal.pool_bytes = 0}} {{
+        nccl.group {{ {calls} }}
+        return {", ".join(f"%y{n}" for n in range(len(xs)))} : {", ".join(types)}
+      }}
+    }}"""
+    mpirun.size, mpirun.variables["SHOAL_MPI_MESSAGE_BYTES"] = 3, str(message_bytes)
+    outputs = tools.run(program, xs, "--steps=2", results=len(xs)).outputs
+    for n, (x, y) in enumerate(zip(xs, outputs, strict=True)):
+        np.testing.assert_array_equal(y, [x.max(0) if n == 9 else x[0] + x[1] + x[2]] * 3)
+
+
 def test_a_call_goes_on_while_a_replica_computes(tools, either, functions):
     """Replica 1 stays in a function until replica 0 has the sum, which takes many messages."""
     big, small = "tensor<2000000xf32>", "tensor<4xf32>"

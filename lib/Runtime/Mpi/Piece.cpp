@@ -14,13 +14,13 @@ constexpr int64_t minShareBytes = 4 << 10, maxShareBytes = 256 << 10;
 constexpr int64_t maxExtraBytes = 16 << 10;
 constexpr int64_t maxOneRoundMembers = 8;
 
+/// Copying a call of this size costs less than messages of its own would.
+constexpr int64_t maxBundledBytes = 16 << 10;
+constexpr int64_t bundleBytes = 256 << 10;
+constexpr size_t maxBundledCalls = 256;
+
 int64_t roundUpToLine(int64_t bytes) {
   return (bytes + cacheSpacing - 1) / cacheSpacing * cacheSpacing;
-}
-
-int64_t largestShare(int64_t members) {
-  return std::clamp(stagingBytes / members / minShareBytes * minShareBytes,
-                    minShareBytes, maxShareBytes);
 }
 
 /// A tag has 15 bits, which every MPI allows. These are the lowest two.
@@ -48,7 +48,8 @@ void copy(std::byte *to, const std::byte *from, int64_t bytes) {
 
 Piece::Piece(World &world, int64_t members, int64_t transfers)
     : world(world), staging(std::max(stagingBytes, members * minShareBytes)),
-      sources(members) {
+      bundle(bundleBytes), sources(members) {
+  bundled.reserve(maxBundledCalls);
   messages.reserve(std::max(2 * members, transfers));
 }
 
@@ -91,14 +92,55 @@ void Piece::startTransfer(const Call &next, const Team &over) {
   }
 }
 
+int64_t Piece::largestShare(int64_t members) const {
+  int64_t even = stagingBytes / members / minShareBytes * minShareBytes;
+  return std::min(std::clamp(even, minShareBytes, maxShareBytes),
+                  world.messageBytes);
+}
+
+int64_t Piece::startBundle(std::span<const Call> calls, Team &over) {
+  Call whole = calls.front();
+  int64_t room = std::min(bundleBytes, over.size() * largestShare(over.size()));
+  int64_t total = 0;
+  for (const Call &each : calls) {
+    int64_t bytes = each.count * each.elementBytes();
+    if (each.op != ShoalAllReduce || each.communicator != whole.communicator ||
+        each.scalar != whole.scalar || each.kind != whole.kind ||
+        bytes > std::min(maxBundledBytes, room - total) ||
+        bundled.size() == maxBundledCalls)
+      break;
+    bundled.emplace_back(each.recv, bytes);
+    total += bytes;
+  }
+  if (bundled.size() < 2) {
+    bundled.clear();
+    return 0;
+  }
+  std::byte *end = bundle.data();
+  for (size_t i = 0; i < bundled.size(); ++i)
+    end = std::copy_n(calls[i].send, bundled[i].size(), end);
+  whole.send = whole.recv = bundle.data();
+  whole.count = total / whole.elementBytes();
+  startCollective(whole, over, 0);
+  return std::ssize(bundled);
+}
+
+void Piece::unbundle() {
+  const std::byte *from = bundle.data();
+  for (std::span<std::byte> to : bundled) {
+    copy(to.data(), from, to.size());
+    from += to.size();
+  }
+  bundled.clear();
+}
+
 int64_t Piece::startCollective(const Call &next, Team &over, int64_t from) {
   call = next;
   team = &over;
   tag = makeTag(call, over.pieces++) | FirstRound;
   slice = 0;
   int64_t k = team->size(), left = call.count * call.elementBytes() - from;
-  int64_t share = call.reduces() ? std::min(largestShare(k), world.messageBytes)
-                                 : world.messageBytes;
+  int64_t share = call.reduces() ? largestShare(k) : world.messageBytes;
   range = {from, std::min(left, share)};
   if (call.op == ShoalAllGather || call.op == ShoalAllToAll) {
     moveBlocks();
@@ -204,12 +246,15 @@ bool Piece::advance() {
          (messages[unfinished].finished ||
           world.mpi.test(messages[unfinished].request)))
     messages[unfinished++].finished = true;
-  if (!folds || unfinished < messages.size())
+  if (unfinished < messages.size() || isFinished())
     return unfinished > before;
-  folds = false;
-  foldShare();
-  if (slice != 0)
-    spreadShare();
+  if (std::exchange(folds, false)) {
+    foldShare();
+    if (slice != 0)
+      spreadShare();
+  }
+  if (unfinished == messages.size())
+    unbundle();
   return true;
 }
 

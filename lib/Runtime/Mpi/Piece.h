@@ -33,12 +33,17 @@ public:
   /// Starts on a collective's block from byte `from` on, and returns the number
   /// of bytes that this piece covers.
   int64_t startCollective(const Call &call, Team &team, int64_t from);
+  /// Starts as many of a launch's calls as can travel as one, and returns their
+  /// number. That is 0 unless the first two are small all-reduces of one sort.
+  int64_t startBundle(std::span<const Call> calls, Team &team);
   /// Starts a send or a receive, beside any that were started before.
   void startTransfer(const Call &call, const Team &team);
 
   /// Does what can be done without waiting, and returns whether anything could.
   bool advance();
-  bool isFinished() const { return !folds && unfinished == messages.size(); }
+  bool isFinished() const {
+    return !folds && unfinished == messages.size() && bundled.empty();
+  }
   /// Whether it still waits for its peers to come to it.
   bool isInFirstRound() const { return !isFinished() && !spreading; }
   void clear();
@@ -58,6 +63,7 @@ private:
   bool isTarget(int64_t rank) const {
     return call.op != ShoalReduce || rank == call.peer;
   }
+  int64_t largestShare(int64_t members) const;
   Range shareOf(int64_t rank) const;
   const std::byte *partFor(int64_t rank) const;
   std::byte *stagedFrom(int64_t rank) const;
@@ -67,6 +73,7 @@ private:
   void collectShare();
   void foldShare();
   void spreadShare();
+  void unbundle();
 
   void send(int64_t to, const std::byte *data, int64_t bytes);
   void receive(int64_t from, std::byte *data, int64_t bytes);
@@ -77,6 +84,9 @@ private:
 
   World &world;
   Buffer staging;
+  /// The data of a bundle's calls, end to end, and where each result belongs.
+  Buffer bundle;
+  std::vector<std::span<std::byte>> bundled;
   std::vector<Post> sources;
   std::vector<Message> messages;
   /// The messages before this one have finished.

@@ -10,6 +10,7 @@ Pipeline::Pipeline(World &world, const Manifest &manifest) : world(world) {
     if (call.op == "send" || call.op == "recv")
       transfers += call.bytes / world.messageBytes + 1;
   queue.reserve(2 * manifest.report.calls.size() + Piece::window);
+  leftInLaunch.reserve(queue.capacity());
   pieces.reserve(Piece::window);
   while (std::ssize(pieces) < Piece::window)
     pieces.emplace_back(world, manifest.replicas, transfers);
@@ -21,41 +22,52 @@ void Pipeline::connect(const Manifest &manifest) {
 }
 
 int64_t Pipeline::add(std::span<const Call> calls) {
-  if (queue.size() + calls.size() > queue.capacity())
-    queue.erase(queue.begin(), queue.begin() + std::exchange(next, 0));
-  // A launch's sends and receives may depend on each other, so they are one
-  // piece, whatever the window.
-  bool isJoined = false;
-  for (const Call &call : calls) {
-    if (call.sendBlocks.run != 0 || call.recvBlocks.run != 0)
-      fail(call.describe(), ": expected contiguous blocks on MPI");
-    if (call.isPointToPoint())
-      queue.push_back({call, std::exchange(isJoined, true)});
+  if (queue.size() + calls.size() > queue.capacity()) {
+    queue.erase(queue.begin(), queue.begin() + next);
+    leftInLaunch.erase(leftInLaunch.begin(), leftInLaunch.begin() + next);
+    next = 0;
   }
   for (const Call &call : calls)
-    if (!call.isPointToPoint())
-      queue.push_back({call, false});
+    if (call.sendBlocks.run != 0 || call.recvBlocks.run != 0)
+      fail(call.describe(), ": expected contiguous blocks on MPI");
+  // A launch's sends and receives may depend on each other, so they come first
+  // and are one piece, whatever the window.
+  std::ranges::copy_if(calls, std::back_inserter(queue), &Call::isPointToPoint);
+  std::ranges::remove_copy_if(calls, std::back_inserter(queue),
+                              &Call::isPointToPoint);
+  for (int64_t left = std::ssize(calls); left > 0; --left)
+    leftInLaunch.push_back(left);
   return added += std::ssize(calls);
+}
+
+/// Returns the number of calls that have now been started in full.
+int64_t Pipeline::fill(Piece &free, std::span<const Call> calls) {
+  int64_t count = 0;
+  for (; count < std::ssize(calls) && calls[count].isPointToPoint(); ++count)
+    free.startTransfer(calls[count], *teams[calls[count].communicator]);
+  const Call &call = calls.front();
+  Team &team = *teams[call.communicator];
+  if (count == 0 && calls.size() > 1)
+    count = free.startBundle(calls, team);
+  if (count > 0)
+    return count;
+
+  int64_t bytes = call.count * call.elementBytes();
+  if (bytes > 0)
+    offset += free.startCollective(call, team, offset);
+  if (offset < bytes)
+    return 0;
+  offset = 0;
+  return 1;
 }
 
 void Pipeline::startPiece() {
   Piece &free = piece(newest);
   free.clear();
-  do {
-    const Call &call = queue[next].call;
-    Team &team = *teams[call.communicator];
-    int64_t bytes = call.count * call.elementBytes();
-    if (call.isPointToPoint()) {
-      free.startTransfer(call, team);
-    } else if (bytes > 0) {
-      offset += free.startCollective(call, team, offset);
-      if (offset < bytes)
-        break;
-    }
-    offset = 0;
-    ++started;
-  } while (++next < queue.size() && queue[next].isJoined);
-  completes[newest++ % Piece::window] = started;
+  int64_t count =
+      fill(free, std::span(queue).subspan(next, leftInLaunch[next]));
+  next += count;
+  completes[newest++ % Piece::window] = started += count;
 }
 
 bool Pipeline::advance() {

@@ -33,21 +33,18 @@ public:
   std::span<const Piece::Message> surveyBlocker();
 
 private:
-  struct Entry {
-    Call call;
-    /// Whether it is a send or receive that must start with the one before.
-    bool isJoined;
-  };
-
   void startPiece();
+  int64_t fill(Piece &free, std::span<const Call> calls);
   Piece &piece(int64_t number) { return pieces[number % Piece::window]; }
 
   World &world;
   std::vector<Team *> teams;
 
-  /// The entries from `next` on have not been started in full, and that one has
+  /// The calls from `next` on have not been started in full, and that one has
   /// been up to byte `offset`.
-  std::vector<Entry> queue;
+  std::vector<Call> queue;
+  /// For each, the number of calls from it to the end of its launch.
+  std::vector<int64_t> leftInLaunch;
   size_t next = 0;
   int64_t offset = 0;
   /// Counts of calls.
