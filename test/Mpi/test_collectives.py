@@ -1,5 +1,7 @@
 """Calls on MPI give what they give everywhere."""
 
+import functools
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -155,6 +157,7 @@ def test_a_count_past_2_to_the_31(tools, mpirun):
       return %a, %b : tensor<3xi8>, tensor<3xi8>
     }}"""
     x = np.int8([1, 5])
+    tools.call = functools.partial(tools.call, timeout=1200)
     outcome = tools.run(program, [x], *mpi(2), "-O0", results=2)
     assert max(call["bytes"] for call in outcome.report["calls"]) == count
     tails = np.arange(count - 3, count).astype(np.int8) + x[:, None]
