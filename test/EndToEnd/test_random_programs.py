@@ -22,6 +22,7 @@ class Options:
     deterministic: bool
     like_nccl: bool
     backend: str
+    shard_state: int | None
 
     def flags(self):
         return [
@@ -31,6 +32,7 @@ class Options:
             *([] if self.optimize else ["-O0"]),
             *(["--deterministic"] if self.deterministic else []),
             *(["--capabilities=nccl"] if self.like_nccl else []),
+            *([f"--shard-state={self.shard_state}"] if self.shard_state else []),
         ]
 
 
@@ -86,6 +88,7 @@ def check_case(tools, seed, case, backend, prepare=lambda replicas: None):
         deterministic=deterministic or program.rounded,
         like_nccl=rng.random() < 0.4,
         backend=backend,
+        shard_state=rng.choice([None, None, 1, 3]),
     )
     prepare(program.replicas)
     for position, expected in enumerate(program.outputs):

@@ -85,7 +85,7 @@ def test_stage_two_keeps_few_gradients(tools, rng, target):
     assert report["pool_bytes"] < sum(w.nbytes for w in weights.values()) / 2
 
 
-@pytest.mark.parametrize("target", ["cpu", "h100"])
+@pytest.mark.parametrize("target", ["cpu", pytest.param("h100", marks=pytest.mark.slow)])
 def test_the_memory_limit_buys_fewer_gathers(tools, rng, target):
     layers, chunk = 8, 128 * 129 * 4
     text = adam_training(rng, make_weights(rng, [128] * (layers + 1)), 2).trace()

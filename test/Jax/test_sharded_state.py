@@ -17,9 +17,8 @@ OPTIMIZERS = {
 }
 
 
-@pytest.mark.parametrize(
-    "name", ["adamw_clipped", *(pytest.param(n, marks=pytest.mark.slow) for n in [*OPTIMIZERS][1:])]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", OPTIMIZERS)
 def test_stage_three_follows_jax(name):
     optimizer = OPTIMIZERS[name]
 
