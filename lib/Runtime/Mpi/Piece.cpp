@@ -13,6 +13,8 @@ constexpr int64_t minShareBytes = 4 << 10, maxShareBytes = 256 << 10;
 /// One round is quicker than two, if it sends no more than this on top.
 constexpr int64_t maxExtraBytes = 16 << 10;
 constexpr int64_t maxOneRoundMembers = 8;
+/// Over TCP, a larger message needs a handshake, which costs a round itself.
+constexpr int64_t maxEagerBytes = 60 << 10;
 
 /// Copying a call of this size costs less than messages of its own would.
 constexpr int64_t maxBundledBytes = 16 << 10;
@@ -155,6 +157,9 @@ int64_t Piece::startCollective(const Call &next, Team &over, int64_t from) {
     range.bytes = std::min(left, k * share);
     slice = std::clamp(roundUpToLine((range.bytes + k - 1) / k),
                        std::min(minShareBytes, share), share);
+  } else if (call.op == ShoalAllReduce && bundled.empty() &&
+             left > maxEagerBytes && left <= 2 * maxEagerBytes) {
+    range.bytes = roundUpToLine(left / 2);
   }
   collectShare();
   return range.bytes;
