@@ -46,6 +46,20 @@ def test_a_replica_that_holds_only_padding_adds_nothing_to_a_softmax():
     assert_allclose(losses(logits, targets), -((0.8 * np.eye(5)[targets] + 0.04) * logs).sum(1))
 
 
+def test_negative_targets_are_left_out_and_large_ones_stand_out():
+    @shoal.jit(replicas=2, inputs=(shoal.split(1), shoal.shared()))
+    def losses(logits, targets):
+        def loss(logits):
+            each = nn.cross_entropy(logits, targets, vocabulary=4, over=ALL)
+            return each[:2].sum(), each
+
+        return shoal.grad(loss, has_aux=True)(logits)
+
+    slopes, each = map(np.asarray, losses(np.zeros((3, 4)), np.array([-100, 1, 4])))
+    assert_allclose(each[0], [0, np.log(4), np.nan])
+    assert_allclose(np.hstack(slopes)[:2], [[0, 0, 0, 0], [0.25, -0.75, 0.25, 0.25]])
+
+
 def test_ids_out_of_range_read_the_nearest_row_and_never_padding():
     @shoal.jit(replicas=3, inputs=(shoal.shared(), shoal.split(0)), outputs=shoal.shared())
     def look_up(ids, table):
@@ -84,6 +98,7 @@ def test_bf16_stays_bf16():
     [
         (lambda x: nn.attention(x, x, x, heads=3, over=ALL), "heads that 2 replicas divide"),
         (lambda x: nn.attention(x, x, x, heads=8, over=ALL), "features 4 heads divide"),
+        (lambda x: nn.attention(x, x, x, heads=2, mask=np.zeros((4, 4))), "a mask that is true"),
         (lambda x: nn.layer_norm(x, 1, 0, over=ALL), "expected `width`"),
         (lambda x: nn.layer_norm(x, 1, 0, over=ALL, width=6), "a piece of 3, .* but got 6"),
         (lambda x: nn.column_linear(x, x.T, over=ALL, sequence=4), "a piece of 2, as a sequence"),

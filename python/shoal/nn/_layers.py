@@ -105,6 +105,8 @@ def attention(
 
     query, key, value = by_head(query), by_head(key), by_head(value)
     scores = np.einsum("...qhd,...khd->...hqk", query, key) * (1 / math.sqrt(query.shape[-1]))
+    if mask is not None and (mask := constant(mask)).dtype.kind not in "biu":
+        raise TypeError(f"expected a mask that is true for the keys to see, but got {mask}")
     if causal:
         seen = kernel(lambda: loop_index(1) <= loop_index(0), scores.shape[-2:])
         mask = seen if mask is None else seen & mask

@@ -108,10 +108,10 @@ class Adam:
         return weights, {"steps": steps, **slots}
 
 
-def clip_by_norm(gradients: Tree, limit: Operand, marks: Tree = None) -> Tree:
+def clip_by_norm(gradients: Tree, limit: Operand, marks: Tree) -> Tree:
     """Scales all gradients so that their joint 2-norm is at most `limit`.
 
-    `marks` are those of the weights, and are needed if any is split.
+    `marks` are those of the weights, which say whose pieces on other replicas count too.
     """
     totals: dict[tuple[Group, ...], Operand] = {}
     for part in apply_marks(marks, gradients, "gradients"):

@@ -40,8 +40,9 @@ def cross_entropy(
     """Returns each token's loss, from the replica's piece of its `vocabulary` logits.
 
     `smoothing` is the share of the target that is spread evenly over the whole vocabulary.
+    A negative target, such as PyTorch's -100, has a loss of zero, and a too large one has NaN.
     """
-    logits, targets = widened(logits), _clamped(targets, vocabulary)
+    logits, given, targets = widened(logits), constant(targets), _clamped(targets, vocabulary)
     if not logits.ndim or logits.shape[:-1] != targets.shape:
         raise ValueError(f"expected a target for each row of {logits}, but got {targets}")
     if not 0 <= smoothing <= 1:
@@ -59,4 +60,5 @@ def cross_entropy(
         expected = (1 - smoothing) * expected + smoothing / vocabulary * real(shifted, 0)
     powers = np.exp(real(shifted, -math.inf))
     total, expected = all_reduce((powers.sum(axis=-1), expected.sum(axis=-1)), over=over)
-    return np.log(total) - expected
+    losses = np.where(given.astype(np.int64) < vocabulary, np.log(total) - expected, math.nan)
+    return np.where(given < 0, 0, losses)
