@@ -4,9 +4,12 @@ import itertools
 import re
 from collections import Counter
 
+import ml_dtypes
 import numpy as np
 import pytest
 import shoal
+
+from .programs import run_python
 
 PAIRS = shoal.consecutive(2)
 
@@ -216,6 +219,63 @@ def test_an_embedding_adds_whole_rows_and_a_picked_logit_needs_no_loop(different
     assert re.findall(r"insert_slice .* : (.*)", text) == ["tensor<48xf32> into tensor<100x48xf32>"]
 
 
+def check_repeated_indices(**options):
+    rng = np.random.default_rng(0)
+    tables, ids = [np.zeros((40, 40))] * 3, rng.choice([0, 3, 39], (3, 11), p=[0.1, 0.8, 0.1])
+
+    def places(ids):
+        return ids, (slice(None), ids), (ids, ids[0] % 3)
+
+    def loss(tables, ids, slopes):
+        return sum(
+            np.sum(table[place] * slope) + table.sum()
+            for table, place, slope in zip(tables, places(ids), slopes, strict=True)
+        )
+
+    slopes = [rng.integers(-9, 9, tables[0][x].shape).astype(float) for x in places(ids)]
+    slopes[0][0, 5, 1] = np.inf
+    marks = {"inputs": shoal.shared(), "outputs": shoal.shared()}
+    found = shoal.jit(shoal.grad(loss), replicas=1, **marks, **options)(tables, ids, slopes)
+    for gradient, place, slope in zip(found, places(ids), slopes, strict=True):
+        np.add.at(expected := np.ones((40, 40)), place, slope)
+        np.testing.assert_array_equal(gradient, expected)
+
+
+def test_repeated_indices_add_up():
+    check_repeated_indices()
+
+
+@pytest.mark.gpu
+def test_repeated_indices_add_up_on_gpus():
+    run_python("""
+        from Python.test_grad import check_repeated_indices
+        check_repeated_indices(backend="nccl")
+    """)
+
+
+def test_a_common_tokens_bf16_gradient_is_summed_in_f32():
+    table, ids = np.zeros((1, 500, 4), ml_dtypes.bfloat16), np.zeros((1, 2000), np.int32)
+    step = shoal.jit(shoal.grad(lambda table, ids: table[ids].sum()), replicas=1)
+    assert np.asarray(step(table, ids))[0, :2].tolist() == [[2000] * 4, [0] * 4]
+
+
+def test_a_gpu_needs_no_loop_for_an_embeddings_gradient(tools):
+    step = shoal.jit(shoal.grad(lambda table, ids: mean(table[ids] ** 2)), replicas=1)
+    path = tools.source(step.lower(ones(1, 100, 48), np.zeros((1, 9), np.int32)))
+    passes = "--shoal-set-target=target=h100", "--shoal-inline", "--shoal-grad"
+    assert "scf.for" not in tools.call("shoal-opt", path, *passes).stdout
+
+
+def test_zeros_like_a_replicas_own_array_have_a_gradient_of_their_own():
+    def nudge(x):
+        return shoal.grad(lambda change: shoal.all_reduce(np.sum((x + change) ** 2)))(
+            np.zeros_like(x)
+        )
+
+    for x in np.array([1.0, 3.0]), np.array([[1.0], [3.0]]):
+        np.testing.assert_array_equal(shoal.jit(nudge, replicas=2)(x), 2 * x)
+
+
 def test_recomputation_shrinks_the_pool_and_keeps_the_gradient(rng):
     def layer(w, h):
         return h + np.tanh(np.sin(h @ w)) @ w.T
@@ -264,6 +324,44 @@ def test_a_custom_backward_function_may_exchange_and_differentiate():
     total.defvjp(lambda x: (total(x), x), lambda x, dy: (shoal.all_reduce(dy) * slope(x),))
     step = shoal.jit(shoal.grad(lambda x: 3 * total(x[0])), replicas=2)
     assert np.asarray(step(np.array([[1.0], [2.0]]))).tolist() == [[6], [12]]
+
+
+def paired(forward, backward):
+    function = shoal.custom_vjp(forward)
+    function.defvjp(lambda x: (forward(x), None), lambda _, dy: (backward(dy),))
+    return shoal.grad(lambda x: shoal.all_reduce(np.sum(function(x) ** 2), "mean"))
+
+
+@pytest.mark.parametrize(
+    ("forward", "backward", "message"),
+    [
+        (shoal.all_reduce, lambda dy: dy, "its transpose is a shoal.all_reduce"),
+        (shoal.all_gather, shoal.slice, "its transpose is a shoal.reduce_scatter"),
+        (lambda x: x, shoal.all_reduce, "all_reduce of the cotangent; leave it out"),
+        (shoal.slice, shoal.all_gather, "all_gather of the cotangent; leave it out"),
+    ],
+)
+def test_backward_functions_that_would_be_off_by_a_factor_are_refused(forward, backward, message):
+    with pytest.raises(shoal.Error, match=message):
+        shoal.jit(paired(forward, backward), replicas=2)(ones(2, 4))
+
+
+def scaled(x):
+    return x + 0 * shoal.all_reduce(shoal.stop_gradient(x), "max")
+
+
+@pytest.mark.parametrize(
+    ("forward", "backward", "replicas", "expected"),
+    [
+        (shoal.all_gather, shoal.reduce_scatter, 2, 2),
+        (shoal.reduce_scatter, shoal.all_gather, 2, 2),
+        (scaled, lambda dy: dy, 2, 1),
+        (shoal.all_reduce, lambda dy: dy, 1, 2),
+    ],
+)
+def test_true_transposes_are_accepted(forward, backward, replicas, expected):
+    gradient = shoal.jit(paired(forward, backward), replicas=replicas)(ones(replicas, 4))
+    np.testing.assert_array_equal(gradient, np.full((replicas, 4), expected))
 
 
 def test_second_derivatives_cross_replicas():

@@ -104,13 +104,20 @@ bool Activity::hasActiveResult(Operation *op) const {
                       [&](Value result) { return isActive(result); });
 }
 
-bool Activity::bypasses(ValueRange values, ValueRange inputs) const {
+SetVector<Value> Activity::getWays(ValueRange values, ValueRange inputs) const {
   SetVector<Value> reached(values.begin(), values.end());
   DenseSet<Value> stops(inputs.begin(), inputs.end());
   traceBack(reached, stops);
-  return llvm::any_of(reached, [&](Value value) {
-    return variables.contains(value) && !stops.contains(value);
+  reached.remove_if([&](Value value) {
+    return stops.contains(value) ||
+           !(variables.contains(value) || sources.contains(value));
   });
+  return reached;
+}
+
+bool Activity::bypasses(ValueRange values, ValueRange inputs) const {
+  return llvm::any_of(getWays(values, inputs),
+                      [&](Value value) { return variables.contains(value); });
 }
 
 } // namespace mlir::shoal

@@ -23,6 +23,8 @@ public:
   /// The active values, in a repeatable order.
   ArrayRef<Value> getValues() const { return active.getArrayRef(); }
 
+  /// The values on the ways from variables to `values`, after `inputs`.
+  SetVector<Value> getWays(ValueRange values, ValueRange inputs) const;
   /// Whether `values` depend on a variable by some way that avoids `inputs`.
   bool bypasses(ValueRange values, ValueRange inputs) const;
 

@@ -38,6 +38,7 @@ public:
   Value sum(TensorBuilder &outside, Value scalar, ArrayRef<unsigned> loops,
             Value start);
 
+  Operation *getForward() { return forward; }
   Block *getBlock() { return &scratch; }
 
 private:

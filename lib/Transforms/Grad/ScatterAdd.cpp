@@ -2,12 +2,15 @@
 /// Adding at the places that a kernel read, with no atomics. The iterations
 /// that share a place for certain are summed first, which for a contraction is
 /// all there is to do, and for a convolution is a matrix product. What is left
-/// is gathered by each element of the target, or else added row by row.
+/// is gathered by each element of the target, or else added as rows.
 
 #include "../Compute/Lowerings.h"
 #include "Formulas.h"
 #include "Number.h"
+#include "RowTotals.h"
 #include "Windows.h"
+
+#include "shoal/Analysis/CostModel.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
 
@@ -74,7 +77,9 @@ public:
     auto elements = static_cast<double>(type.getNumElements());
     if (count(searched) > 1 &&
         count(searched) * elements > maxWaste * count(kept))
-      return addRows(scalar, total ? total : createZeros(builder, type));
+      return scalar.getType().isF16() || scalar.getType().isBF16()
+                 ? createSum(builder, total, sumRowsInF32(scalar))
+                 : addRows(scalar, total);
     Value updates = formulas.sum(builder, scalar, list(kept), nullptr);
     return createSum(builder, total,
                      gather(updates, list(kept), list(searched)));
@@ -206,18 +211,71 @@ private:
         .getResult(0);
   }
 
-  /// Loops over what the places depend on, and adds the rest as one row.
+  bool inRow(const Dimension &dim) const {
+    return dim.direct && !indexing[*dim.direct];
+  }
+
+  /// Numbers a place by the dimensions that are in a row, or by the others.
+  Value flatten(bool row, function_ref<Value(size_t)> getPlace) {
+    Value number = builder.index(0);
+    for (auto [position, dim] : llvm::enumerate(dims)) {
+      if (inRow(dim) != row)
+        continue;
+      number = arith::MulIOp::create(builder, number,
+                                     builder.index(type.getDimSize(position)));
+      number = arith::AddIOp::create(builder, number, getPlace(position));
+    }
+    return number;
+  }
+
+  /// A tensor of `type` with the sums of `rows`, a matrix with one row for each
+  /// iteration of `outer`.
+  Value sumRowsAtOnce(Value rows, ArrayRef<unsigned> outer,
+                      ArrayRef<int64_t> lengths) {
+    auto keyType = RankedTensorType::get(lengths, builder.getI32Type());
+    Value keys = builder.map(keyType, ValueRange(), [&](ValueRange) -> Value {
+      SmallVector<Value> counters(ranges.size());
+      for (auto [position, loop] : llvm::enumerate(outer))
+        counters[loop] = linalg::IndexOp::create(builder, position);
+      return arith::IndexCastOp::create(
+          builder, builder.getI32Type(),
+          flatten(false, [&](size_t n) { return locate(dims[n], counters); }));
+    });
+    RowTotals totals(builder, rows,
+                     builder.reshape(keys, keyType.getNumElements()),
+                     type.getNumElements() / getShapedType(rows).getDimSize(1));
+    return builder.map(type, ValueRange(), [&](ValueRange) {
+      auto getPlace = [&](size_t n) -> Value {
+        return linalg::IndexOp::create(builder, n);
+      };
+      Value key = flatten(false, getPlace);
+      return totals.get(key, flatten(true, getPlace));
+    });
+  }
+
+  /// Each iteration of the loops that the places depend on adds one row. A loop
+  /// over those would have a GPU's host wait for every place.
   Value addRows(Value scalar, Value total) {
-    auto inRow = [&](const Dimension &dim) {
-      return dim.direct && !indexing[*dim.direct];
-    };
     SmallVector<unsigned> outer = list(indexing), order = outer;
     SmallVector<int64_t> row;
-    for (const Dimension &dim : llvm::make_filter_range(dims, inRow)) {
+    for (const Dimension &dim : dims) {
+      if (!inRow(dim))
+        continue;
       order.push_back(*dim.direct);
       row.push_back(ranges[*dim.direct]);
     }
     Value updates = formulas.sum(builder, scalar, order, nullptr);
+    auto lengths =
+        llvm::map_to_vector(outer, [&](unsigned n) { return ranges[n]; });
+    int64_t rows = ShapedType::getNumElements(lengths);
+    int64_t width = ShapedType::getNumElements(row);
+    CostModel costs = CostModel::of(formulas.getForward());
+    if (costs.getMachine().computeCapability > 0 && rows > 0 && width > 0 &&
+        rows + type.getNumElements() / width <= RowTotals::maxCount)
+      return createSum(builder, total,
+                       sumRowsAtOnce(builder.reshape(updates, {rows, width}),
+                                     outer, lengths));
+
     auto addRow = [&](OpBuilder &, ValueRange trips,
                       ValueRange carried) -> scf::ValueVector {
       SmallVector<Value> counters(ranges.size());
@@ -230,10 +288,19 @@ private:
       from.type = to.type = type.clone(row);
       return {to.add(builder, from.read(builder, updates), carried[0])};
     };
-    auto lengths =
-        llvm::map_to_vector(outer, [&](unsigned n) { return ranges[n]; });
-    return createCountedLoops(builder, builder.getLoc(), lengths, total,
+    return createCountedLoops(builder, builder.getLoc(), lengths,
+                              total ? total : createZeros(builder, type),
                               addRow)[0];
+  }
+
+  /// A bf16 total stops growing at 256 times what is added to it.
+  Value sumRowsInF32(Value scalar) {
+    Type wide = builder.getF32Type();
+    type = type.clone(wide);
+    Value sum =
+        addRows(arith::ExtFOp::create(formulas.builder, wide, scalar), nullptr);
+    return createCastKernel<arith::TruncFOp>(builder, builder.getLoc(), sum,
+                                             scalar.getType());
   }
 
   TensorBuilder &builder;

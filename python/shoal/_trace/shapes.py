@@ -10,6 +10,7 @@ from .axes import Ints, as_ints, one_axis, some_axes
 from .casts import cast
 from .constants import constant
 from .kernels import broadcast_shapes, broadcast_to, kernel, loop_index, with_shape
+from .scope import current
 from .ufuncs import where
 from .value import Operand, Traced, implements
 
@@ -19,7 +20,11 @@ def full_like(
     a: Traced, fill_value: Operand, dtype: npt.DTypeLike | None = None, *, shape: Ints | None = None
 ) -> Traced:
     fill = cast(fill_value, a.dtype if dtype is None else dtype)
-    return broadcast_to(fill, a.shape if shape is None else as_ints(shape))
+    full = broadcast_to(fill, a.shape if shape is None else as_ints(shape))
+    # To `grad`, zeros like a replica's own array are its own too.
+    if not isinstance(fill_value, Traced) and full.name in (sources := current().trace.sources):
+        sources[full.name] += f" {a.name}"
+    return full
 
 
 @implements(np.broadcast_arrays)
