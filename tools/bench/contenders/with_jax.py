@@ -29,8 +29,8 @@ def _block(w: Tree, x: Tree, is_split: bool) -> Tree:
         return (jax.lax.psum(x @ w[name], AXIS) if is_split else x @ w[name]) + w[f"{name}_bias"]
 
     normal, by_head = norm(x, 1), (*x.shape[:2], -1, x.shape[2] // HEADS)
-    inputs = (columns(normal, name).reshape(by_head) for name in ("query", "key", "value"))
-    mixed = jax.nn.dot_product_attention(*inputs, is_causal=True)
+    query, key, value = (columns(normal, n).reshape(by_head) for n in ("query", "key", "value"))
+    mixed = jax.nn.dot_product_attention(query, key, value, is_causal=True)
     x = x + rows(mixed.reshape(*x.shape[:2], -1), "mix")
     return x + rows(jax.nn.gelu(columns(norm(x, 2), "up")), "down")
 
@@ -70,7 +70,8 @@ def prepare(model: Model, variant: str) -> tuple[Callable[[], float], dict[str, 
         facts["report"] = train.report
     else:
         train = compiled = function.lower(weights, state, batch).compile()
-        facts["report"] = {"pool_bytes": compiled.memory_analysis().temp_size_in_bytes}
+        memory: Any = compiled.memory_analysis()
+        facts["report"] = {"pool_bytes": memory.temp_size_in_bytes}
 
     def step() -> float:
         nonlocal weights, state

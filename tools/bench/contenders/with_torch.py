@@ -25,17 +25,17 @@ def _summed(x: Tree) -> Tree:
     return x
 
 
-class _Enter(torch.autograd.Function):
+class _Enter(torch.autograd.Function):  # type: ignore[misc]
     forward = staticmethod(lambda _, x: x.view_as(x))
     backward = staticmethod(lambda _, slope: _summed(slope))
 
 
-class _Leave(torch.autograd.Function):
+class _Leave(torch.autograd.Function):  # type: ignore[misc]
     forward = staticmethod(lambda _, x: _summed(x))
     backward = staticmethod(lambda _, slope: slope)
 
 
-class _Layer(torch.nn.Module):
+class _Layer(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, model: Model, weights: Tree) -> None:
         super().__init__()
         self.is_transformer, self.is_split = model.is_transformer, model.is_tensor_parallel
@@ -61,9 +61,11 @@ class _Layer(torch.nn.Module):
         if not self.is_transformer:
             return torch.tanh(self.columns(x, "dense"))
         normal, by_head = self.norm(x, 1), (-1, x.shape[2] // HEADS)
-        names = "query", "key", "value"
-        inputs = [self.columns(normal, n).unflatten(2, by_head).transpose(1, 2) for n in names]
-        mixed = functional.scaled_dot_product_attention(*inputs, is_causal=True)
+        query, key, value = (
+            self.columns(normal, name).unflatten(2, by_head).transpose(1, 2)
+            for name in ("query", "key", "value")
+        )
+        mixed = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
         x = x + self.rows(mixed.transpose(1, 2).flatten(2), "mix")
         up = self.columns(self.norm(x, 2), "up")
         return x + self.rows(functional.gelu(up, approximate="tanh"), "down")
