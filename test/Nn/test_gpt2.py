@@ -95,6 +95,12 @@ def test_logits(tiny):
     np.testing.assert_allclose(shoal_logits(str(tiny), 4, ids), numpy_logits(tiny, ids), atol=1e-5)
 
 
+def test_another_architecture_is_refused(tmp_path):
+    (tmp_path / "config.json").write_text('{"activation_function": "relu"}')
+    with pytest.raises(ValueError, match="activation_function to be 'gelu_new', but got 'relu'"):
+        read(str(tmp_path))
+
+
 @pytest.mark.parametrize("backend", ["threads", pytest.param("nccl", marks=pytest.mark.gpu)])
 def test_generating(tiny, backend):
     ids = [2, 0, 1]

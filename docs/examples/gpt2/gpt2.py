@@ -12,6 +12,13 @@ from shoal import nn
 
 # An array, traced or not, or nested dicts and lists of arrays.
 Tree = Any
+# The settings of `transformers` that would make it another model.
+ASSUMED = {
+    "activation_function": "gelu_new",
+    "scale_attn_by_inverse_layer_idx": False,
+    "scale_attn_weights": True,
+    "tie_word_embeddings": True,
+}
 
 
 @dataclass(frozen=True)
@@ -132,6 +139,9 @@ def find(model: str, file: str) -> Path:
 def read(model: str) -> tuple[Config, Tree]:
     """Returns the sizes and the weights of a model in the format of `transformers`."""
     sizes = json.loads(find(model, "config.json").read_text())
+    for key, assumed in ASSUMED.items():
+        if sizes.get(key, assumed) != assumed:
+            raise ValueError(f"{model}: expected {key} to be {assumed!r}, but got {sizes[key]!r}")
     keys = "vocab_size", "n_positions", "n_embd", "n_head", "n_layer", "layer_norm_epsilon"
     config = Config(*(sizes[key] for key in keys))
     stored = shoal.load(find(model, "model.safetensors"))
