@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -104,6 +104,16 @@ class Resident:
         if not self.shape:
             raise TypeError("an array with no axes has no length")
         return self.shape[0]
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.asarray(self)[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(np.asarray(self))
+
+    def item(self) -> Any:
+        """Returns the only element as a Python number."""
+        return np.asarray(self).item()
 
     def __bool__(self) -> bool:
         return bool(np.asarray(self))
