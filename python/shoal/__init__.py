@@ -12,14 +12,13 @@ from ._mesh import Mesh
 from ._native import Error
 from ._onnx import from_onnx
 from ._processes import from_local, process_count, process_index
-from ._stablehlo import from_jax, from_stablehlo
+from ._stablehlo import assume_shared, from_jax, from_stablehlo
 from ._trace import Layout, Traced, constant
 from ._trace.chunks import Chunk, ChunkGroup
 from ._trace.collectives import (
     all_gather,
     all_reduce,
     all_to_all,
-    assume_shared,
     broadcast,
     permute,
     rank,

@@ -92,6 +92,74 @@ def test_numbers_unused_and_static_arguments():
     assert_array_equal(multiply(multiply(X, 2.0), 0.25), X / 2)
 
 
+@pytest.mark.parametrize("how", ["jit", "pmap"])
+def test_static_arguments_are_told_from_numbers_and_none(how):
+    def scale(x, mask, rate, power):
+        return rate * x**power
+
+    if how == "jit":
+        fn = jax.jit(scale, static_argnums=3)
+    else:
+        fn = jax.pmap(scale, in_axes=(0, None, None, None), static_broadcasted_argnums=3)
+    program = shoal.from_jax(fn, X, None, 0.5, np.int32(2))
+    assert_array_equal(program(X, None, 3.0, 2), 3 * X**2)
+
+
+def test_keywords():
+    @partial(jax.jit, static_argnames="sign", donate_argnames="total")
+    def update(total, x, *, sign):
+        return accumulate(total, x if sign == "+" else -x)
+
+    total = {"sum": X[:2]}
+    step = shoal.from_jax(partial(update, sign="-"), total, X)
+    assert step.program.arguments[0].is_state
+    assert_array_equal(step(x=X, total=total)["sum"], -X[2:])
+    with pytest.raises(TypeError, match=r"\(total, x\), but got 1 and the keywords \(y\)"):
+        step(total, y=X)
+
+
+def test_a_result_of_pmap_can_be_indexed():
+    mean = jax.pmap(lambda x: lax.pmean(x.sum(), "i"), "i")
+    losses = shoal.from_jax(mean, X)(X)
+    assert (losses[0], list(losses)) == (7, [7] * 4)
+    assert shoal.from_jax(jnp.sum, X)(X).item() == 28
+
+
+def test_vouching_for_what_a_ring_made_equal():
+    @jax.shard_map(
+        mesh=mesh_of(a=2, b=2), in_specs=P("a", "b"), out_specs=P(None, "b"), check_vma=False
+    )
+    def total(x):
+        return shoal.assume_shared(x + lax.ppermute(x, "a", [(0, 1), (1, 0)]), over="a")
+
+    assert_array_equal(check(total, X, check_shared=True), X[:2] + X[2:])
+    check(jax.grad(lambda x: (total(x) ** 2).sum()), X, check_shared=True)
+    with pytest.raises(ValueError, match=r"mesh axes \['i'\], but got 'j'"):
+        shoal.from_jax(on(2, ROWS, ROWS)(partial(shoal.assume_shared, over="j")), X)
+
+
+def test_vouching_for_the_step_count_of_pmap():
+    @partial(jax.pmap, axis_name="i")
+    def step(count, x):
+        return lax.cond(shoal.assume_shared(count) % 2 == 0, lambda: lax.psum(x, "i"), lambda: x)
+
+    counts = np.zeros(4, np.int32)
+    check(step, counts, X)
+    with pytest.raises(shoal.Error, match="assume_shared"):
+        shoal.from_jax(step, counts, X, check_shared=True)(np.arange(4), X)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [jnp.argmax, jnp.argsort, jnp.flip, lambda y, n: jnp.pad(y, [(1 - n, 0), (n, 2 * n)])],
+    ids=["argmax", "argsort", "flip", "pad"],
+)
+def test_work_along_a_dimension_that_is_not_split(work):
+    check(lambda x: work(on(2, ROWS, ROWS)(jnp.sin)(x), 1), X)
+    with pytest.raises(shoal.Error, match="is split along dimension 0"):
+        shoal.from_jax(lambda x: work(on(2, ROWS, ROWS)(jnp.sin)(x), 0), X)
+
+
 def test_work_on_split_values_that_leaves_no_choice():
     def function(x):
         y = on(2, ROWS, ROWS)(jnp.sin)(x) * x[0]
@@ -111,6 +179,15 @@ def test_wrong_calls_name_the_argument():
         step(total, X.T)
     with pytest.raises(shoal.Error, match="expected 2 replicas"):
         shoal.from_jax(accumulate, total, X, replicas=4)
+
+
+def test_integers_do_not_change_their_sign():
+    bright = np.full(2, 200, np.uint8)
+    halve = shoal.from_jax(lambda x, n: x // n, bright.view(np.int8), 2)
+    with pytest.raises(TypeError, match="argument 'x': expected the dtype int8, but got uint8"):
+        halve(bright, 2)
+    with pytest.raises(ValueError, match="argument 'n': expected a number that int32 holds"):
+        halve(bright.view(np.int8), 2**31)
 
 
 def test_all_that_is_unsupported_is_listed_with_its_python_line():

@@ -1,13 +1,17 @@
 """StableHLO modules and JAX functions as programs. Only this file can be imported without jax."""
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from .._core.compiler import check_keywords
-from .._trace import Location
+from .._trace import Location, collectives
+from .._trace.groups import ALL, Over
+from .._trace.scope import active_scope
+from .._trace.trees import Tree
 
 if TYPE_CHECKING:
     from .functions import JaxFunction
@@ -18,6 +22,20 @@ def require_jax(user: str) -> None:
     if find_spec("jax") is None:
         message = f"{user} needs the jax package; run `pip install 'shoal-mlir[jax]'`"
         raise ModuleNotFoundError(message, name="jax")
+
+
+def assume_shared(x: Tree, *, over: Over | str | Sequence[str] = ALL) -> Tree:
+    """Returns the value, and vouches that all members of a group have the same bits.
+
+    The compiler believes it. With `check_shared=True` the program tests it as it runs. Within a
+    `jax.shard_map` or `jax.pmap`, `over` names mesh axes.
+    """
+    if "jax" in sys.modules and active_scope.get() is None:
+        from .claims import claim_shared, is_in_shard_map
+
+        if is_in_shard_map():
+            return claim_shared(x, over)
+    return collectives.assume_shared(x, over=cast(Over, over))
 
 
 def from_stablehlo(

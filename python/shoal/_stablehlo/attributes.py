@@ -13,7 +13,7 @@ from jaxlib.mlir.dialects import sdy, stablehlo
 
 from .._trace import Cut, Location
 from .._trace.dtypes import DType, Shape, dtype_of, part_type
-from .graph import Sharding, as_group
+from .graph import Sharding, along_axes, as_group
 
 
 class UnsupportedError(Exception):
@@ -117,17 +117,15 @@ def read_sharding(attribute: Any, symbols: Mapping[str, Any]) -> Sharding | None
     if sharding.unreduced_axes:
         raise UnsupportedError("a sharding with unreduced axes")
     sizes = mesh_axes(mesh)
-    devices = np.array(mesh.device_ids or range(math.prod(sizes.values())))
     cuts, is_closed = [], bool(sizes)
     for dim, entry in enumerate(map(sdy.DimensionShardingAttr, sharding.dimension_shardings)):
         axes = [sdy.AxisRefAttr(axis) for axis in entry.axes]
         if any(axis.sub_axis_info for axis in axes):
             raise UnsupportedError("a sharding over part of a mesh axis")
         is_closed &= entry.is_closed
-        if (count := math.prod(sizes[axis.name] for axis in axes)) > 1:
-            along = [list(sizes).index(axis.name) for axis in axes]
-            grid = np.moveaxis(devices.reshape(*sizes.values()), along, range(-len(along), 0))
-            cuts.append(Cut(dim, as_group(grid.reshape(-1, count).tolist())))
+        if math.prod(sizes[axis.name] for axis in axes) > 1:
+            members = along_axes(sizes, [axis.name for axis in axes], mesh.device_ids)
+            cuts.append(Cut(dim, as_group(members)))
     return tuple(cuts) if cuts or is_closed else None
 
 

@@ -3,14 +3,16 @@
 import inspect
 import io
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import suppress
+from functools import partial
+from typing import Any, Self
 
 import jax
 import numpy as np
 
 from .._core.resident import Resident
 from .._trace import Location
-from .._trace.locations import here
+from .._trace.locations import here, naming
 from .program import Imported, to_module
 from .reader import read_graph
 
@@ -43,21 +45,41 @@ def _parameters(fn: Callable[..., Any], count: int) -> list[str]:
     return [*names, *(f"arg{n}" for n in range(len(names), count))][:count]
 
 
+@jax.tree_util.register_pytree_node_class
+class _Probe:
+    """Tells whether JAX takes it as an array, which it then refuses, before any tracing."""
+
+    is_dynamic = False
+
+    def tree_flatten(self) -> tuple[list[object], None]:
+        self.is_dynamic = True
+        return [object()], None
+
+    @classmethod
+    def tree_unflatten(cls, *_: object) -> Self:
+        return cls()
+
+
 def _own_marks(fn: Any, args: Sequence[Any]) -> tuple[list[int], list[bool]]:
     """Returns which arguments `fn`, if it is jitted or pmapped, takes as static, and which leaves
     of the others it donates."""
+    keywords = {}
+    if isinstance(fn, partial) and not fn.args:
+        fn, keywords = fn.func, fn.keywords
     if not hasattr(fn, "lower"):
         return [], [False] * len(jax.tree.leaves(args))
-    described = (fn.trace if hasattr(fn, "trace") else fn.lower)(*args).args_info[0]
+    trace = partial(fn.trace if hasattr(fn, "trace") else fn.lower, **keywords)
+    described = trace(*args).args_info[0]
     static = []
     if len(described) < len(args):
-        leaves = enumerate(map(jax.tree.leaves, args))
-        static = [n for n, found in leaves if not any(hasattr(x, "shape") for x in found)]
+        # JAX does not say which it left out.
+        probes = [_Probe() for _ in args]
+        if described:
+            with suppress(TypeError, ValueError):
+                trace(*probes)
+        static = [n for n, probe in enumerate(probes) if not probe.is_dynamic]
     if len(described) + len(static) != len(args):
-        raise TypeError(
-            "expected arrays as the examples of all arguments that are not static, as numbers "
-            "cannot be told from static ones; use np.float32(x) and the like"
-        )
+        raise TypeError("cannot tell which arguments are static; close over them instead")
     return static, [x.donated for x in jax.tree.leaves(described)]
 
 
@@ -138,7 +160,15 @@ class JaxFunction(Imported):
         )
         return TypeError(f"argument '{name}': expected a tree like {wanted}, but got {given}")
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        if keywords:
+            rest = self._parameters[len(args) :]
+            if keywords.keys() != set(rest):
+                raise TypeError(
+                    f"expected the arguments ({', '.join(self._parameters)}), but got {len(args)} "
+                    f"and the keywords ({', '.join(keywords)})"
+                )
+            args = (*args, *(keywords[name] for name in rest))
         leaves, structure = jax.tree.flatten(self._without_static(args) if self._static else args)
         if self._takes != structure:
             raise self._mismatch(args)
@@ -150,7 +180,8 @@ class JaxFunction(Imported):
                 )
         for n, x in enumerate(leaves):
             if not isinstance(x, Resident):
-                leaves[n] = _as_jax_would(x, self._dtypes[n])
+                with naming(f"argument '{self._names[n]}'"):
+                    leaves[n] = _as_jax_would(x, self._dtypes[n])
         results: list[Any] = self.run(leaves)
         for n, kind in self._key_kinds.items():
             results[n] = jax.random.wrap_key_data(jax.numpy.asarray(results[n]), impl=kind)
@@ -159,6 +190,14 @@ class JaxFunction(Imported):
 
 def _as_jax_would(x: Any, dtype: Any) -> Any:
     """A key is its bits, and without `jax_enable_x64`, 64-bit NumPy arrays are narrowed."""
-    if isinstance(x, np.ndarray | np.generic):
-        return np.asarray(x, dtype) if jax.dtypes.canonicalize_dtype(x.dtype) == dtype else x
-    return jax.random.key_data(x) if _is_key(x) else x
+    if _is_key(x):
+        return jax.random.key_data(x)
+    if isinstance(x, np.ndarray | np.generic) and jax.dtypes.canonicalize_dtype(x.dtype) == dtype:
+        return np.asarray(x, dtype)
+    # A program would take the bits of an integer with the other sign.
+    if type(x) is int and dtype.kind in "iu":
+        if not np.iinfo(dtype).min <= x <= np.iinfo(dtype).max:
+            raise ValueError(f"expected a number that {dtype} holds, but got {x}")
+    elif isinstance(x, np.ndarray | jax.Array) and {x.dtype.kind, dtype.kind} == {"i", "u"}:
+        raise TypeError(f"expected the dtype {dtype}, but got {x.dtype}")
+    return x

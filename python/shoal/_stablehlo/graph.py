@@ -1,8 +1,11 @@
 """A StableHLO program as plain Python objects, with calls inlined and tuples taken apart."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from .._trace import Cut, Layout, Location
 from .._trace.dtypes import DType, Shape
@@ -10,6 +13,8 @@ from .._trace.groups import ALL, NONE, Group, consecutive, groups, strided
 
 # How a whole tensor lies on the replicas. With no cuts, each has all of it.
 Sharding: TypeAlias = tuple[Cut, ...]
+# The name of a composite op.
+ASSUME_SHARED = "shoal.assume_shared"
 
 
 @dataclass(eq=False, slots=True)
@@ -89,6 +94,15 @@ def made_by(value: Value, name: str) -> Op | None:
 def known_integer(value: Value) -> int | None:
     op = made_by(value, "constant")
     return int(op["value"]) if op and not value.shape and value.dtype.kind in "iu" else None
+
+
+def along_axes(
+    sizes: Mapping[str, int], axes: Sequence[str], devices: Sequence[int] = ()
+) -> list[list[int]]:
+    """Returns the groups of a mesh's devices that differ only along `axes`."""
+    grid = np.reshape(devices or range(math.prod(sizes.values())), list(sizes.values()))
+    grid = np.moveaxis(grid, [list(sizes).index(axis) for axis in axes], range(-len(axes), 0))
+    return list(grid.reshape(-1, math.prod(sizes[axis] for axis in axes)).tolist())
 
 
 def as_group(members: Iterable[Iterable[int]]) -> Group:

@@ -29,12 +29,24 @@ def _is_plain_reduce(op: Op) -> bool:
     return neutral is None or bool(start and start["value"] == neutral)
 
 
+def _moves_along(op: Op, dim: int) -> bool:
+    if op.name == "pad":
+        return any(
+            op[key][dim] for key in ("edge_padding_low", "edge_padding_high", "interior_padding")
+        )
+    if op.name == "sort":
+        return bool(dim == op.attributes.get("dimension", -1) % len(op.shape))
+    return dim in op["dimensions"]
+
+
 def _untouched(op: Op) -> dict[int, int]:
     """Maps the operands' dimensions along which `op` works element by element to the result's."""
     shape = op.operands[0].shape if op.operands else ()
     if op.name in _SAME_RANK:
         shapes = {op.shape, *(x.shape for x in op.operands if x.shape)}
         return {n: n for n in range(len(op.shape)) if len({x[n] for x in shapes}) == 1}
+    if op.name in ("pad", "reverse", "sort"):
+        return {n: n for n in range(len(shape)) if not _moves_along(op, n)}
     if op.name == "transpose":
         return {dim: n for n, dim in enumerate(op["permutation"])}
     if op.name == "broadcast_in_dim":
@@ -45,7 +57,7 @@ def _untouched(op: Op) -> dict[int, int]:
         places = {(math.prod(op.shape[:n]), size): n for n, size in enumerate(op.shape)}
         keys = ((math.prod(shape[:n]), size) for n, size in enumerate(shape))
         return {n: places[key] for n, key in enumerate(keys) if key in places}
-    if _is_plain_reduce(op):
+    if op.name == "reduce":
         kept = (n for n in range(len(shape)) if n not in op["dimensions"])
         return {dim: n for n, dim in enumerate(kept)}
     return {}

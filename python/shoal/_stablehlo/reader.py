@@ -23,7 +23,7 @@ from .attributes import (
     read_sharding,
     tensor_type,
 )
-from .graph import Graph, Op, Port, Region, Value
+from .graph import ASSUME_SHARED, Graph, Op, Port, Region, Value
 from .ops import RULES
 from .partitioning import CONSTRAINT, MANUAL, USE_SHARD_MAP
 
@@ -87,6 +87,8 @@ class _Reader:
             raise Error(f"{outer}: expected at most {_MAX_OPS} ops once calls are inlined")
         for op in body:
             name = _SYNONYMS.get(op.name) or op.name.removeprefix("stablehlo.")
+            if name == "composite" and op.attributes["name"].value == ASSUME_SHARED:
+                name = ASSUME_SHARED
             location = self.locate(op, outer)
             operands = [values[x] for x in op.operands]
             flat = [x for part in operands for x in part]
@@ -141,6 +143,11 @@ class _Reader:
             raise UnsupportedError(f"the custom call @{target}{hint}")
         if name not in RULES or op.name == name:
             raise UnsupportedError(op.name)
+        if name == ASSUME_SHARED:
+            listed = (
+                op.attributes["composite_attributes"] if _has(op, "composite_attributes") else ()
+            )
+            return read_attributes(name, {x.name: x.attr for x in listed})
         return read_attributes(name, op.attributes)
 
     def _specs(self, op: Any) -> dict[str, Any]:

@@ -181,9 +181,6 @@ def vary(x: Tree, *, over: Over = ALL) -> Tree:
 
 
 def assume_shared(x: Tree, *, over: Over = ALL) -> Tree:
-    """Returns the value, and vouches that all members of a group have the same bits.
-
-    The compiler believes it. With `check_shared=True` the program tests it as it runs.
-    """
+    """What `shoal.assume_shared` is in a traced function."""
     group = _group(over)
     return _each(x, lambda x: _build("assume_shared", x, "", group))

@@ -13,7 +13,7 @@ from ..._trace.dtypes import INT64
 from ..._trace.groups import ALL, Group, strided
 from ..._trace.ufuncs import where
 from ..evaluator import Evaluator, kind_of, rule
-from ..graph import Op, as_group
+from ..graph import ASSUME_SHARED, Op, as_group
 from ..views import View
 
 Lists: TypeAlias = list[list[int]]
@@ -173,6 +173,14 @@ def _process_id(grid: Evaluator, op: Op) -> Traced:
     stride = op.attributes.get("stride", 1)
     digit = strided(step * stride, op.attributes.get("size", count // stride))
     return cast(cast(shoal.rank(as_group(digit.members())), INT64), op.dtype)
+
+
+@rule(ASSUME_SHARED)
+def _assume_shared(_: Evaluator, op: Op, *operands: View) -> list[Traced]:
+    if [(x.shape, x.dtype) for x in operands] != [(x.shape, x.dtype) for x in op.results]:
+        raise ValueError(f"expected {op.name} to have results of its operands' types")
+    group = as_group(_listed(op)) if "replica_groups" in op.attributes else ALL
+    return [constant(shoal.assume_shared(x.value, over=group)) for x in operands]
 
 
 @rule("shoal.slice")
