@@ -138,7 +138,7 @@ def test_the_data_group_of_a_mesh(tools, rng, stage, options):
         slopes = {"w": x.T @ (y @ w), "scale": (x * y).sum(0)}
         return adam(state, shoal.all_reduce(slopes, "mean", over=data))
 
-    weights = {"w": rng.normal(size=(7, 9)).astype("f"), "scale": rng.normal(size=7).astype("f")}
+    weights = {"w": rng.normal(size=(7, 25)).astype("f"), "scale": rng.normal(size=7).astype("f")}
     state, x = adam_state(weights), rng.normal(size=(3, 4, 7)).astype("f")
     layouts = {"w": shoal.split(1, tensor), "scale": shoal.shared()}
     marks = {"weights": layouts, "m": layouts, "v": layouts, "masters": {}, "t": layouts["scale"]}

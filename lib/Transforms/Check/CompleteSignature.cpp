@@ -1,7 +1,10 @@
-#include "shoal/Dialect/Shoal/Shoal.h"
+#include "../Collectives/TensorBuilder.h"
+
 #include "shoal/Transforms/Passes.h"
 
+#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::shoal {
@@ -74,8 +77,70 @@ LogicalResult passOnLayouts(func::FuncOp function) {
   return success();
 }
 
+/// Which elements of a piece of `type` are not padding, or null if none is.
+Value findReal(TensorBuilder &builder, ShapedType type, ArrayAttr cuts,
+               int64_t replicas) {
+  auto outward = llvm::to_vector(llvm::reverse(cuts.getAsRange<CutAttr>()));
+  if (llvm::all_of(outward, [&](CutAttr cut) {
+        return cut.getSize() % cut.getGroup().getLargestSize(replicas) == 0;
+      }))
+    return nullptr;
+  SmallVector<int64_t> shape(type.getShape());
+  auto starts = llvm::map_to_vector(outward, [&](CutAttr cut) -> Value {
+    int64_t piece = std::exchange(shape[cut.getDim()], cut.getSize());
+    Value rank = RankOp::create(builder, cut.getGroup());
+    return arith::MulIOp::create(builder, rank, builder.index(piece));
+  });
+  auto isReal = [&](ValueRange) {
+    SmallVector<Value> places(type.getRank());
+    Value real;
+    for (auto [cut, start] : llvm::zip_equal(outward, starts)) {
+      Value &place = places[cut.getDim()];
+      if (!place)
+        place = linalg::IndexOp::create(builder, cut.getDim());
+      place = arith::AddIOp::create(builder, start, place);
+      Value fits = arith::CmpIOp::create(builder, arith::CmpIPredicate::slt,
+                                         place, builder.index(cut.getSize()));
+      real = real ? arith::AndIOp::create(builder, real, fits) : fits;
+    }
+    return real;
+  };
+  return builder.map(type.clone(builder.getI1Type()), ValueRange(), isReal);
+}
+
+/// Every step finds zeros in the padding of split state, as the first does.
+/// The mask is a tensor, so the update stays elementwise and can be sharded.
+void clearPadding(func::FuncOp function) {
+  Operation *exit = function.front().getTerminator();
+  TensorBuilder builder(exit);
+  for (BlockArgument state : function.getArguments()) {
+    unsigned index = state.getArgNumber();
+    auto next = function.getArgAttrOfType<IntegerAttr>(index, nextAttrName);
+    auto cuts = function.getArgAttrOfType<ArrayAttr>(index, splitAttrName);
+    if (!next || !cuts)
+      continue;
+    OpOperand &result = exit->getOpOperand(next.getValue().getSExtValue());
+    if (result.get() == state)
+      continue;
+    ShapedType type = getShapedType(state);
+    if (Value real =
+            findReal(builder, type, cuts, getReplicas(function).value_or(1)))
+      result.set(
+          builder.map(type, {real, result.get()}, [&](ValueRange x) -> Value {
+            return arith::SelectOp::create(builder, x[0], x[1],
+                                           builder.zero(x[1].getType()));
+          }));
+  }
+}
+
 struct CompleteSignaturePass final
     : impl::CompleteSignaturePassBase<CompleteSignaturePass> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry
+        .insert<arith::ArithDialect, complex::ComplexDialect,
+                linalg::LinalgDialect, ShoalDialect, tensor::TensorDialect>();
+  }
+
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     if (function.isExternal())
@@ -83,6 +148,7 @@ struct CompleteSignaturePass final
     if (failed(requireReplicas(function)) || failed(passOnLayouts(function)))
       return signalPassFailure();
     wrapScalars(function);
+    clearPadding(function);
   }
 };
 
