@@ -60,13 +60,19 @@ public:
   virtual void *stream() = 0;
   virtual void matmul(const ShoalMatmul &matmul, const void *a, const void *b,
                       void *c) = 0;
+  /// Serves `ShoalFunctions`. By default the calling thread does every part.
+  virtual void spread(ShoalPart kernel, const void *arguments, int64_t parts) {
+    for (int64_t part = 0; part < parts; ++part)
+      kernel(arguments, part);
+  }
   /// Null if the replica's own thread does the work.
   virtual Queue *queue() { return nullptr; }
 };
 
-/// Returns a device for each replica. Fails if the pools do not fit in memory.
-std::vector<std::unique_ptr<Device>> createCpuDevices(int64_t replicas,
-                                                      int64_t poolBytes);
+/// Returns a device for each replica, with that many threads. Fails if the
+/// pools do not fit in memory.
+std::vector<std::unique_ptr<Device>>
+createCpuDevices(int64_t replicas, int64_t threads, int64_t poolBytes);
 
 } // namespace shoal::runtime
 

@@ -170,9 +170,11 @@ int64_t shoalBufferBytes(const ShoalProgram *program, int64_t buffer) {
 int shoalSetOption(ShoalProgram *program, const char *name, const char *value) {
   return guard(-1, [&] {
     std::string_view option = require(name, "a name");
-    if (option != "timeout" && option != "devices" && option != "library")
-      fail("expected the option timeout, devices or library, but got '", option,
-           "'");
+    if (option != "timeout" && option != "threads" && option != "devices" &&
+        option != "library")
+      fail(
+          "expected the option timeout, threads, devices or library, but got '",
+          option, "'");
     std::string word = concat("--", option, "=", require(value, "a value"));
     applyOptions(describeOptions(get(program).changeOptions()), {&word, 1});
     return 0;

@@ -1,5 +1,6 @@
 #include "FileRig.h"
 #include "Image/ManifestJson.h"
+#include "shoal/Runtime/Abi.h"
 #include "shoal/Runtime/Image.h"
 
 namespace shoal::runtime {
@@ -42,7 +43,10 @@ protected:
 TEST_F(CompiledFile, KeepsTheManifestAndTheCode) {
   Image copy = read(bytes);
   EXPECT_EQ(copy.code, "co\0de"s);
-  EXPECT_EQ(printManifest(copy.manifest), firstManifest);
+  // What is written now claims the present ABI.
+  std::string expected(firstManifest);
+  expected.replace(expected.find('1'), 1, std::to_string(SHOAL_ABI_VERSION));
+  EXPECT_EQ(printManifest(copy.manifest), expected);
   EXPECT_EQ(copy.manifest.signature.arguments[0].cuts[0].over,
             (Groups{{0, 2, 4}, {1, 3, 5}}));
 }

@@ -52,6 +52,8 @@ SERVICES = {
     "wait": (c_int64,),
     "matmul": (POINTER(c_int64 * 15), c_void_p, c_void_p, c_void_p),
     "poll": (),
+    **dict.fromkeys(("launch", "read", "constants", "invoke"), ()),
+    "spread": (CFUNCTYPE(None, c_void_p, c_int64), c_void_p, c_int64),
 }
 
 
@@ -96,6 +98,12 @@ class Program:
                 if name == "matmul":
                     arguments = (list(arguments[0].contents), *arguments[1:])
                     multiply(*arguments)
+                if name == "spread":
+                    # Backward, so that a part that depends on another shows.
+                    kernel, operands, parts = arguments
+                    for part in reversed(range(parts)):
+                        kernel(operands, part)
+                    arguments = (parts,)
                 self.log.append((name, *arguments))
                 return -1 if len(self.log) - 1 == fail_at else len(self.log) - 1
 

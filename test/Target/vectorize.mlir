@@ -5,8 +5,9 @@
 // RUN: shoal-emit %s x86-64-v3 %t.v3
 // RUN: llvm-objdump -d %t.v3 | FileCheck %s -DV=%%ymm --implicit-check-not=zmm
 
-// Only the entry is exported, and none of these kernels calls libm.
+// Only the entry and one number are exported, and none of these kernels calls libm.
 // RUN: llvm-nm -D %t.v3 | FileCheck %s --check-prefix=SYMBOLS --implicit-check-not={{.}} --match-full-lines
+// SYMBOLS: {{.*}} R shoal_most_parts
 // SYMBOLS: {{.*}} T shoal_step
 
 // The baseline has no AVX, and carries its own f16 conversions.

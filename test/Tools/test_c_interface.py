@@ -122,7 +122,7 @@ def test_misuse_is_refused(c, program, memory):
         (lambda: run(c, program, memory), b"expected a C function 'mine'"),
         (lambda: run(c, None, memory), b"expected a program, but got null"),
         (lambda: c.shoalSetOption(program, b"timeout", b"soon"), b"soon"),
-        (lambda: c.shoalSetOption(program, b"output", b"x"), b"timeout, devices or library"),
+        (lambda: c.shoalSetOption(program, b"output", b"x"), b"threads, devices or library"),
     ]:
         assert status() == -1
         assert message in c.shoalLastError()

@@ -11,9 +11,14 @@
 
 #include <stdint.h>
 
-#define SHOAL_ABI_VERSION 1
+#define SHOAL_ABI_VERSION 2
 #define SHOAL_ENTRY_SYMBOL "shoal_step"
 #define SHOAL_GPU_CODE_SYMBOL "shoal_gpu_code"
+/// Code for the CPU may export an `int64_t` of this name: the most parts that
+/// any of its kernels or matmuls has. A replica has no use for more threads.
+#define SHOAL_MOST_PARTS_SYMBOL "shoal_most_parts"
+/// A matmul has a part for every so many multiplications.
+#define SHOAL_MATMUL_PART (1 << 19)
 
 #ifdef __cplusplus
 extern "C" {
@@ -125,6 +130,10 @@ struct ShoalGpuCode {
   int64_t allowsTf32;
 };
 
+/// Computes one part of a large kernel on the CPU. No part touches what another
+/// writes, so they may run in any order and at once.
+typedef void (*ShoalPart)(const void *arguments, int64_t part);
+
 /// The runtime's state for one replica.
 struct ShoalReplica;
 
@@ -164,6 +173,11 @@ struct ShoalFunctions {
   /// externals, with the addresses of its inputs and then its outputs.
   int64_t (*invoke)(struct ShoalReplica *replica, int64_t external,
                     void *const *buffers);
+
+  /// Since version 2. Runs each part from 0 to `parts` - 1 on one of the
+  /// replica's threads, and returns when all are done.
+  int64_t (*spread)(struct ShoalReplica *replica, ShoalPart kernel,
+                    const void *arguments, int64_t parts);
 };
 
 /// Runs one step on replica number `id` and returns 0, or a negative number if

@@ -45,8 +45,8 @@ const struct ShoalTensor *shoalResult(const struct ShoalProgram *program,
 int64_t shoalBufferCount(const struct ShoalProgram *program);
 int64_t shoalBufferBytes(const struct ShoalProgram *program, int64_t buffer);
 
-/// Before `shoalPrepare`: sets "timeout", "devices" or "library", with the
-/// value that the flag of that name takes in `shoal-exec`.
+/// Before `shoalPrepare`: sets "timeout", "threads", "devices" or "library",
+/// with the value that the flag of that name takes in `shoal-exec`.
 int shoalSetOption(struct ShoalProgram *program, const char *name,
                    const char *value);
 /// Before `shoalPrepare`: provides a function that the program gives no body.

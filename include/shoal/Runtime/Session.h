@@ -26,6 +26,8 @@ struct Code {
   const ShoalGpuCode *gpu = nullptr;
   /// A hash of the whole image, which the processes of a job compare.
   uint64_t fingerprint = 0;
+  /// The most threads that a replica on the CPU can keep busy.
+  int64_t mostParts = INT64_MAX;
 };
 
 /// An image's code, mapped into this process.
@@ -60,6 +62,9 @@ struct SessionOptions {
   Processes *processes = nullptr;
   /// The file for a timeline. With one, the session measures its steps.
   std::string trace = {};
+  /// The threads of each replica on the CPU. 0 stands for its share of the
+  /// cores that this process may use.
+  int64_t threads = 0;
 };
 
 /// Returns where each of this process's replicas keeps its memory on a back

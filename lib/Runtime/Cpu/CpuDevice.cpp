@@ -1,37 +1,48 @@
-#include "Cpu/Matmul.h"
+#include "Cpu/MatmulParts.h"
+#include "Cpu/ThreadTeam.h"
 #include "Device.h"
 
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Session.h"
 
 #include <sys/sysinfo.h>
-#include <xmmintrin.h>
 
 namespace shoal::runtime {
 namespace {
 
 class CpuDevice final : public Device {
 public:
-  explicit CpuDevice(int64_t poolBytes) : memory(poolBytes) {}
+  CpuDevice(int64_t poolBytes, int64_t threads, Spinner spinner)
+      : memory(poolBytes), multipliers(threads), team(threads, spinner) {}
 
-  /// Replicas must round alike, whatever the host program did to its threads:
-  /// to nearest, with subnormals and without traps.
   void attach() override {
     hostFloatMode = _mm_getcsr();
-    _mm_setcsr(_MM_MASK_MASK);
+    _mm_setcsr(replicaFloatMode);
   }
   void detach() noexcept override { _mm_setcsr(hostFloatMode); }
 
   void *stream() override { return nullptr; }
   void *pool() override { return memory.data(); }
+
   void matmul(const ShoalMatmul &matmul, const void *a, const void *b,
               void *c) override {
-    multiply(matmul, a, b, c);
+    if (team.size() == 1)
+      return multipliers.front()(matmul, a, b, c);
+    MatmulParts parts(matmul, team.size());
+    team.run(parts.count(), [&](int64_t part, int64_t member) {
+      parts.multiply(part, multipliers[member], a, b, c);
+    });
+  }
+
+  void spread(ShoalPart kernel, const void *arguments, int64_t parts) override {
+    team.run(parts, [=](int64_t part, int64_t) { kernel(arguments, part); });
   }
 
 private:
   Buffer memory;
-  Matmul multiply;
+  /// One for each member of the team.
+  std::vector<Matmul> multipliers;
+  ThreadTeam team;
   unsigned hostFloatMode = 0;
 };
 
@@ -43,15 +54,16 @@ int64_t machineBytes() {
 
 } // namespace
 
-std::vector<std::unique_ptr<Device>> createCpuDevices(int64_t replicas,
-                                                      int64_t poolBytes) {
+std::vector<std::unique_ptr<Device>>
+createCpuDevices(int64_t replicas, int64_t threads, int64_t poolBytes) {
   // Linux would grant each pool alone, and kill the process when they fill.
   if (int64_t limit = machineBytes(); poolBytes > limit / replicas)
     fail("expected pools that fit in this machine's ", limit,
          " bytes of memory, but found ", replicas, " of ", poolBytes, " bytes");
   std::vector<std::unique_ptr<Device>> devices(replicas);
+  Spinner spinner(replicas * threads);
   for (std::unique_ptr<Device> &device : devices)
-    device = std::make_unique<CpuDevice>(poolBytes);
+    device = std::make_unique<CpuDevice>(poolBytes, threads, spinner);
   return devices;
 }
 

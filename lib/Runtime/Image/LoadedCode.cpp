@@ -65,6 +65,8 @@ LoadedCode::LoadedCode(const Image &image) {
   code.entry = reinterpret_cast<ShoalEntry>(dlsym(library, SHOAL_ENTRY_SYMBOL));
   code.gpu =
       static_cast<const ShoalGpuCode *>(dlsym(library, SHOAL_GPU_CODE_SYMBOL));
+  if (const void *parts = dlsym(library, SHOAL_MOST_PARTS_SYMBOL))
+    code.mostParts = *static_cast<const int64_t *>(parts);
   if (!code.entry) {
     unload(library, file);
     fail(context, ": it does not define " SHOAL_ENTRY_SYMBOL);

@@ -179,8 +179,10 @@ void MpiEndpoint::help() {
 
 class MpiBackend final : public Backend, public Transport {
 public:
-  MpiBackend(const Manifest &manifest, World &world, Monitor &monitor)
-      : manifest(manifest), devices(createCpuDevices(1, manifest.poolBytes)),
+  MpiBackend(const Manifest &manifest, int64_t threads, World &world,
+             Monitor &monitor)
+      : manifest(manifest),
+        devices(createCpuDevices(1, threads, manifest.poolBytes)),
         own(world, manifest, monitor) {}
 
   Device &device(int64_t) override { return *devices.front(); }
@@ -203,8 +205,10 @@ private:
 } // namespace
 
 std::shared_ptr<Backend> createMpiBackend(const Manifest &manifest,
-                                          Seconds timeout, Monitor &monitor) {
-  return std::make_shared<MpiBackend>(manifest, World::join(timeout), monitor);
+                                          int64_t threads, Seconds timeout,
+                                          Monitor &monitor) {
+  return std::make_shared<MpiBackend>(manifest, threads, World::join(timeout),
+                                      monitor);
 }
 
 } // namespace shoal::runtime

@@ -1,5 +1,6 @@
 #include "Mpi/World.h"
 
+#include "Cpu/Cores.h"
 #include "Mpi/Porter.h"
 #include "Processes/Environment.h"
 #include "Processes/Join.h"
@@ -82,6 +83,7 @@ World &World::join(Seconds timeout) {
   World &world = *(start->world = new World(*start, timeout));
   world.timeout = patience(timeout);
   world.agree(concat("has SHOAL_MPI_MESSAGE_BYTES=", world.messageBytes));
+  world.cores = shareCores(world.allGather(findCores()), world.rank);
   world.timeout = timeout;
   return world;
 }

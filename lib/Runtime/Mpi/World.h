@@ -46,6 +46,8 @@ public:
   Binding &mpi;
   /// No message is larger, so counts always fit MPI's `int`.
   const int64_t messageBytes;
+  /// This process's share of its host's cores, as they were when it joined.
+  int64_t cores = 1;
 
 private:
   struct Start;

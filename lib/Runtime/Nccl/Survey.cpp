@@ -76,6 +76,7 @@ constexpr ShoalFunctions functions = {
     .read = [](auto...) -> int64_t { return -1; },
     .constants = [](ShoalReplica *) { return otherAddress; },
     .invoke = Surveyor::count,
+    .spread = Surveyor::count,
 };
 
 } // namespace

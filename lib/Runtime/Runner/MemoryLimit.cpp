@@ -1,5 +1,6 @@
 #include "Runner/MemoryLimit.h"
 
+#include "Files/ControlGroups.h"
 #include "shoal/Runtime/Error.h"
 
 #include <fstream>
@@ -8,36 +9,14 @@
 
 namespace shoal::runtime {
 
-/// Returns the least limit in the files `name` of `group` and its ancestors.
-static int64_t groupLimit(const std::string &mount, std::string group,
-                          std::string_view name) {
-  int64_t least = INT64_MAX;
-  while (true) {
-    // The file may be missing, or say "max".
-    if (int64_t limit = 0;
-        std::ifstream(concat(mount, group, "/", name)) >> limit)
-      least = std::min(least, limit);
-    size_t slash = group.rfind('/');
-    if (slash == std::string::npos)
-      return least;
-    group.erase(slash);
-  }
-}
-
 int64_t memoryLimit(const std::string &root) {
-  int64_t limit = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  std::string mount = root + "/sys/fs/cgroup";
-  std::ifstream groups(root + "/proc/self/cgroup");
-  for (std::string id, controllers, group;
-       std::getline(groups, id, ':') &&
-       std::getline(groups, controllers, ':') && std::getline(groups, group);) {
-    if (controllers.empty())
-      limit = std::min(limit, groupLimit(mount, group, "memory.max"));
-    else if (controllers == "memory")
-      limit = std::min(
-          limit, groupLimit(mount + "/memory", group, "memory.limit_in_bytes"));
-  }
-  return limit;
+  int64_t least = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const std::string &folder : findControlGroups("memory", root))
+    for (const char *name : {"/memory.max", "/memory.limit_in_bytes"})
+      // The file may be missing, or say "max".
+      if (int64_t limit = 0; std::ifstream(folder + name) >> limit)
+        least = std::min(least, limit);
+  return least;
 }
 
 static std::string spellBytes(long double bytes) {

@@ -1,3 +1,4 @@
+#include "Cpu/Cores.h"
 #include "Runner/Checkpoint.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Runner.h"
@@ -63,6 +64,12 @@ std::vector<Option> describeOptions(RunOptions &options) {
               "or a step (default: ",
               SessionOptions().timeout.count(), ")."),
        [&](Value value) { options.session.timeout = parseSeconds(value); }},
+      {"--threads", "N",
+       "The threads of each replica on the CPU (default: its share of the "
+       "cores). The results are not affected.",
+       [&](Value value) {
+         options.session.threads = parseInteger(value, 1, maxCores);
+       }},
       {"--library", "FILE.so",
        "A shared library with the C functions that the program declares "
        "without a body.",

@@ -118,6 +118,7 @@ const ShoalFunctions Replica::functions = {
     .read = serve<&Replica::read>,
     .constants = serve<&Replica::constants>,
     .invoke = serve<&Replica::invoke>,
+    .spread = serve<&Replica::spread>,
 };
 
 int64_t Replica::start(const ShoalCall *fixed, const void *send, void *recv,
@@ -174,6 +175,12 @@ int64_t Replica::invoke(int64_t external, void *const *buffers) {
   if (device.queue())
     queue().pace();
   externals.invoke(external, buffers, id, device.stream());
+  return 0;
+}
+
+int64_t Replica::spread(ShoalPart kernel, const void *arguments,
+                        int64_t parts) {
+  device.spread(kernel, arguments, parts);
   return 0;
 }
 

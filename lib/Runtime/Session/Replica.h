@@ -41,6 +41,7 @@ private:
   int64_t matmul(const ShoalMatmul *matmul, const void *a, const void *b,
                  void *c);
   int64_t invoke(int64_t external, void *const *buffers);
+  int64_t spread(ShoalPart kernel, const void *arguments, int64_t parts);
   int64_t poll() { return 0; }
   int64_t launchKernel(const ShoalLaunch *launch, void **arguments);
   int64_t read(const void *from, void *host, int64_t bytes);

@@ -1,7 +1,9 @@
 #include "shoal/Runtime/Session.h"
 
+#include "Cpu/Cores.h"
 #include "Gpu.h"
 #include "Image/VerifyManifest.h"
+#include "Mpi/World.h"
 #include "Processes/Join.h"
 #include "Session/Crew.h"
 #include "Session/Failure.h"
@@ -45,6 +47,16 @@ Processes *findProcesses(const std::string &backend, int64_t replicas,
                           : options.processes;
 }
 
+int64_t countThreads(const Manifest &manifest, Code code,
+                     const SessionOptions &options) {
+  if (options.threads > 0 || code.mostParts <= 1)
+    return std::max<int64_t>(std::min(options.threads, code.mostParts), 1);
+  int64_t share = manifest.backend == "mpi"
+                      ? World::join(options.timeout).cores
+                      : findCores().count() / manifest.replicas;
+  return std::clamp<int64_t>(share, 1, code.mostParts);
+}
+
 std::shared_ptr<Backend> createBackend(const Manifest &manifest, Code code,
                                        std::span<const Place> places,
                                        const SessionOptions &options,
@@ -54,9 +66,10 @@ std::shared_ptr<Backend> createBackend(const Manifest &manifest, Code code,
       options.processes->agree(describeProgram(code));
     return createNcclBackend(manifest, code, places, options, monitor);
   }
+  int64_t threads = countThreads(manifest, code, options);
   if (manifest.backend == "mpi")
-    return createMpiBackend(manifest, options.timeout, monitor);
-  return createThreadsBackend(manifest, monitor);
+    return createMpiBackend(manifest, threads, options.timeout, monitor);
+  return createThreadsBackend(manifest, threads, monitor);
 }
 
 } // namespace
@@ -154,6 +167,8 @@ private:
 
 std::vector<Place> placeReplicas(const std::string &backend, int64_t replicas,
                                  const SessionOptions &options) {
+  if (backend == "nccl" && options.threads != 0)
+    fail("expected no number of threads for a program that runs on GPUs");
   if (backend == "nccl")
     return placeOnGpus(replicas, options);
   if (backend != "threads" && backend != "mpi")

@@ -1,22 +1,17 @@
 #include "Session/Waiting.h"
 
+#include "Cpu/Cores.h"
+
 #include <algorithm>
 #include <climits>
 #include <linux/futex.h>
-#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 namespace shoal::runtime {
 
-static int64_t usableCores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) != 0)
-    return std::thread::hardware_concurrency();
-  return CPU_COUNT(&cores);
-}
-
-Spinner::Spinner(int64_t threads) : enabled(threads <= usableCores()) {}
+Spinner::Spinner(int64_t threads)
+    : enabled(threads <= static_cast<int64_t>(findAffinity().count())) {}
 
 void Futex::sleepIf(uint32_t value, Seconds limit) {
   double seconds = std::clamp(limit.count(), 0.0, 1e6);

@@ -8,10 +8,11 @@ namespace {
 
 class ThreadsBackend final : public Backend {
 public:
-  ThreadsBackend(const Manifest &manifest, Monitor &monitor)
+  ThreadsBackend(const Manifest &manifest, int64_t threads, Monitor &monitor)
       : manifest(manifest), monitor(monitor),
         links(createThreadsTransport(manifest, monitor)),
-        devices(createCpuDevices(manifest.replicas, manifest.poolBytes)) {}
+        devices(
+            createCpuDevices(manifest.replicas, threads, manifest.poolBytes)) {}
 
   Device &device(int64_t seat) override { return *devices[seat]; }
   Transport &transport() override { return *links; }
@@ -33,8 +34,9 @@ private:
 } // namespace
 
 std::shared_ptr<Backend> createThreadsBackend(const Manifest &manifest,
+                                              int64_t threads,
                                               Monitor &monitor) {
-  return std::make_shared<ThreadsBackend>(manifest, monitor);
+  return std::make_shared<ThreadsBackend>(manifest, threads, monitor);
 }
 
 } // namespace shoal::runtime

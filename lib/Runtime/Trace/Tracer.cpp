@@ -32,6 +32,9 @@ public:
     device.matmul(matmul, a, b, c);
     log.end(entry);
   }
+  void spread(ShoalPart kernel, const void *arguments, int64_t parts) override {
+    device.spread(kernel, arguments, parts);
+  }
 
   void launch(const ShoalLaunch &launch, void **arguments) override {
     Log::Entry *entry = log.begin({Log::What::Kernel, launch.location});

@@ -1,14 +1,17 @@
 /// \file
-/// The loops of a kernel on one core. They are scalar, and shaped so that LLVM
-/// vectorizes the innermost.
+/// The loops of a kernel, or of one part of it. They are scalar, and shaped so
+/// that LLVM vectorizes the innermost.
 
 #include "../Kernel/Body.h"
 #include "../Kernel/Carry.h"
 #include "../Kernel/Outline.h"
+#include "Cut.h"
 #include "Extrema.h"
+#include "Parts.h"
 #include "shoal/Target/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -63,11 +66,24 @@ public:
   LoopBuilder(ImplicitLocOpBuilder &b, const Kernel &kernel,
               ValueRange arguments, bool tiled);
 
+  /// Keeps the loops to the part with that index.
+  void keepToPart(const Cut &cut, Value part);
+
   /// Builds the loops from `depth` inward. `held` has the value of each output
   /// that is kept in a register around them, else null, and is updated.
   void build(size_t depth, MutableArrayRef<Value> held);
 
 private:
+  /// The `width` trips of a loop from `start` on, or as many as it has left.
+  struct Window {
+    /// Null for the whole loop. It is a multiple of `width`.
+    Value start;
+    int64_t width;
+  };
+
+  /// Loops over a window in steps of `step`, and calls `inside` with the index.
+  void sweep(size_t depth, int64_t step, MutableArrayRef<Value> held,
+             function_ref<void(Value)> inside);
   void buildLoop(size_t depth, MutableArrayRef<Value> held);
   void buildTiles(size_t depth, MutableArrayRef<Value> held);
   Value constant(int64_t value) {
@@ -82,8 +98,8 @@ private:
   /// For each output, how many loops lie outside its load and its store.
   SmallVector<size_t> depths;
   SmallVector<Value> indices;
-  /// For the two loops that are tiled, where the present tile begins.
-  SmallVector<Value> tileStarts;
+  /// For each loop, the present part or tile.
+  SmallVector<Window> windows;
 };
 } // namespace
 
@@ -91,7 +107,9 @@ LoopBuilder::LoopBuilder(ImplicitLocOpBuilder &b, const Kernel &kernel,
                          ValueRange arguments, bool tiled)
     : b(b), loops(kernel.nest.loops), body(b, kernel, arguments), tiled(tiled),
       firstOutput(linalg::LinalgOp(kernel.op).getNumDpsInputs()),
-      indices(loops.size()), tileStarts(loops.size()) {
+      indices(loops.size()) {
+  for (const Loop &loop : loops)
+    windows.push_back({{}, loop.size});
   for (unsigned i = firstOutput; i < kernel.op->getNumOperands(); ++i) {
     size_t depth = loops.size();
     if (kernel.canHold(i))
@@ -118,16 +136,30 @@ void LoopBuilder::build(size_t depth, MutableArrayRef<Value> held) {
       body.store(std::exchange(value, {}), firstOutput + output, indices);
 }
 
-void LoopBuilder::buildLoop(size_t depth, MutableArrayRef<Value> held) {
+void LoopBuilder::keepToPart(const Cut &cut, Value part) {
+  windows[cut.loop] = {arith::MulIOp::create(b, part, constant(cut.width),
+                                             arith::IntegerOverflowFlags::nsw),
+                       cut.width};
+}
+
+void LoopBuilder::sweep(size_t depth, int64_t step, MutableArrayRef<Value> held,
+                        function_ref<void(Value)> inside) {
   int64_t size = loops[depth].size;
-  Value start = tileStarts[depth];
+  Window window = windows[depth];
   Value zero = constant(0);
-  Value end = constant(start ? std::min(size, tileSize) : size);
-  if (start && size > tileSize && size % tileSize != 0)
+  Value end = constant(std::min(size, window.width));
+  if (size > window.width && size % window.width != 0)
     end = arith::MinUIOp::create(
-        b, end, arith::SubIOp::create(b, constant(size), start));
-  buildFor(b, zero, end, constant(1), held, [&](Value index) {
-    indices[depth] = start ? arith::AddIOp::create(b, start, index) : index;
+        b, end, arith::SubIOp::create(b, constant(size), window.start));
+  buildFor(b, zero, end, constant(step), held, [&](Value index) {
+    inside(window.start ? arith::AddIOp::create(b, window.start, index)
+                        : index);
+  });
+}
+
+void LoopBuilder::buildLoop(size_t depth, MutableArrayRef<Value> held) {
+  sweep(depth, 1, held, [&](Value index) {
+    indices[depth] = index;
     build(depth + 1, held);
   });
 }
@@ -135,29 +167,45 @@ void LoopBuilder::buildLoop(size_t depth, MutableArrayRef<Value> held) {
 void LoopBuilder::buildTiles(size_t depth, MutableArrayRef<Value> held) {
   if (depth == loops.size())
     return buildLoop(depth - 2, held);
-  Value zero = constant(0), size = constant(loops[depth].size);
-  buildFor(b, zero, size, constant(tileSize), held, [&](Value start) {
-    tileStarts[depth] = start;
+  sweep(depth, tileSize, held, [&](Value start) {
+    windows[depth] = {start, tileSize};
     buildTiles(depth + 1, held);
   });
 }
 
+/// If it cuts the kernel, this adds an argument for a part's index, and enters
+/// the function in `parts`.
 static void buildLoops(ImplicitLocOpBuilder &b, Kernel &kernel,
-                       ValueRange arguments) {
+                       ValueRange arguments, llvm::StringMap<int64_t> &parts) {
   bool tiled = false;
   if (kernel.nest.loops.size() > 1) {
     chooseInnermost(kernel);
     tiled = pairTransposedLoops(kernel);
   }
+  LoopBuilder builder(b, kernel, arguments, tiled);
+  if (std::optional<Cut> cut = Cut::find(kernel, tiled ? tileSize : 1)) {
+    auto function = cast<func::FuncOp>(b.getBlock()->getParentOp());
+    unsigned last = function.getNumArguments();
+    (void)function.insertArgument(last, b.getIndexType(), {}, b.getLoc());
+    builder.keepToPart(*cut, function.getArgument(last));
+    parts[function.getName()] = cut->parts;
+  }
   SmallVector<Value> held(kernel.op.getNumDpsInits());
-  LoopBuilder(b, kernel, arguments, tiled).build(0, held);
+  builder.build(0, held);
   b.getBlock()->walk(carryExtremaAsIntegers);
 }
 
 namespace {
 struct OutlineCpuKernelsPass final
     : impl::OutlineCpuKernelsPassBase<OutlineCpuKernelsPass> {
-  void runOnOperation() override { outlineKernels(getOperation(), buildLoops); }
+  void runOnOperation() override {
+    llvm::StringMap<int64_t> parts;
+    outlineKernels(getOperation(), [&](ImplicitLocOpBuilder &b, Kernel &kernel,
+                                       ValueRange arguments) {
+      buildLoops(b, kernel, arguments, parts);
+    });
+    offerParts(getOperation(), parts);
+  }
 };
 } // namespace
 } // namespace mlir::shoal

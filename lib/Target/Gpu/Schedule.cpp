@@ -1,4 +1,5 @@
 #include "Schedule.h"
+#include "../Kernel/Separation.h"
 #include "Alignment.h"
 #include "shoal/Dialect/Shoal/Types.h"
 
@@ -22,40 +23,6 @@ constexpr int64_t maxBlocksAlongX = INT32_MAX;
 constexpr int64_t maxLaneOperands = 128, maxLaneOps = 512;
 /// How far neighbouring threads of a transposing kernel go along one side.
 constexpr int64_t tileDigitSize = 4;
-
-/// Whether iterations that differ in `loop` never meet in `output`.
-static bool separates(const Kernel &kernel, const Loop &loop, unsigned output) {
-  linalg::LinalgOp op = kernel.op;
-  if (!kernel.nest.offsets[output])
-    return loop.pinned &&
-           llvm::is_contained(
-               op.getMatchingIndexingMap(&op->getOpOperand(output))
-                   .getResults(),
-               getAffineDimExpr(*loop.pinned, op.getContext()));
-
-  SmallVector<const Loop *> byStride(
-      llvm::make_pointer_range(kernel.nest.loops));
-  auto stride = [&](const Loop *l) { return std::abs(l->strides[output]); };
-  llvm::sort(byStride, [&](const Loop *a, const Loop *b) {
-    return std::pair(stride(a), a == &loop) < std::pair(stride(b), b == &loop);
-  });
-  // Shorter strides must not add up to this one. Longer ones must either each
-  // clear all that lies below, or all be multiples of something that does.
-  int64_t extent = 1, ownExtent = 0, common = 0;
-  bool nested = true;
-  for (const Loop *other : byStride) {
-    if (other == &loop && stride(other) < extent)
-      return false;
-    if (ownExtent) {
-      nested &= stride(other) >= extent;
-      common = std::gcd(common, stride(other));
-    }
-    extent += (other->size - 1) * stride(other);
-    if (other == &loop)
-      ownExtent = extent;
-  }
-  return nested || common >= ownExtent;
-}
 
 static auto getOutputs(const Kernel &kernel) {
   return llvm::seq<unsigned>(linalg::LinalgOp(kernel.op).getNumDpsInputs(),

@@ -3,6 +3,7 @@
 #include "DeviceOps.h"
 #include "Matmul.h"
 #include "Records.h"
+#include "Spread.h"
 #include "shoal/Runtime/Abi.h"
 #include "shoal/Target/Passes.h"
 
@@ -35,6 +36,7 @@ private:
   void lowerInvoke(InvokeOp invoke);
   void lowerRank(RankOp rank);
   void lowerLaunch(Operation *call);
+  void lowerSpread(func::CallOp call);
   void lowerRead(memref::LoadOp load);
   void lowerDeviceConstant(Operation *address);
   void pollUnlessCalling(Block &trip);
@@ -51,6 +53,8 @@ private:
     return LLVM::LoadOp::create(
         b, type, LLVM::GEPOp::create(b, pointer, type, array, index));
   }
+  /// Stores a pointer or a scalar for a kernel.
+  void storeOperand(Value value, Value address);
   /// Returns an array on the stack that holds `addresses`.
   Value storeAddresses(ValueRange addresses);
   Value constant(int64_t value) {
@@ -63,7 +67,7 @@ private:
   Type pointer, i64;
   Value functions, replica, id;
   int64_t externals = 0;
-  /// What the services for GPUs share. Each is made when it is first needed.
+  /// What the calls of kernels share. Each is made when it is first needed.
   SmallVector<Value> slots;
   DenseMap<int64_t, Value> argumentLists;
   Value deviceConstants;
@@ -202,18 +206,37 @@ Value EntryBuilder::getSlot(size_t index) {
   return slots[index];
 }
 
+void EntryBuilder::storeOperand(Value value, Value address) {
+  Type type = value.getType();
+  if (type == pointer)
+    LLVM::StoreOp::create(b, value, address);
+  else
+    memref::StoreOp::create(b, value,
+                            toBuffer(b, address, MemRefType::get({}, type)));
+}
+
+void EntryBuilder::lowerSpread(func::CallOp call) {
+  int64_t words = int64_t(call.getNumOperands()) * operandWords;
+  Value &list = argumentLists[words];
+  if (!list)
+    list = allocate(words);
+  for (auto [index, value] : llvm::enumerate(call.getOperands()))
+    storeOperand(value, LLVM::GEPOp::create(
+                            b, pointer, pointer, list,
+                            LLVM::GEPArg(int32_t(index) * operandWords)));
+  Value kernel = LLVM::AddressOfOp::create(b, pointer, call.getCallee());
+  int64_t parts = call->getAttrOfType<IntegerAttr>(partsAttrName).getInt();
+  callService(offsetof(ShoalFunctions, spread),
+              {kernel, list, constant(parts)});
+}
+
 void EntryBuilder::lowerLaunch(Operation *call) {
   Value &list = argumentLists[call->getNumOperands()];
   if (!list)
     list = allocate(call->getNumOperands());
   for (auto [index, value] : llvm::enumerate(call->getOperands())) {
     Value slot = getSlot(index);
-    Type type = value.getType();
-    if (getRuntimeType(type))
-      memref::StoreOp::create(b, value,
-                              toBuffer(b, slot, MemRefType::get({}, type)));
-    else
-      LLVM::StoreOp::create(b, value, slot);
+    storeOperand(value, slot);
     LLVM::StoreOp::create(b, slot,
                           LLVM::GEPOp::create(b, pointer, pointer, list,
                                               LLVM::GEPArg(int32_t(index))));
@@ -279,6 +302,8 @@ void EntryBuilder::lower(Operation *op) {
     lowerRank(rank);
   else if (isa<func::CallOp>(op) && op->hasAttr(launchAttrName))
     lowerLaunch(op);
+  else if (isa<func::CallOp>(op) && op->hasAttr(partsAttrName))
+    lowerSpread(cast<func::CallOp>(op));
   else if (isa<memref::LoadOp>(op) && op->hasAttr(readAttrName))
     lowerRead(cast<memref::LoadOp>(op));
   else if (isa<LLVM::ZeroOp>(op) && op->hasAttr(deviceOffsetAttrName))
@@ -322,10 +347,31 @@ LogicalResult EntryBuilder::build() {
   return success();
 }
 
+/// The host only takes the addresses of these kernels.
+static void redeclareParts(ModuleOp module, const DenseSet<StringRef> &names) {
+  for (auto kernel :
+       llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
+    if (!names.contains(kernel.getName()))
+      continue;
+    ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
+    LLVM::LLVMFuncOp::create(
+        b, kernel.getName(),
+        LLVM::LLVMFunctionType::get(
+            b.getType<LLVM::LLVMVoidType>(),
+            {getPointerType(b.getContext()), b.getI64Type()}));
+    kernel.erase();
+  }
+}
+
 namespace {
 struct CallRuntimePass final : impl::CallRuntimePassBase<CallRuntimePass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    DenseSet<StringRef> spread;
+    module.walk([&](func::CallOp call) {
+      if (call->hasAttr(partsAttrName))
+        spread.insert(call.getCallee());
+    });
     for (auto function : llvm::to_vector(module.getOps<func::FuncOp>())) {
       if (function.isDeclaration())
         continue;
@@ -334,6 +380,7 @@ struct CallRuntimePass final : impl::CallRuntimePassBase<CallRuntimePass> {
       function.setName(SHOAL_ENTRY_SYMBOL);
       function.setPublic();
     }
+    redeclareParts(module, spread);
     for (auto communicator :
          llvm::make_early_inc_range(module.getOps<nccl::CommunicatorOp>()))
       communicator.erase();

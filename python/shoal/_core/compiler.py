@@ -39,7 +39,8 @@ os.register_at_fork(
 
 def check_keywords(keywords: Iterable[str]) -> None:
     """Lets a front end that compiles later refuse a misspelt option where it was given."""
-    known = sorted({*_FLAGS, "devices", "measured_trace", "optimize", "timeout"} - {"O0"})
+    own = ("devices", "measured_trace", "optimize", "threads", "timeout")
+    known = sorted({*_FLAGS, *own} - {"O0"})
     for keyword in keywords:
         if keyword not in _FLAGS and keyword not in known:
             near = difflib.get_close_matches(keyword, known, 1)
@@ -100,6 +101,7 @@ def compile(
     *,
     devices: Iterable[int] | None = None,
     timeout: float | None = None,
+    threads: int | None = None,
     optimize: bool = True,
     measured_trace: str | os.PathLike[str] | None = None,
     **options: Any,
@@ -120,7 +122,7 @@ def compile(
     numbers = device_numbers(devices)
     try:
         image = _find_image(source, name, options if optimize else {**options, "O0": True})
-        run = {"--timeout": timeout, "--trace": measured_trace}
+        run = {"--timeout": timeout, "--threads": threads, "--trace": measured_trace}
         words = [f"{flag}={value}" for flag, value in run.items() if value is not None]
         program = Program(image, numbers, words)
     except _native.Error as error:

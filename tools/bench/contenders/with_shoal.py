@@ -24,8 +24,8 @@ def _block(w: Tree, x: Tree, over: shoal.Group) -> Tree:
     return x + rows(nn.gelu(columns(nn.layer_norm(x, w["scale2"], w["shift2"]), "up")), "down")
 
 
-def training_step(model: Model, **options: Any) -> shoal.Jitted:
-    mesh = shoal.Mesh(**{"tensor" if model.is_tensor_parallel else "data": REPLICAS})
+def training_step(model: Model, replicas: int = REPLICAS, **options: Any) -> shoal.Jitted:
+    mesh = shoal.Mesh(**{"tensor" if model.is_tensor_parallel else "data": replicas})
     data, tensor, adam = mesh.group("data"), mesh.group("tensor"), nn.Adam(RATE)
     dims = {name: model.split_dim(name) for name in model.shapes()}
     layer = {name: shoal.shared() if d is None else shoal.split(d) for name, d in dims.items()}
@@ -38,7 +38,7 @@ def training_step(model: Model, **options: Any) -> shoal.Jitted:
         return shoal.all_reduce(np.mean(np.square(x - target)), "mean", over=data)
 
     @shoal.jit(
-        replicas=REPLICAS,
+        replicas=replicas,
         inputs=(shoal.state(marks), shoal.state(adam.marks(marks)), shoal.split(0, data)),
         outputs=shoal.shared(),
         **options,
