@@ -156,6 +156,38 @@ def test_the_data_group_of_a_mesh(tools, rng, stage, options):
         assert_allclose(got, expected, atol=1e-5, rtol=1e-4)
 
 
+def in_a_branch(g, x):
+    return shoal.cond(x > 0.5, lambda: (g * g).sum(), lambda: x)
+
+
+def in_a_loop(g, x):
+    return shoal.fori_loop(0, (x * 3).astype(np.int32), lambda _, t: t + (g * g).sum(), x)
+
+
+def with_a_factor(g, x):
+    return (g * x).sum()
+
+
+@pytest.mark.parametrize("stage", [None, 1, 3])
+@pytest.mark.parametrize(
+    ("measure", "expected"),
+    [(in_a_branch, [0.25, 512]), (in_a_loop, [0.25, 1024.75]), (with_a_factor, [256, 768])],
+)
+def test_a_sum_that_replicas_take_differently(measure, expected, stage):
+    def step(w, m, x):
+        g = shoal.all_reduce(w * x, "mean")
+        return w - (m + g), m + g, measure(g, x)
+
+    state, options = shoal.state(shoal.shared()), {} if stage is None else {"shard_state": stage}
+    train = shoal.jit(step, inputs={"w": state, "m": state}, replicas=2, **options)
+    ones, x = np.ones(2048, np.float32), np.float32([0.25, 0.75])
+    assert not stage or train.compile(ones, ones, x).report["state_bytes"] < 2 * ones.nbytes
+    w, m, measured = train(ones, ones, x)
+    assert np.asarray(measured).tolist() == expected
+    assert np.all(w == -0.5)
+    assert np.all(m == 1.5)
+
+
 def test_state_that_stays_whole_gets_a_remark(tools):
     def step(own, w, x):
         return own + x, w @ shoal.all_reduce(x @ w)

@@ -2,6 +2,7 @@
 
 #include "shoal/Analysis/TensorLifetimes.h"
 
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/EquivalenceClasses.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -91,11 +92,28 @@ private:
   /// or also of what updates compute, or of something foreign to them.
   enum class Origin { State, Update, Foreign };
 
-  Origin getOrigin(ArrayRef<OpOperand *> uses) {
+  Origin getOrigin(ArrayRef<OpOperand *> uses, linalg::GenericOp reader) {
     Origin origin = Origin::State;
-    for (OpOperand *use : uses)
-      origin = std::max(origin, getOrigin(skipReshapes(use->get())));
+    for (OpOperand *use : uses) {
+      Value value = skipReshapes(use->get());
+      if (!isDoneAlike(reader, value))
+        return Origin::Foreign;
+      origin = std::max(origin, getOrigin(value));
+    }
     return origin;
+  }
+
+  /// Whether all who share `value` come to `reader`, with the same inputs.
+  /// Otherwise they cannot each do a part of its work.
+  bool isDoneAlike(linalg::GenericOp reader, Value value) {
+    Partitions &partitions = equality.getPartitions();
+    Partition alike = equality.reaching(reader);
+    SetVector<Value> inputs;
+    getUsedValuesDefinedAbove(reader.getRegion(), inputs);
+    inputs.insert_range(reader.getInputs());
+    for (Value input : inputs)
+      alike = partitions.meet(alike, equality.of(input));
+    return partitions.refines(equality.of(value), alike);
   }
 
   Origin getOrigin(Value value) {
@@ -104,16 +122,16 @@ private:
     if (auto known = origins.find(value); known != origins.end())
       return known->second;
     Origin origin = Origin::Foreign;
-    if (value.getDefiningOp<linalg::GenericOp>())
+    if (auto kernel = value.getDefiningOp<linalg::GenericOp>())
       if (auto found = elements.getSources(value))
-        origin = getOrigin(*found);
+        origin = getOrigin(*found, kernel);
     return origins[value] = origin;
   }
 
   bool isOverUpdates(linalg::GenericOp kernel) {
     SmallVector<OpOperand *> terms = elements.getVaryingInputs(kernel);
-    // In a branch, only some members might come to add up their shares.
-    return getOrigin(terms) == Origin::Update &&
+    // The shares are added up where the terms are.
+    return getOrigin(terms, kernel) == Origin::Update &&
            llvm::all_of(terms, [&](OpOperand *term) {
              return skipReshapes(term->get()).getParentBlock() ==
                     kernel->getBlock();
