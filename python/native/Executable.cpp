@@ -114,8 +114,10 @@ Executable::Moved Executable::pack(
       if (!given)
         fill(position, packed);
       // An array that the step only reads moves in, and is in place next time.
-      // One that another program has packed in its own way stays there.
+      // One that another program has packed in its own way stays there,
+      // as does one that is also another argument.
       else if (!holdsResult[buffer] &&
+               std::ranges::count(arguments, given) == 1 &&
                (!source.packing || mapOf(source) == mapOf(packed)) &&
                given->memory == source.memory)
         *given = packed;

@@ -109,7 +109,7 @@ public:
     for (const Update::Part &part : update.parts)
       describe(text, part);
     for (OpOperand *next : update.nexts)
-      describe(text, next->get());
+      next ? describe(text, next->get()) : text.add(next);
     for (const Sum &sum : update.sums) {
       text.add(sum.root.getAsOpaquePointer());
       text.add(levels.ofInputs(sum.kernel));

@@ -20,29 +20,35 @@ Value Repacker::addState(ValueRange tensors, RankedTensorType type,
   int64_t offset = 0;
   for (Value tensor : tensors) {
     unsigned index = cast<BlockArgument>(tensor).getArgNumber();
-    int64_t next =
-        cast<IntegerAttr>(argumentAttrs[index].get(nextAttrName)).getInt();
     packedArguments.set(index);
-    packedResults.set(next);
     olds.emplace_back(arguments[index]).offset = offset;
-    news.emplace_back(results[next]).offset = offset;
+    if (auto next = cast_if_present<IntegerAttr>(
+            argumentAttrs[index].get(nextAttrName))) {
+      packedResults.set(next.getInt());
+      news.emplace_back(results[next.getInt()]).offset = offset;
+    }
     offset += olds.back().type.getNumElements();
   }
   NamedAttrList attrs;
   if (shared)
     attrs.set(sharedAttrName, shared);
   markAsChunk(argumentAttrs.emplace_back(attrs), olds, shardedOver);
-  argumentAttrs.back().set(
-      nextAttrName, Builder(function).getI64IntegerAttr(resultAttrs.size()));
-  markAsChunk(resultAttrs.emplace_back(attrs), news, shardedOver);
-  nexts.emplace_back();
   packedArguments.push_back(false);
-  packedResults.push_back(false);
+  if (!news.empty()) {
+    argumentAttrs.back().set(
+        nextAttrName, Builder(function).getI64IntegerAttr(resultAttrs.size()));
+    markAsChunk(resultAttrs.emplace_back(attrs), news, shardedOver);
+    packedResults.push_back(false);
+    nexts.emplace_back();
+  }
   return function.front().addArgument(type, tensors.front().getLoc());
 }
 
 void Repacker::setNext(Value chunk, Value next) {
-  nexts[cast<BlockArgument>(chunk).getArgNumber() - arguments.size()] = next;
+  auto result = cast<IntegerAttr>(
+      argumentAttrs[cast<BlockArgument>(chunk).getArgNumber()].get(
+          nextAttrName));
+  nexts[result.getInt() - results.size()] = next;
 }
 
 void Repacker::replaceResults() {

@@ -16,8 +16,8 @@ public:
   /// Nothing in `function` may be packed yet.
   explicit Repacker(func::FuncOp function);
 
-  /// Returns a new argument that holds `tensors`, which are state, back to
-  /// back. Either group may be null.
+  /// Returns a new argument that holds `tensors` back to back. All of them are
+  /// state, or none. Either group may be null.
   Value addState(ValueRange tensors, RankedTensorType type,
                  GroupAttr shardedOver, GroupAttr shared);
   void setNext(Value chunk, Value next);

@@ -1,7 +1,7 @@
 #include "Selection.h"
+#include "Frozen.h"
 
 #include "shoal/Analysis/Remarks.h"
-#include "shoal/Analysis/TensorLifetimes.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -11,8 +11,6 @@ using Role = Update::Role;
 
 /// The model is not exact, so a close call leaves the program as it is written.
 constexpr double clearGain = 0.9;
-/// A shared argument of this size is more likely a weight than an input.
-constexpr int64_t largeBytes = 1 << 20;
 
 unsigned getIndex(Value argument) {
   return cast<BlockArgument>(argument).getArgNumber();
@@ -138,17 +136,10 @@ void keepShardable(func::FuncOp function, std::vector<Update> &updates,
   llvm::erase_if(updates, [&](const Update &update) {
     return !isShardable(function, update, stage, equality, explainer);
   });
-  if (stage < 3)
-    return;
-  for (BlockArgument argument : function.getArguments()) {
-    auto has = [&](StringRef name) {
-      return function.getArgAttr(argument.getArgNumber(), name);
-    };
-    if (has(sharedAttrName) && !has(nextAttrName) && !has(streamAttrName) &&
-        getBytes(getShapedType(argument)) >= largeBytes)
-      explainer.explain(argument, "it is not state; a frozen weight is sharded "
-                                  "if it is its own next value");
-  }
+  if (stage == 3)
+    for (Value argument : addFrozenWeights(function, updates, equality))
+      explainer.explain(argument, "a result is computed from it element by "
+                                  "element, but it is not marked as state");
 }
 
 void keepHarmless(func::FuncOp function, std::vector<Update> &updates,

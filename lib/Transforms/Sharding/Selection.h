@@ -8,8 +8,8 @@
 
 namespace mlir::shoal {
 
-/// Keeps the updates that gain from the stage that the user asked for. With
-/// `explain`, other state gets a remark.
+/// Keeps the updates that gain from the stage that the user asked for, and at
+/// stage 3 adds frozen weights. With `explain`, other state gets a remark.
 void keepShardable(func::FuncOp function, std::vector<Update> &updates,
                    int64_t stage, Equality &equality, bool explain);
 

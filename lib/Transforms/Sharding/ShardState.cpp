@@ -23,8 +23,8 @@ func::FuncOp findEntry(ModuleOp module) {
   return nullptr;
 }
 
-/// Whether it has state of several elements, and nothing is packed already.
-bool hasPlainState(func::FuncOp function) {
+/// Whether it has what the stage might shard, and nothing is packed already.
+bool hasCandidates(func::FuncOp function, int64_t stage) {
   auto any = [&](auto predicate) {
     return llvm::any_of(function.getArguments(), [&](BlockArgument argument) {
       return predicate(argument, NamedAttrList(function.getArgAttrDict(
@@ -33,8 +33,9 @@ bool hasPlainState(func::FuncOp function) {
   };
   return !any([](Value argument, const NamedAttrList &attrs) {
     return attrs.get(holdsAttrName) || !isa<TensorType>(argument.getType());
-  }) && any([](Value argument, const NamedAttrList &attrs) {
-    return attrs.get(nextAttrName) && countElements(argument) > 1;
+  }) && any([&](Value argument, const NamedAttrList &attrs) {
+    return (stage == 3 || attrs.get(nextAttrName)) &&
+           countElements(argument) > 1;
   });
 }
 
@@ -221,7 +222,8 @@ struct ShardStatePass final : impl::ShardStatePassBase<ShardStatePass> {
       return signalPassFailure();
     func::FuncOp function = findEntry(getOperation());
     if (stage == 0 || getReplicas(getOperation()) == 1 || !function ||
-        !hasPlainState(function) || (stage < 0 && !hasAllReduce(function)))
+        !hasCandidates(function, stage) ||
+        (stage < 0 && !hasAllReduce(function)))
       return markAllAnalysesPreserved();
 
     OpPassManager toKernels(func::FuncOp::getOperationName());

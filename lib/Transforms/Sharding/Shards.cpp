@@ -162,6 +162,8 @@ private:
     }
     for (auto [state, next, argument] :
          llvm::zip_equal(model.getStates(), model.nexts, arguments)) {
+      if (!next)
+        continue;
       Value value = getShard(next->get());
       if (value == shards[state.value])
         value = argument;

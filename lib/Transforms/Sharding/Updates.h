@@ -43,6 +43,7 @@ struct Update {
   /// The states come first. Updates with one key have like parts and sums.
   SmallVector<Part> parts;
   /// For each state, the operand of the function's return that replaces it.
+  /// A frozen weight that is not state is the only part, and has null here.
   SmallVector<OpOperand *> nexts;
   SmallVector<Sum> sums;
   /// Whose members could each do a piece, or null if there are none.
