@@ -4,6 +4,8 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 
+#include <numeric>
+
 namespace mlir::shoal {
 
 /// A part's ops, loads and stores take a few microseconds, which is far more
@@ -87,7 +89,9 @@ std::optional<Cut> Cut::find(const Kernel &kernel, int64_t tile) {
   int64_t bestScore = 1;
   for (auto [index, loop] : llvm::enumerate(loops)) {
     size_t inside = loops.size() - 1 - index;
-    int64_t unit = inside == 0 ? innermostUnit : inside == 1 ? tile : 1;
+    // A part holds whole tiles.
+    int64_t unit =
+        std::lcm(inside == 0 ? innermostUnit : 1, inside <= 1 ? tile : 1);
     int64_t most = std::min(loop.size / unit, wanted);
     int64_t score = std::min(most, enoughParts);
     if (score <= bestScore || !isIndependent(kernel, loop))
