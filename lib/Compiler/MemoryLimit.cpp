@@ -69,26 +69,48 @@ public:
 
     OwningOpRef<func::FuncOp> original = entry.clone(), smallest;
     int64_t least = INT64_MAX;
+    Remarks ofSmallest;
     for (const Allowance &attempt : attempts) {
-      OpPassManager passes = getPasses(attempt);
-      if (failed(runPipeline(passes, module)))
+      Remarks remarks;
+      if (failed(run(attempt, remarks)))
         return signalPassFailure();
       int64_t pool = getBytesAttr(entry, poolBytesAttrName);
       int64_t spared = std::clamp<int64_t>(
           getBytesAttr(entry, poolLowerBoundAttrName) - attempt.poolBytes, 0,
           attempt.spareBytes);
       if (pool - spared <= most)
-        return;
+        return emit(std::move(remarks));
       OwningOpRef<func::FuncOp> tried = exchange(entry, original->clone());
       if (pool < least && attempt.poolBytes <= live) {
         least = pool;
         smallest = std::move(tried);
+        ofSmallest = std::move(remarks);
       }
     }
     exchange(entry, smallest.release());
+    emit(std::move(ofSmallest));
   }
 
 private:
+  using Remarks = std::vector<Diagnostic>;
+
+  /// Holds the remarks back, since they are untrue if the attempt is not kept.
+  LogicalResult run(const Allowance &attempt, Remarks &remarks) {
+    ScopedDiagnosticHandler hold(&getContext(), [&](Diagnostic &diagnostic) {
+      if (diagnostic.getSeverity() != DiagnosticSeverity::Remark)
+        return failure();
+      remarks.push_back(std::move(diagnostic));
+      return success();
+    });
+    OpPassManager passes = getPasses(attempt);
+    return runPipeline(passes, getOperation());
+  }
+
+  void emit(Remarks remarks) {
+    for (Diagnostic &remark : remarks)
+      getContext().getDiagEngine().emit(std::move(remark));
+  }
+
   OpPassManager getPasses(const Allowance &allowance) const {
     OpPassManager passes(ModuleOp::getOperationName());
     addPasses(passes, allowance);

@@ -1,5 +1,6 @@
 """Combining, tiling and overlapping change no result, and stay within the memory."""
 
+import itertools
 import json
 import re
 import runpy
@@ -176,36 +177,54 @@ def test_a_random_web_of_calls(tools, rng, machine, case):
     np.testing.assert_array_equal(outputs, [values[i] for i in returned])
 
 
+def left_fold_program(rng):
+    """Every float sum of 3 replicas, twice so that each can be combined, and what it must give."""
+    arguments, body, results, inputs, expected = (
+        [],
+        ["%root = arith.constant 1 : index"],
+        [],
+        [],
+        [],
+    )
+    elements = [("f32", np.float32), ("bf16", ml_dtypes.bfloat16)]
+    ops = ["all_reduce", "reduce_scatter", "reduce"]
+    for n, ((element, dtype), op, kind, size) in enumerate(
+        itertools.product(elements, ops, ["add", "mean"], [7, 301])
+    ):
+        x = (rng.normal(size=(3, size)) * 10 ** rng.uniform(-3, 3, (3, size))).astype(dtype)
+        # Only rank order loses the 1, and only a sum that starts from -0 keeps the sign.
+        x[:, 0], x[:, 1] = [1, 2**30, -(2**30)], -0.0
+        a, b, c = x.astype(np.float32)
+        total = ((a + b + c) / np.float32(3 if kind == "mean" else 1)).astype(dtype)
+        whole = result = tensor(size, element=element)
+        if op == "all_reduce":
+            rest, y = f": {whole}", np.stack([total] * 3)
+        elif op == "reduce":
+            zeros = np.zeros_like(total)
+            rest, y = f"root %root : {whole}", np.stack([zeros, total, zeros])
+        else:
+            y = np.concatenate([total, np.zeros(-size % 3, dtype)]).reshape(3, -1)
+            result = tensor(y.shape[1], element=element)
+            rest = f": {whole} -> {result}"
+        arguments.append(f"%x{n}: {whole}")
+        body.append(f"%y{n} = shoal.{op} {kind} %x{n} {rest}")
+        results.append((f"%y{n}", result))
+        inputs.append(x)
+        expected.append(y)
+    return function(arguments, body, results), inputs, expected
+
+
 @pytest.mark.parametrize(
-    "options", [["-O0"], ["--bucket-bytes", 1 << 20], ["--bucket-bytes", 1], ["--chunk-bytes", 200]]
+    "options", ["-O0", "--bucket-bytes=1MiB", "--bucket-bytes=1", "--chunk-bytes=200"]
 )
 @pytest.mark.parametrize("backend", ["threads", pytest.param("nccl", marks=pytest.mark.gpu)])
 def test_deterministic_sums_are_the_left_fold(tools, rng, backend, options):
-    arguments, body, results, inputs, expected = [], [], [], [], []
-    for element, dtype in [("f32", np.float32), ("bf16", ml_dtypes.bfloat16)]:
-        for size in [7, 300, 513]:
-            name, shape = f"{element}_{size}", tensor(size, element=element)
-            arguments.append(f"%x{name}: {shape}")
-            body.append(f"%y{name} = shoal.all_reduce mean %x{name} : {shape}")
-            results.append((f"%y{name}", shape))
-            x = (rng.normal(size=(3, size)) * 10 ** rng.uniform(-3, 3, (3, size))).astype(dtype)
-            a, b, c = x.astype(np.float32)
-            inputs.append(x)
-            expected.append(np.tile(((a + b + c) / np.float32(3)).astype(dtype), (3, 1)))
-    options = [
-        "--replicas",
-        3,
-        "--backend",
-        backend,
-        "--deterministic",
-        "--memory-limit",
-        1 << 20,
-        *options,
-    ]
-    outcome = tools.run(function(arguments, body, results), inputs, *options, results=6)
+    text, inputs, expected = left_fold_program(rng)
+    fixed = ["--replicas=3", "--backend", backend, "--deterministic", "--memory-limit=1MiB"]
+    outcome = tools.run(text, inputs, *fixed, options, results=len(expected))
     assert [y.tobytes() for y in outcome.outputs] == [y.tobytes() for y in expected]
-    if options[-2:] == ["--bucket-bytes", 1 << 20]:
-        assert outcome.report["launches"] <= 4
+    if options.startswith("--bucket-bytes"):
+        assert (outcome.report["launches"] < len(expected)) == options.endswith("MiB")
 
 
 @pytest.mark.parametrize("shards", [0, 2])
@@ -229,6 +248,14 @@ def test_overlap_takes_a_tenth_more_memory_unless_allowed_more(tools, machine):
     least = int(re.search(r"but it needs (\d+)", error.stderr)[1])
     assert least <= usual
     assert report_of(tools, text, *options, f"memory-limit={least}")["peak_bytes"] == least
+
+
+@pytest.mark.parametrize(("limit", "status"), [("1MiB", 0), (1, 1)])
+def test_remarks_tell_only_of_the_schedule_that_is_kept(tools, limit, status):
+    source = tools.source(training_step(1, 8, 4))
+    options = f"--shoal-lower=replicas=2 target=h100 remarks memory-limit={limit}"
+    remarks = tools.call("shoal-opt", source, options, status=status).stderr
+    assert len(re.findall(r"remark: \w+ overlap", remarks)) == 1
 
 
 def test_a_limit_that_cannot_be_met_names_the_largest_buffers(tools):

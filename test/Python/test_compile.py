@@ -1,5 +1,6 @@
 """`shoal.compile`: its options, its errors and its cache."""
 
+import numpy as np
 import pytest
 import shoal
 from shoal import _native
@@ -62,6 +63,19 @@ def test_a_warning_is_given_every_time(tools):
     for _ in range(2):
         with pytest.warns(UserWarning, match="lowered already"):
             shoal.compile(lowered, chunk_bytes=64)
+
+
+def test_remarks_are_a_warning_at_the_traced_line(recwarn):
+    def total(x, y):
+        return shoal.all_reduce(x) + shoal.all_reduce(y)
+
+    x = np.ones((2, 8), np.float32)
+    shoal.jit(total, replicas=2)(x, x)
+    assert not recwarn
+    line = total.__code__.co_firstlineno + 1
+    for _ in range(2):
+        with pytest.warns(UserWarning, match=rf"test_compile.py:{line}:\d+: remark: made sum"):
+            assert np.all(np.asarray(shoal.jit(total, replicas=2, remarks=True)(x, x)) == 4)
 
 
 @pytest.fixture
