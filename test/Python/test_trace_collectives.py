@@ -105,3 +105,14 @@ def test_a_collective_takes_a_tree_or_a_number():
     result = f(np.float32([1, 2]))
     assert np.asarray(result["x"]).tolist() == [3, 3]
     assert np.asarray(result["count"][0]).tolist() == [2, 2]
+
+
+def test_an_unrolled_weighted_sum_of_reductions_is_one_reduction(rng):
+    @shoal.jit(replicas=3)
+    def blend(x):
+        a, b, c, d, e = (shoal.all_reduce(row) for row in x)
+        return sum([a, b / 2, 3 * c]) - d + 2 * e
+
+    x = rng.integers(-9, 9, (3, 5, 8)).astype(np.float32)
+    np.testing.assert_array_equal(blend(x), [np.array([1, 0.5, 3, -1, 2]) @ x.sum(0)] * 3)
+    assert [call["bytes"] for call in blend.compile(x).report["calls"]] == [8 * 4]

@@ -49,13 +49,15 @@ std::optional<Elementwise> Elementwise::match(Operation *op) {
 
 std::optional<Elementwise> Elementwise::matchSum(Operation *op) {
   std::optional<Elementwise> sum = match(op);
-  if (sum &&
-      (sum->subtracts() ||
-       isa<arith::AddFOp, arith::AddIOp>(sum->arithmetic)) &&
-      sum->operands[0].isWhole && sum->operands[1].isWhole &&
-      sum->operands[0].value != sum->operands[1].value)
+  if (sum && sum->isSum() && sum->operands[0].isWhole &&
+      sum->operands[1].isWhole)
     return sum;
   return std::nullopt;
+}
+
+bool Elementwise::isSum() const {
+  return (subtracts() || isa<arith::AddFOp, arith::AddIOp>(arithmetic)) &&
+         operands[0].value != operands[1].value;
 }
 
 bool Elementwise::subtracts() const {

@@ -14,6 +14,8 @@ struct Elementwise {
   /// Matches only a sum or difference of two whole tensors.
   static std::optional<Elementwise> matchSum(Operation *op);
 
+  /// Whether it is a sum or difference of two separate values.
+  bool isSum() const;
   bool subtracts() const;
 
   struct Operand {

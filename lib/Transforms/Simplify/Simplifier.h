@@ -21,10 +21,18 @@ public:
   void run();
 
 private:
+  /// An operand of a sum, and the reduction of which it is a multiple, if any.
+  struct Term {
+    Value value;
+    Reduction reduction;
+    /// Why the reduction cannot wait until after the sum, or nothing.
+    StringRef obstacle;
+  };
+
   /// These three read the analysis, so they run before anything changes.
   bool canBeLocal(Collective op, Equality &equality);
   bool gathersItsSlice(AllGatherOp op, Equality &equality);
-  void noteFactors(scf::ForOp loop, Equality &equality);
+  void noteFactors(Operation *op, Equality &equality);
   static void makeLocal(Collective op);
 
   void scatter(SliceOp slice, AllReduceOp sum);
@@ -36,6 +44,10 @@ private:
   /// The `all_reduce` of which `term` is a multiple, if any. Sets `obstacle` if
   /// it is more than that.
   AllReduceOp findReduction(Value term, Operation *user, StringRef &obstacle);
+  Term findTerm(Value value, Operation *user);
+  /// A term of `total`, if that is a sum for `user` alone. Flips `subtracts` if
+  /// the term is subtracted.
+  Term findTermIn(Value total, Operation *user, bool &subtracts);
 
   /// Why a sum of the results of such ops is not their result for a sum, or
   /// nothing if it is.
@@ -55,7 +67,7 @@ private:
   bool deterministic;
   CostModel costs;
   Partitions partitions;
-  /// For each product and quotient in a loop, where its operands are equal.
+  /// For each product and quotient, where its operands are equal.
   DenseMap<Operation *, SmallVector<Partition, 2>> factors;
 };
 

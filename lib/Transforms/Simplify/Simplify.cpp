@@ -34,8 +34,8 @@ void Simplifier::run() {
         wholes.push_back(gather);
       else if (collective && canBeLocal(collective, equality))
         locals.push_back(collective);
-      else if (auto loop = dyn_cast<scf::ForOp>(op))
-        noteFactors(loop, equality);
+      else
+        noteFactors(op, equality);
     });
   }
   for (AllGatherOp gather : wholes) {

@@ -72,28 +72,70 @@ void Simplifier::merge(AllReduceOp outer, AllReduceOp inner) {
   replace(outer, inner);
 }
 
+Simplifier::Term Simplifier::findTerm(Value value, Operation *user) {
+  Term term = {value, value.getDefiningOp<Reduction>(), {}};
+  if (!term.reduction) {
+    if (AllReduceOp scaled = findReduction(value, user, term.obstacle))
+      term.reduction = scaled;
+  } else if (!isOnlyFor(value, user) ||
+             value.getParentBlock() != user->getBlock()) {
+    term.obstacle = hasOtherUses;
+  }
+  return term;
+}
+
+Simplifier::Term Simplifier::findTermIn(Value total, Operation *user,
+                                        bool &subtracts) {
+  Operation *op = total.getDefiningOp();
+  std::optional<Elementwise> sum = Elementwise::match(op);
+  if (!sum || !sum->isSum() || op->getBlock() != user->getBlock() ||
+      !isOnlyFor(total, user))
+    return {};
+  for (unsigned side : {1, 0})
+    if (Term term = findTerm(sum->operands[side].value, op);
+        term.reduction && sum->operands[side].isWhole) {
+      subtracts ^= side == 1 && sum->subtracts();
+      return term;
+    }
+  return {};
+}
+
+static bool areAlike(Reduction left, Reduction right) {
+  auto scatter = dyn_cast<ReduceScatterOp>(*left);
+  return left->getName() == right->getName() &&
+         left.getKind() == right.getKind() &&
+         left.getGroup() == right.getGroup() &&
+         left.getInput().getType() == right.getInput().getType() &&
+         (!scatter ||
+          scatter.getDim() == cast<ReduceScatterOp>(*right).getDim()) &&
+         (!isa<ReduceOp>(left) || left->getOperand(1) == right->getOperand(1));
+}
+
 void Simplifier::sum(Operation *op) {
   std::optional<Elementwise> sum = Elementwise::matchSum(op);
   if (!sum)
     return;
-  auto left = sum->operands[0].value.getDefiningOp<Reduction>();
-  auto right = sum->operands[1].value.getDefiningOp<Reduction>();
-  if (!left || !right)
+  bool subtracts = sum->subtracts();
+  Term first = findTerm(sum->operands[0].value, op);
+  Term second = findTerm(sum->operands[1].value, op);
+  if (!second.reduction && !subtracts)
+    std::swap(first, second);
+  if (!second.reduction)
     return;
-  auto decline = [&](StringRef why) { remarkDeclined(op, "sum", why); };
-  auto scatter = dyn_cast<ReduceScatterOp>(*left);
-  if (left->getName() != right->getName() ||
-      left.getKind() != right.getKind() ||
-      left.getGroup() != right.getGroup() ||
-      left.getInput().getType() != right.getInput().getType() ||
-      (scatter && scatter.getDim() != cast<ReduceScatterOp>(*right).getDim()) ||
-      (isa<ReduceOp>(left) && left->getOperand(1) != right->getOperand(1)))
-    return decline("the two reductions are not alike");
-  if (StringRef obstacle = whyNotLinear(left); !obstacle.empty())
-    return decline(obstacle);
-  for (Reduction part : {left, right})
-    if (!isOnlyFor(part.getResult(), op) || part->getBlock() != op->getBlock())
-      return decline(hasOtherUses);
+  // A running total takes the new term into the last one that it was given.
+  Value total = first.reduction ? nullptr : first.value;
+  if (total)
+    first = findTermIn(total, op, subtracts);
+  if (!first.reduction)
+    return;
+
+  Reduction left = first.reduction, right = second.reduction;
+  StringRef unlike =
+      areAlike(left, right) ? "" : "the two reductions are not alike";
+  for (StringRef obstacle :
+       {unlike, whyNotLinear(left), first.obstacle, second.obstacle})
+    if (!obstacle.empty())
+      return remarkDeclined(op, "sum", obstacle);
 
   double callUs = costs.getCallUs(CallShape::of(left));
   auto getAddUs = [&](Value like) {
@@ -102,9 +144,15 @@ void Simplifier::sum(Operation *op) {
   if (!pays(op, "sum", "one reduction", 2 * callUs + getAddUs(left.getResult()),
             callUs + getAddUs(left.getInput())))
     return;
+  auto makeOwnShare = [](Term term) -> Value {
+    if (term.value == term.reduction.getResult())
+      return term.reduction.getInput();
+    term.reduction.getResult().replaceAllUsesWith(term.reduction.getInput());
+    return term.value;
+  };
   TensorBuilder builder(op);
   Value local =
-      add(builder, left.getInput(), right.getInput(), sum->subtracts());
+      add(builder, makeOwnShare(first), makeOwnShare(second), subtracts);
   // The location of the first is left out if it is fused already, since a long
   // sum would otherwise copy all of its terms' locations each time.
   right->setLoc(isa<FusedLoc>(left.getLoc())
@@ -112,17 +160,20 @@ void Simplifier::sum(Operation *op) {
                     : builder.getFusedLoc({left.getLoc(), right.getLoc()}));
   right->setOperand(0, local);
   right->moveBefore(op);
-  replace(op, right.getResult());
+  if (total) {
+    total.getDefiningOp()->replaceUsesOfWith(first.value, right.getResult());
+    total.getDefiningOp()->moveBefore(op);
+  }
+  replace(op, total ? total : right.getResult());
   left.erase();
 }
 
-void Simplifier::noteFactors(scf::ForOp loop, Equality &equality) {
-  for (Operation &op : *loop.getBody())
-    if (std::optional<Elementwise> product = Elementwise::match(&op);
-        product &&
-        isa<arith::MulFOp, arith::MulIOp, arith::DivFOp>(product->arithmetic))
-      for (const Elementwise::Operand &operand : product->operands)
-        factors[&op].push_back(equality.of(operand.value));
+void Simplifier::noteFactors(Operation *op, Equality &equality) {
+  if (std::optional<Elementwise> product = Elementwise::match(op);
+      product &&
+      isa<arith::MulFOp, arith::MulIOp, arith::DivFOp>(product->arithmetic))
+    for (const Elementwise::Operand &operand : product->operands)
+      factors[op].push_back(equality.of(operand.value));
 }
 
 AllReduceOp Simplifier::findReduction(Value term, Operation *user,

@@ -74,6 +74,38 @@ func.func @no_sum(%x: !v, %y: !v, %m: !n, %n: !n) -> (!v, !n, !v, !v, !v) {
 }
 
 // The start is added once, not once for each member.
+// CHECK-LABEL: func.func @running_total
+// CHECK:       %[[SCALED:.+]] = arith.mulf %arg3, %arg1
+// CHECK:       linalg.{{.*}} ins(%[[SCALED]], %arg2
+// CHECK:       arith.subf
+// CHECK:       %[[SUM:.+]] = shoal.all_reduce add
+// CHECK-NEXT:  %[[TOTAL:.+]] = arith.subf %arg0, %[[SUM]]
+// CHECK-NEXT:  return %[[TOTAL]]
+func.func @running_total(%t: !v, %x: !v, %y: !v, %c: !v {shoal.shared = #shoal.group<all>}) -> !v {
+  %a = shoal.all_reduce add %x : !v
+  %scaled = arith.mulf %c, %a : !v
+  %less = arith.subf %t, %scaled : !v
+  %b = shoal.all_reduce add %y : !v
+  // expected-remark @+1 {{made sum}}
+  %total = arith.addf %b, %less : !v
+  return %total : !v
+}
+
+// CHECK-LABEL:   func.func @no_running_total
+// CHECK-COUNT-4: shoal.all_reduce
+func.func @no_running_total(%t: !v, %x: !v, %y: !v, %c: !v) -> (!v, !v, !v) {
+  %a = shoal.all_reduce add %x : !v
+  %scaled = arith.mulf %c, %a : !v
+  %b = shoal.all_reduce add %y : !v
+  // expected-remark @+1 {{declined sum: a factor may differ within the group}}
+  %0 = arith.addf %scaled, %b : !v
+  %d = shoal.all_reduce add %t : !v
+  %read = arith.addf %t, %d : !v
+  %e = shoal.all_reduce add %c : !v
+  %1 = arith.addf %read, %e : !v
+  return %0, %1, %read : !v, !v, !v
+}
+
 // CHECK-LABEL: func.func @hoist
 // CHECK:       arith.constant -0.0
 // CHECK:       %[[OWN:.+]] = scf.for
