@@ -17,8 +17,15 @@ Simplifier::Simplifier(func::FuncOp function, bool deterministic)
 bool Simplifier::pays(Operation *op, StringRef rewrite, StringRef what,
                       double beforeUs, double afterUs) {
   bool gains = afterUs <= beforeUs;
-  remarkOn(op, gains ? "made" : "declined", rewrite, what, " takes ", afterUs,
-           " us instead of ", beforeUs);
+  StringRef verdict = gains ? "made" : "declined";
+  // With one decimal the two times could look the same.
+  if (std::abs(afterUs - beforeUs) < 0.1)
+    remarkOn(op, verdict, rewrite, what,
+             gains ? " takes no longer than " : " takes a little longer than ",
+             beforeUs, " us");
+  else
+    remarkOn(op, verdict, rewrite, what, " takes ", afterUs, " us instead of ",
+             beforeUs);
   return gains;
 }
 
