@@ -5,6 +5,8 @@ import json
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from shoal._trace.trees import flatten
+from Tools.test_long_runs import MIB, peak_bytes
 
 from .training import BF16, adam_in_numpy, adam_training, count, make_weights
 
@@ -75,6 +77,16 @@ def test_state_bytes_follow_the_formulas(tools, rng, replicas):
     for stage, formula in enumerate(expected):
         report = report_of(tools, text, "--shard-state", stage)
         assert report["state_bytes"] == pytest.approx(formula, rel=0.002)
+
+
+@pytest.mark.parametrize("stage", [0, 1, 2, 3])
+def test_the_process_takes_the_memory_of_the_report(tools, rng, stage):
+    training = adam_training(rng, make_weights(rng, [1000] * 5), 4)
+    program = tools.compile(training.trace(), "--shard-state", stage, "--report=report.json")
+    reported = 4 * json.loads((tools.folder / "report.json").read_text())["peak_bytes"]
+    states = len(flatten(training.state)[0])
+    options = ["--input=random"] * (states + 1) + ["--output=/dev/null"] * states
+    assert 0.95 * reported < peak_bytes(tools, program, *options) < reported + 24 * MIB
 
 
 @pytest.mark.parametrize("target", ["cpu", "h100"])

@@ -44,12 +44,34 @@ def test_training_a_head_on_frozen_layers(rng):
     assert_array_equal([np.asarray(w) for w in resident], frozen)
 
 
-def test_a_step_with_no_state(tools, rng):
+@pytest.mark.parametrize("backend", ["threads", pytest.param("nccl", marks=pytest.mark.gpu)])
+def test_a_step_with_no_state(tools, rng, backend):
     weights, x = layers(rng), rng.normal(size=(3, 2, 67)).astype(np.float32)
     text = shoal.jit(forward, inputs={"weights": SHARED}, replicas=3).lower(weights, x)
-    done = tools.run(text, [*weights, x], "--shard-state", 3)
+    done = tools.run(text, [*weights, x], "--shard-state", 3, "--backend", backend)
     assert_allclose(done.outputs[0], forward(weights, x), atol=1e-5)
     assert {call["op"] for call in done.report["calls"]} == {"all_gather"}
+
+
+def test_on_a_mesh_a_run_resumes_at_another_stage(tools, rng):
+    data, tensor = shoal.orthogonal(2), shoal.consecutive(2)
+
+    def step(bias, frozen, x):
+        return bias + shoal.all_reduce(np.tanh(x @ frozen + bias).mean(0), "mean", over=data)
+
+    frozen, bias = layers(rng, 1, 128)[0], np.zeros(128, np.float32)
+    x = rng.normal(size=(2, 64, 128)).astype(np.float32)
+    inputs = (shoal.state(shoal.split(0, tensor)), shoal.split(1, tensor), shoal.shared(tensor))
+    text = shoal.jit(step, inputs=inputs, replicas=4).lower(bias, frozen, x)
+    for steps, stage in ((1, 3), (2, 0), (3, 3)):
+        options = ["--checkpoint=run", "--steps", steps, "--shard-state", stage]
+        done = tools.run(text, [bias, frozen, x], *options)
+    for _ in range(3):
+        bias = bias + np.tanh(x @ frozen + bias).mean((0, 1))
+    assert_allclose(done.outputs[0], bias, atol=1e-5)
+    # The weight's piece and the bias's are gathered, but not the batch that a group shares.
+    calls = [call for call in done.report["calls"] if call["op"] == "all_gather"]
+    assert sum(call["bytes"] * call["times"] for call in calls) == 4 * (128 * 64 + 64)
 
 
 def test_state_may_also_be_passed_as_a_frozen_weight(rng):
