@@ -21,6 +21,6 @@ if(SHOAL_SANITIZER)
     message(FATAL_ERROR "SHOAL_SANITIZER needs -DSHOAL_BUILD_COMPILER=OFF, "
                         "because the MLIR libraries are not instrumented")
   endif()
-  add_compile_options(-g -fsanitize=${SHOAL_SANITIZER} -fno-sanitize-recover=all)
+  add_compile_options(-O1 -g1 -fsanitize=${SHOAL_SANITIZER} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${SHOAL_SANITIZER})
 endif()

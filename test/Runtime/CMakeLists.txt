@@ -4,6 +4,9 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(shoal-runtime-tests ${sources})
 target_include_directories(shoal-runtime-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
 target_link_libraries(shoal-runtime-tests PRIVATE ShoalRuntime GTest::gmock GTest::gtest_main)
+# Compiling the tests takes longer than running them.
+target_compile_options(shoal-runtime-tests PRIVATE -O0)
+target_precompile_headers(shoal-runtime-tests PRIVATE <filesystem> <gmock/gmock.h> <thread>)
 add_test(NAME runtime COMMAND shoal-runtime-tests)
 
 add_library(shoal-counting-step MODULE Inputs/CountingStep.cpp)

@@ -83,7 +83,7 @@ def FusePass : Shoal_ComputePass<"shoal-fuse"> {
   let description = [{
     Needs and keeps kernel form. Copies fills, broadcasts, transposes and iotas into
     their users, and merges every other elementwise kernel into its first user, which
-    takes over the results that are still needed. Contractions stay recognisable. A
+    takes over the results that are still needed and not cheap to redo. Contractions stay recognisable. A
     fill that starts a tied output, an insertion or a loop ends up right before that
     op, and serves only it. `docs/compute.md` gives the policy and its reasons.
   }];

@@ -46,7 +46,8 @@ def CompleteSignaturePass : Pass<"shoal-complete-signature", "::mlir::func::Func
   let description = [{
     A scalar becomes a 0-D tensor, and the result that is some state's next value
     takes that state's layout. A result that serves two arguments, or declares
-    another layout than its state, is an error.
+    another layout than its state, is an error. The padding of split state is
+    set to zero at the end of each step.
   }];
   let dependentDialects = ["::mlir::tensor::TensorDialect"];
 }
