@@ -19,6 +19,9 @@ namespace shoal::runtime {
 struct Stall {
   Call call;
   std::vector<int32_t> absent;
+  /// A GPU names no replica, and may be held up outside the call. This then
+  /// says where else: "in work that was queued before it".
+  const char *orElse = nullptr;
 };
 
 /// One replica's end of a transport, used from that replica's thread. Calls

@@ -1,12 +1,21 @@
 """Whatever is missing or goes wrong ends the run with status 1, a message and no output."""
 
 import ctypes.util
+import re
 
 import pytest
 
 from .programs import LOOP, NCCL, SUM, X
 
 pytestmark = pytest.mark.gpu
+
+# No graph can replay it, and the calls of its loop finish before the one on line 15.
+LOOP_THEN_BROADCAST = LOOP.replace(
+    "return %last",
+    """%more = arith.addf %last, %x : tensor<8x8xf32>
+  %sent = shoal.broadcast %more root %c0 : tensor<8x8xf32>
+  return %sent""",
+)
 
 
 @pytest.mark.parametrize(
@@ -101,6 +110,21 @@ def test_an_error_stops_every_gpu(tools, monkeypatch, program, fault, expected):
 def test_a_stall_times_out(tools, monkeypatch, program, call):
     monkeypatch.setenv("SHOAL_SIM_INJECT", f"stall={call},gpu=1")
     assert "error: timed out" in tools.error(program, [X], *NCCL, "--timeout=0.5")
+
+
+@pytest.mark.parametrize(
+    ("program", "line", "or_else"),
+    [
+        (SUM, 7, "elsewhere in the replayed step"),
+        (LOOP_THEN_BROADCAST, 15, "in work that was queued before"),
+    ],
+    ids=["graph", "loop"],
+)
+def test_a_timeout_names_the_call(tools, monkeypatch, program, line, or_else):
+    call = "ncclAllReduce" if program == SUM else "ncclBroadcast"
+    monkeypatch.setenv("SHOAL_SIM_INJECT", f"stall={call},gpu=1")
+    message = tools.error(program, [X], *NCCL, "--timeout=3")
+    assert re.search(rf"0, 1 waited in \w+ at \S*program.mlir:{line}:\d+, or {or_else}", message)
 
 
 def test_a_stall_at_teardown_loses_no_result(tools, monkeypatch):

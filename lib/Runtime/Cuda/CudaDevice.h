@@ -30,6 +30,7 @@ public:
   /// Chooses the graph that `record` makes and `replay` launches.
   void chooseGraph(int slot) { graph = &graphs[slot]; }
   void dropGraphs() noexcept;
+  bool isRecording() const { return recording; }
   /// Whether both streams have finished their work, or have failed.
   bool isIdle() const noexcept;
 

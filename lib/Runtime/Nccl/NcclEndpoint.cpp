@@ -53,13 +53,27 @@ static ncclDataType_t typeOf(const Call &call) {
 NcclEndpoint::NcclEndpoint(CudaDevice &device) : device(device) {
   Current current(device.context);
   computed = device.context.makeEvent();
-  for (CUevent &event : finished)
-    event = device.context.makeEvent();
+  for (Launch &each : launches)
+    each.finished = device.context.makeEvent();
 }
 
 void NcclEndpoint::checkErrors() const {
   for (const Member &member : members)
     api.isReady(member.handle);
+}
+
+std::optional<Stall> NcclEndpoint::findStall() const {
+  if (firstRecorded && !device.isIdle())
+    return Stall{*firstRecorded,
+                 {},
+                 "elsewhere in the replayed step whose first call that is"};
+  Current current(device.context);
+  for (size_t i = 1; i <= launches.size(); ++i) {
+    const auto &[finished, call] = launches[(next + i) % launches.size()];
+    if (call && cuda.cuEventQuery.unchecked(finished) == CUDA_ERROR_NOT_READY)
+      return Stall{*call, {}, "in work that was queued before it"};
+  }
+  return std::nullopt;
 }
 
 void NcclEndpoint::enqueue(const Call &call) const {
@@ -123,13 +137,19 @@ int64_t NcclEndpoint::launch(std::span<const Call> calls) {
       throw;
     }
   }
-  next = (next + 1) % finished.size();
-  cuda.cuEventRecord(finished[next], device.communication);
+  next = (next + 1) % launches.size();
+  auto &[finished, call] = launches[next];
+  cuda.cuEventRecord(finished, device.communication);
+  call = calls.empty() ? std::nullopt : std::optional(calls.front());
+  if (device.isRecording()) {
+    firstRecorded = firstRecorded ? firstRecorded : call;
+    call.reset();
+  }
   return next;
 }
 
 void NcclEndpoint::wait(int64_t request) {
-  cuda.cuStreamWaitEvent(device.compute, finished.at(request), 0);
+  cuda.cuStreamWaitEvent(device.compute, launches.at(request).finished, 0);
 }
 
 } // namespace shoal::runtime

@@ -27,6 +27,8 @@ public:
 
   /// Fails if a communicator has.
   void checkErrors() const;
+  /// Returns the first call that the GPU is not known to have finished.
+  std::optional<Stall> findStall() const;
 
   int64_t groupSize(int64_t communicator) const override {
     return members[communicator].size;
@@ -40,6 +42,13 @@ public:
   std::vector<Member> members;
 
 private:
+  struct Launch {
+    CUevent finished = nullptr;
+    /// The first call, unless the launch went into a graph, whose events cannot
+    /// be asked.
+    std::optional<Call> call;
+  };
+
   void enqueue(const Call &call) const;
 
   const Driver &cuda = driver();
@@ -47,8 +56,10 @@ private:
   CUevent computed = nullptr;
   /// A request is an index into this ring. If its event has been used again, a
   /// wait is for a later call, which is safe as the stream is in order.
-  std::array<CUevent, 64> finished{};
+  std::array<Launch, 64> launches{};
   size_t next = 0;
+  /// The first call of the step, if graphs replay it.
+  std::optional<Call> firstRecorded;
 };
 
 } // namespace shoal::runtime

@@ -30,9 +30,8 @@ public:
   void abort() noexcept;
 
   NcclEndpoint &endpoint(int64_t seat) override { return endpoints[seat]; }
-  /// A GPU does not say how far it has come.
-  std::optional<Stall> findStall(int64_t) const override {
-    return std::nullopt;
+  std::optional<Stall> findStall(int64_t seat) const override {
+    return endpoints[seat].findStall();
   }
 
 private:

@@ -22,7 +22,7 @@ std::string nameReplicas(std::span<const int32_t> replicas) {
 
 std::string describeStall(std::string_view place,
                           const std::vector<int32_t> &absent) {
-  return concat(place, " for ", nameReplicas(absent));
+  return concat(place, " for ", nameReplicas(absent), ", which did not arrive");
 }
 
 std::string describeStalls(const std::map<int32_t, std::string> &stalls) {
@@ -44,8 +44,8 @@ std::string describeStalls(const std::map<int32_t, std::string> &stalls) {
 
   std::string lines;
   for (const Place &place : places)
-    lines += concat("\n  ", nameReplicas(place.waiters), " waited in ",
-                    place.text, ", which did not arrive");
+    lines +=
+        concat("\n  ", nameReplicas(place.waiters), " waited in ", place.text);
   if (unlisted > 0)
     lines += concat("\n  ", unlisted, " more waited elsewhere");
   return lines;
@@ -55,11 +55,15 @@ void throwFailure(const Monitor::Cause &cause, const Transport &transport,
                   int32_t first, std::span<const int32_t> seats,
                   Processes *processes) {
   std::map<int32_t, std::string> stalls;
-  for (int32_t seat : seats)
-    if (std::optional<Stall> stall = transport.findStall(seat);
-        stall && !stall->absent.empty())
+  for (int32_t seat : seats) {
+    std::optional<Stall> stall = transport.findStall(seat);
+    if (stall && stall->orElse)
+      stalls[first + seat] =
+          concat(stall->call.describe(), ", or ", stall->orElse);
+    else if (stall && !stall->absent.empty())
       stalls[first + seat] =
           describeStall(stall->call.describe(), stall->absent);
+  }
 
   if (const auto *error = std::get_if<std::exception_ptr>(&cause)) {
     try {

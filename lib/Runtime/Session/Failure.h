@@ -15,7 +15,7 @@ class Processes;
 /// Returns "replica 3", or "replicas 0, 1, 2".
 std::string nameReplicas(std::span<const int32_t> replicas);
 
-/// Returns "all_reduce at step.mlir:4:8 for replica 3".
+/// Returns "all_reduce at step.mlir:4:8 for replica 3, which did not arrive".
 std::string describeStall(std::string_view place,
                           const std::vector<int32_t> &absent);
 
