@@ -41,9 +41,9 @@ def wait_until(condition, what, seconds=60):
 class Job:
     """A launcher and all that it starts, which a variable in their environment marks."""
 
-    def __init__(self, command, folder, **variables):
+    def __init__(self, command, folder, stderr=None, **variables):
         self.command = [str(word) for word in command]
-        self.folder = folder
+        self.folder, self.stderr = folder, stderr
         self._mark = uuid.uuid4().hex
         self.variables = VARIABLES | variables | {"SHOAL_TEST_JOB": self._mark}
 
@@ -58,7 +58,7 @@ class Job:
                 env=os.environ | dict.fromkeys(places, str(self.scratch)) | self.variables,
                 stdin=subprocess.DEVNULL,
                 stdout=out,
-                stderr=err,
+                stderr=self.stderr or err,
             )
         return self
 
@@ -115,12 +115,12 @@ class Launcher:
         self.arguments = {}
         self._call_alone, tools.call = tools.call, self._call
 
-    def start(self, *command):
+    def start(self, *command, stderr=None):
         words = [*self.words, "-n", self.size, *command]
         if self.arguments:
             each = [["-n", 1, *command, *self.arguments.get(r, []), ":"] for r in range(self.size)]
             words = [*self.words, *(word for part in each for word in part)][:-1]
-        return Job(words, self.tools.folder, **self.variables)
+        return Job(words, self.tools.folder, stderr, **self.variables)
 
     def run(self, *command, status=0, timeout=120):
         with self.start(*command) as job:

@@ -1,6 +1,8 @@
 """Runs that are killed and resumed, and the memory of long ones."""
 
 import os
+import pty
+import re
 import signal
 import sys
 import time
@@ -10,7 +12,7 @@ from safetensors import safe_open
 from Tools.test_long_runs import MEASURE, MIB
 
 from .launch import wait_until
-from .programs import DIGITS, digits_inputs, mpi
+from .programs import DIGITS, DRIFT, digits_inputs, mpi
 
 # Process 1 only sends, both in the program and to the output, so nothing else holds it back.
 ONE_WAY = """
@@ -36,6 +38,30 @@ def test_memory_does_not_grow_over_10000_steps(tools, mpirun, op):
     assert len(short) == 2
     for before, after in zip(short, long, strict=True):
         assert after < before + MIB
+
+
+def test_progress_shows_if_mpirun_has_a_terminal(tools, mpirun):
+    command = [tools.programs / "shoal-exec", tools.compile(DRIFT, *mpi(2)), "--input=random"]
+    command += [f"--steps={10**10}", "--output=/dev/null"]
+    mpirun.variables["TERM"] = "xterm"
+    screen, terminal = pty.openpty()
+    os.set_blocking(screen, False)
+    with (
+        os.fdopen(screen, "rb", buffering=0) as reader,
+        os.fdopen(terminal, "wb"),
+        mpirun.start(*command) as quiet,
+    ):
+        wait_until(quiet.ranks, "the job without a terminal has started")
+        seen = bytearray()
+
+        def has_three_lines():
+            seen.extend(reader.read(1000) or b"")
+            return seen.count(b"left") >= 3
+
+        with mpirun.start(*command, stderr=terminal):
+            wait_until(has_three_lines, "progress is shown")
+        assert (quiet.scratch / "err").read_text() == ""
+    assert re.match(rb"\r\x1b\[Kstep \d+ of 10000000000 \(0%\), .* left\r", seen)
 
 
 @pytest.mark.parametrize("kills", [2, pytest.param(100, marks=pytest.mark.slow)])

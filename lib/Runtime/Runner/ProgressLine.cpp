@@ -1,13 +1,17 @@
 #include "Runner/ProgressLine.h"
 
+#include "Files/Descriptor.h"
+#include "Processes/Environment.h"
 #include "Tool/Signals.h"
 #include "shoal/Runtime/Error.h"
 
 #include <cmath>
-#include <cstdlib>
+#include <fcntl.h>
 #include <iomanip>
 #include <iostream>
+#include <optional>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 namespace shoal::runtime {
@@ -38,10 +42,44 @@ std::string describeProgress(int64_t done, int64_t steps, double perSecond) {
                 " left");
 }
 
+namespace {
+
+/// The terminal on which standard error ends up.
+struct Terminal {
+  bool isInFront;
+  /// 0 if it does not say.
+  size_t columns;
+};
+
+} // namespace
+
+/// `user` is the process that writes to `file`, or 0 for this one.
+static std::optional<Terminal> askTerminal(int file, pid_t user) {
+  if (!isatty(file))
+    return std::nullopt;
+  pid_t front = tcgetpgrp(file);
+  winsize size{};
+  ioctl(file, TIOCGWINSZ, &size);
+  return Terminal{front <= 0 || front == getpgid(user), size.ws_col};
+}
+
+static std::optional<Terminal> findTerminal() {
+  struct stat status{};
+  if (readVariable("OMPI_COMM_WORLD_SIZE").empty() ||
+      fstat(STDERR_FILENO, &status) != 0 || !S_ISFIFO(status.st_mode))
+    return askTerminal(STDERR_FILENO, 0);
+
+  // Open MPI's mpirun gives a pipe, and copies that to its own standard error.
+  std::string path = concat("/proc/", getppid(), "/fd/", STDERR_FILENO);
+  if (stat(path.c_str(), &status) != 0 || !S_ISCHR(status.st_mode))
+    return std::nullopt;
+  int file = open(path.c_str(), O_WRONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+  return file < 0 ? std::nullopt
+                  : askTerminal(Descriptor(file, path).get(), getppid());
+}
+
 bool ProgressLine::isWanted() {
-  const char *terminal = secure_getenv("TERM");
-  return isatty(STDERR_FILENO) &&
-         !(terminal && std::string_view(terminal) == "dumb");
+  return readVariable("TERM") != "dumb" && findTerminal();
 }
 
 ProgressLine::ProgressLine(int64_t first, int64_t steps)
@@ -59,7 +97,8 @@ void ProgressLine::update() {
     return;
   due = now + std::chrono::milliseconds(250);
   // A job in the background leaves the terminal to the one in front.
-  if (pid_t front = tcgetpgrp(STDERR_FILENO); front > 0 && front != getpgrp())
+  std::optional<Terminal> terminal = findTerminal();
+  if (!terminal || !terminal->isInFront)
     return;
 
   int64_t step = done.load(std::memory_order_relaxed);
@@ -67,9 +106,8 @@ void ProgressLine::update() {
   std::string text = describeProgress(
       step, steps, static_cast<double>(step - first) / spent.count());
   // A line that wrapped could not be erased.
-  if (winsize size{};
-      ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0)
-    text = text.substr(0, size.ws_col - 1);
+  if (terminal->columns > 0)
+    text = text.substr(0, terminal->columns - 1);
   noteOpenLine(drawn = true);
   std::cerr << concat(eraseLine, text);
 }

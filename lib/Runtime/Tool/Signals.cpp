@@ -60,7 +60,7 @@ static void end(int signal) {
 
 static void endStuckRun(const std::string &message) {
   OutputFiles::abandonAll();
-  say({toolName, ": error: ", message.c_str(), "\n"});
+  say({lineIsOpen ? "\n" : "", toolName, ": error: ", message.c_str(), "\n"});
   _exit(1);
 }
 
