@@ -6,7 +6,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 from EndToEnd.checked_program import element_of
+from EndToEnd.test_equality import claim
 from EndToEnd.test_random_programs import check_case
+from EndToEnd.test_simplify import all_reduce, rounded
 
 from .programs import DRIFT, mpi
 
@@ -119,6 +121,24 @@ def test_a_call_goes_on_while_a_replica_computes(tools, either, functions):
     y = np.arange(8, dtype=np.float32).reshape(2, 4)
     outcome = tools.run(program, ["random", y], *mpi(2), functions, "--timeout=60")
     np.testing.assert_array_equal(outcome.outputs[0], y)
+
+
+def test_bf16_on_the_wire_is_summed_in_f32(tools, mpirun, rng):
+    mpirun.size, x = 3, rng.normal(size=(3, 6000)).astype(np.float32)
+    outcome = tools.run(all_reduce("add", "tensor<6000xf32>"), [x], *mpi(3), "--wire=bf16")
+    total = rounded(np.add.accumulate(rounded(x))[-1])
+    np.testing.assert_array_equal(outcome.outputs[0], [total] * 3)
+    assert {call["bytes"] for call in outcome.report["calls"]} == {2 * 6000}
+
+
+def test_claims_of_equality_are_tested(tools, mpirun):
+    mpirun.size, x = 4, np.int32([[1, 2], [1, 2], [3, 4], [3, 4]])
+    image = tools.compile(claim("tensor<2xi32>"), *mpi(4), "--check-shared")
+    np.testing.assert_array_equal(tools.run(image, [x], tool="shoal-exec").outputs[0], x)
+    x[3, 1] = 5
+    message = tools.error(image, [x], tool="shoal-exec")
+    assert "program.mlir:2:15: expected equal bits" in message
+    assert "replica 3 has other bits" in message
 
 
 def test_only_the_first_process_prints(tools, mpirun):
