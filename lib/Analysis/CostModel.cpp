@@ -89,6 +89,8 @@ double CostModel::getGroupUs(ArrayRef<CallShape> calls) const {
   struct Batch {
     std::array<int64_t, 2> bytes{}, count{};
     std::array<double, 2> apartUs{};
+    int64_t bundled = 0;
+    double copyUs = 0;
   };
   llvm::SmallMapVector<std::pair<GroupAttr, CallKind>, Batch, 2> batches;
   for (const CallShape &call : calls) {
@@ -96,13 +98,20 @@ double CostModel::getGroupUs(ArrayRef<CallShape> calls) const {
     batch.bytes[call.receives] += call.bytes;
     batch.count[call.receives] += 1;
     batch.apartUs[call.receives] += getCallUs(call);
+    if (call.kind == CallKind::AllReduce && transport->bundledBytes &&
+        call.bytes <= transport->bundledBytes) {
+      ++batch.bundled;
+      batch.copyUs += 2 * getCopyUs(call.bytes);
+    }
   }
   double total = 0;
   for (const auto &[key, batch] : batches) {
-    auto others = static_cast<double>(*llvm::max_element(batch.count) - 1);
+    auto others = static_cast<double>(*llvm::max_element(batch.count) -
+                                      std::max<int64_t>(batch.bundled, 1));
     double together =
         getCallUs({key.second, *llvm::max_element(batch.bytes), key.first}) +
-        others * transport->groupedCallUs;
+        others * transport->groupedCallUs +
+        (batch.bundled > 1 ? batch.copyUs : 0);
     total += std::min(together, *llvm::max_element(batch.apartUs));
   }
   return total;

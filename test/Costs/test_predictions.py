@@ -47,8 +47,22 @@ def test_compute_hides_a_call_that_has_started(tools, copies, step, exposed):
     assert report["exposed_comm_us"] == pytest.approx(exposed)
 
 
-def compile_report(tools, program):
-    target = write_target(tools, ROUND)
+@pytest.mark.parametrize(("limit", "extra"), [(3999, 5), (4000, 4 * 0.08)])
+def test_small_sums_of_a_group_may_travel_as_one(tools, limit, extra):
+    """A second call adds 5 us. Together, each is copied in and out at 0.08 us a copy."""
+    program = lowered("""nccl.group {
+        nccl.all_reduce sum %x into %x count 1000 on @all : !m, !m
+        nccl.all_reduce sum %b into %b count 1000 on @all : !m, !m
+    }""")
+    nccl = ROUND["transports"]["nccl"] | {"bundled_bytes": limit, "grouped_call_us": 5}
+    compute = ROUND["compute"] | {"memory_gbps": [[1, 100]]}
+    machine = ROUND | {"compute": compute, "transports": {"nccl": nccl}}
+    report = compile_report(tools, program, machine)
+    assert report["predicted_step_us"] == pytest.approx(18 + extra)
+
+
+def compile_report(tools, program, machine=ROUND):
+    target = write_target(tools, machine)
     return json.loads(tools.call("shoal-compile", tools.source(program), "--target", target).stdout)
 
 

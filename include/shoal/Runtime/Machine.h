@@ -78,6 +78,8 @@ struct Machine {
     double groupedCallUs = 0;
     std::vector<Protocol> protocols;
     CallCurves calls;
+    /// A group's all-reduces up to this size are copied, and travel as one.
+    int64_t bundledBytes = 0;
   };
 
   /// Reads a built-in target's name, a target's JSON text, or else a file's

@@ -18,6 +18,8 @@ static Json encode(const Machine::Transport &transport) {
                {"replicas_per_host", transport.replicasPerHost},
                {"network_gbps", transport.networkGbps},
                {"grouped_call_us", transport.groupedCallUs}};
+  if (transport.bundledBytes)
+    json["bundled_bytes"] = transport.bundledBytes;
   for (const Machine::Protocol &protocol : transport.protocols)
     json["protocols"].push_back(
         {{"base_us", protocol.baseUs},

@@ -144,13 +144,14 @@ CallCurves readCalls(const Field &field) {
 
 Machine::Transport readTransport(const Field &field) {
   field.allow({"overlaps", "replicas_per_host", "network_gbps",
-               "grouped_call_us", "protocols", "calls"});
+               "grouped_call_us", "bundled_bytes", "protocols", "calls"});
   Machine::Transport transport{field["overlaps"].flag(),
                                field["replicas_per_host"].whole(1, maxReplicas),
                                field["network_gbps"].number(),
                                field["grouped_call_us"].number(0),
                                {},
-                               readCalls(field["calls"])};
+                               readCalls(field["calls"]),
+                               field["bundled_bytes"].optionalWhole(0)};
   for (const Field &each : field["protocols"].items()) {
     each.allow({"base_us", "hop_us", "network_hop_us", "tree_hop_us",
                 "tree_network_hop_us", "efficiency"});
