@@ -124,7 +124,8 @@ def test_members_that_reach_different_ops_are_stopped(tools):
     text = """func.func @main(%x: tensor<f32>, %y: tensor<f32>) -> tensor<f32> {
       %rank = shoal.rank
       %odd = arith.index_cast %rank : index to i1
-      %sum = scf.if %odd -> tensor<f32> {
+      %untrue = shoal.assume_shared %odd : i1
+      %sum = scf.if %untrue -> tensor<f32> {
         %a = shoal.all_reduce add %x : tensor<f32>
         scf.yield %a : tensor<f32>
       } else {
@@ -134,5 +135,5 @@ def test_members_that_reach_different_ops_are_stopped(tools):
       return %sum : tensor<f32>
     }"""
     message = tools.error(text, ["random", "random"], "--replicas=2")
-    assert "program.mlir:5:14" in message
-    assert "program.mlir:8:14" in message
+    assert "program.mlir:6:14" in message
+    assert "program.mlir:9:14" in message

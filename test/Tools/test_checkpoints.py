@@ -1,7 +1,6 @@
 """`--checkpoint`: a run that is stopped goes on as if it had not been."""
 
 import os
-import resource
 import subprocess
 import time
 
@@ -12,7 +11,6 @@ from safetensors.numpy import load_file, save_file
 
 from .packed import SHAPES, assert_same, packed, stepped, values
 from .programs import SHARED, echo
-from .test_process import limit
 
 XS = [3, 1, 4, 1, 5, 9, 2]
 
@@ -175,9 +173,8 @@ def test_a_save_without_room_keeps_the_last_checkpoint(tools):
     tools.call("shoal-exec", *words)
     before = {path: path.read_bytes() for path in tools.folder.iterdir()}
     done = subprocess.run(
-        [tools.programs / "shoal-exec", *words, "--steps=2"],
+        ["prlimit", "--fsize=100000", tools.programs / "shoal-exec", *words, "--steps=2"],
         cwd=tools.folder,
-        preexec_fn=limit(resource.RLIMIT_FSIZE, 100000),
         capture_output=True,
         check=False,
     )

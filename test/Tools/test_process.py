@@ -2,7 +2,6 @@
 
 import io
 import os
-import resource
 import signal
 import subprocess
 import time
@@ -21,8 +20,13 @@ def start(tools):
     """Starts `shoal-exec` on a program, and makes sure that it does not outlive the test."""
     started = []
 
-    def start(program, options, **settings):
-        command = [tools.programs / "shoal-exec", tools.compile(program), *options.split()]
+    def start(program, options, through=(), **settings):
+        command = [
+            *through,
+            tools.programs / "shoal-exec",
+            tools.compile(program),
+            *options.split(),
+        ]
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         started.append(subprocess.Popen(command, cwd=tools.folder, **pipes | settings))
         return started[-1]
@@ -31,10 +35,6 @@ def start(tools):
     for process in started:
         with process:
             process.kill()
-
-
-def limit(kind, value):
-    return lambda: resource.setrlimit(kind, (value, value))
 
 
 def await_steps(process):
@@ -72,7 +72,7 @@ def test_many_streams_need_few_descriptors(tools, start):
     for i in range(count):
         options += f" --input {tools.save(f'x{i}.npy', X.T + i).name} --output y{i}.npy"
     program = echo(*[("f32", "shoal.stream", "shoal.stream")] * count)
-    assert start(program, options, preexec_fn=limit(resource.RLIMIT_NOFILE, 16)).wait(60) == 0
+    assert start(program, options, ["prlimit", "--nofile=16"]).wait(60) == 0
     for i in range(count):
         np.testing.assert_array_equal(np.load(tools.folder / f"y{i}.npy"), X.T[:2] + i)
 
@@ -91,9 +91,7 @@ def test_a_stream_is_never_resident_whole(tools, start):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_no_file(tools, start, number):
     options = f"--input random --output y.npy --report r.json --steps {10**15}"
-    process = start(
-        echo("3xf32"), options, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)
-    )
+    process = start(echo("3xf32"), options, ["env", "--default-signal"])
     await_steps(process)
     process.send_signal(number)
     assert_failed_cleanly(tools, process, "interrupted")
@@ -101,7 +99,7 @@ def test_an_interrupt_leaves_no_file(tools, start, number):
 
 def test_no_room_for_an_output_is_an_error(tools, start):
     options = "--input random --output y.npy"
-    process = start(echo("1000000xf32"), options, preexec_fn=limit(resource.RLIMIT_FSIZE, 1 << 20))
+    process = start(echo("1000000xf32"), options, ["prlimit", "--fsize=1000000"])
     assert_failed_cleanly(tools, process, "cannot write 'y.npy': file too large")
 
 
@@ -114,5 +112,5 @@ def test_a_reader_that_has_gone_is_an_error(tools, start):
 
 
 def test_a_closed_standard_output_is_an_error(tools, start):
-    process = start(echo("3xf32"), "--input random", preexec_fn=lambda: os.close(1))
+    process = start(echo("3xf32"), "--input random", ["sh", "-c", 'exec "$@" >&-', "sh"])
     assert_failed_cleanly(tools, process, "cannot write to standard output")

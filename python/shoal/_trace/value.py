@@ -21,7 +21,7 @@ from .dtypes import (
     tensor_type,
 )
 from .ints import Formula
-from .locations import Location, blame, here
+from .locations import Location, blame, here, located
 from .scope import Scope, current
 
 # A traced value, a NumPy array or scalar, a Python number, or nested lists of those.
@@ -58,7 +58,9 @@ def _dispatch(key: object, name: str, args: Sequence[Any], kwargs: Mapping[str, 
     except TypeError as error:
         known = [p.name for p in signature.parameters.values() if p.kind != p.POSITIONAL_ONLY]
         raise TypeError(f"{name}: {error}; when traced it takes {', '.join(known)}") from None
-    return implementation(*args, **kwargs)
+    # Finding the user's line once is much faster than for each op.
+    with located(here()):
+        return implementation(*args, **kwargs)
 
 
 def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., "Traced"]:
