@@ -95,8 +95,8 @@ private:
   llvm::StringMap<SmallVector<StringRef, 0>> lines;
 };
 
-std::string printFigures(const runtime::Report &report) {
-  const runtime::Report::Prediction &prediction = report.prediction.value();
+std::string printFigures(const runtime::Report &report,
+                         const runtime::Report::Prediction &prediction) {
   std::string html;
   auto add = [&](const char *title, const std::string &figure,
                  const std::string &note, bool isBad = false) {
@@ -205,13 +205,15 @@ std::string printPage(func::FuncOp entry, const runtime::Manifest &manifest,
                       ArrayRef<runtime::TraceEvent> events,
                       llvm::MemoryBufferRef source) {
   const runtime::Report &report = manifest.report;
+  if (!report.prediction)
+    runtime::fail("expected a report with predictions");
+  const runtime::Report::Prediction &figures = *report.prediction;
   Sources sources(source);
   llvm::StringMap<std::string> fields{
       {"name", escape(entry.getName())},
-      {"machine", concat(manifest.replicas, " &times; ",
-                         escape(report.prediction.value().target), ", ",
-                         manifest.backend)},
-      {"figures", printFigures(report)},
+      {"machine", concat(manifest.replicas, " &times; ", escape(figures.target),
+                         ", ", manifest.backend)},
+      {"figures", printFigures(report, figures)},
       {"calls", printCalls(entry, report, prediction, sources)},
       {"data", printData(report, prediction, events, sources)}};
   // One pass over the template alone, so nothing filled in is read as a field.

@@ -48,6 +48,7 @@ LogicalResult writeViews(ModuleOp lowered, const runtime::Manifest &manifest,
   Prediction prediction = Prediction::of(entry);
   SymbolTableCollection symbols;
   std::vector<runtime::TraceEvent> events;
+  events.reserve(prediction.spans.size());
   for (const Prediction::Span &span : prediction.spans)
     events.push_back(describe(span, symbols));
   try {

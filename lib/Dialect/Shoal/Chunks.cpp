@@ -104,11 +104,11 @@ LogicalResult ChunkOp::verify() {
   return success();
 }
 
-LogicalResult ChunkOp::verifySymbolUses(SymbolTableCollection &symbols) {
+LogicalResult ChunkOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
   if (!getBlocksAttr())
     return success();
   auto blocks =
-      symbols.lookupNearestSymbolFrom<BlocksOp>(*this, getBlocksAttr());
+      symbolTable.lookupNearestSymbolFrom<BlocksOp>(*this, getBlocksAttr());
   if (!blocks)
     return emitOpError() << "expected the name of a shoal.blocks, but got "
                          << getBlocksAttr();
@@ -123,9 +123,9 @@ namespace {
 /// Checks an op against the declaration of its chunk.
 class UseCheck {
 public:
-  UseCheck(Operation *op, SymbolTableCollection &symbols)
-      : op(op),
-        chunk(symbols.lookupNearestSymbolFrom<ChunkOp>(op, getUsedChunk(op))) {}
+  UseCheck(Operation *op, SymbolTableCollection &symbolTable)
+      : op(op), chunk(symbolTable.lookupNearestSymbolFrom<ChunkOp>(
+                    op, getUsedChunk(op))) {}
 
   LogicalResult exists() {
     if (chunk)
@@ -176,38 +176,46 @@ private:
 
 } // namespace
 
-LogicalResult ChunkPackOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  UseCheck check(*this, symbols);
+LogicalResult
+ChunkPackOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  UseCheck check(*this, symbolTable);
   return failure(failed(check.shard(getType())) ||
                  failed(check.allTensors(getOperandTypes())));
 }
 
-LogicalResult ChunkAccessOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  return UseCheck(*this, symbols).shard(getShard().getType());
+LogicalResult
+ChunkAccessOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  return UseCheck(*this, symbolTable).shard(getShard().getType());
 }
 
-LogicalResult ChunkReadOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  return UseCheck(*this, symbols).tensor(getPosition(), getType());
+LogicalResult
+ChunkReadOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  return UseCheck(*this, symbolTable).tensor(getPosition(), getType());
 }
 
-LogicalResult ChunkMoveOp::verifySymbolUses(SymbolTableCollection &symbols) {
+LogicalResult
+ChunkMoveOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
   if (!symbolizeTensorState(getState()))
     return emitOpError() << "expected one of the states "
                          << llvm::join(ArrayRef(stateNames), ", ")
                          << ", but got " << getState();
-  return UseCheck(*this, symbols).tensor(getPosition(), nullptr);
+  return UseCheck(*this, symbolTable).tensor(getPosition(), nullptr);
 }
 
-LogicalResult ChunkWriteOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  return UseCheck(*this, symbols).tensor(getPosition(), getTensor().getType());
+LogicalResult
+ChunkWriteOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  return UseCheck(*this, symbolTable)
+      .tensor(getPosition(), getTensor().getType());
 }
 
-LogicalResult ChunkReleaseOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  return UseCheck(*this, symbols).exists();
+LogicalResult
+ChunkReleaseOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  return UseCheck(*this, symbolTable).exists();
 }
 
-LogicalResult ChunkReduceOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  return UseCheck(*this, symbols).shard(getType());
+LogicalResult
+ChunkReduceOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  return UseCheck(*this, symbolTable).shard(getType());
 }
 
 } // namespace mlir::shoal

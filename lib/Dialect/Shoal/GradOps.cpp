@@ -21,9 +21,9 @@ bool hasCotangent(Type type) {
 
 /// Checks that `op` names a function with a body, and of the given type.
 template <typename Op>
-static LogicalResult verifyCallee(Op op, SymbolTableCollection &symbols,
+static LogicalResult verifyCallee(Op op, SymbolTableCollection &symbolTable,
                                   TypeRange arguments, TypeRange results) {
-  auto callee = symbols.lookupNearestSymbolFrom<FunctionOpInterface>(
+  auto callee = symbolTable.lookupNearestSymbolFrom<FunctionOpInterface>(
       op, op.getCalleeAttr());
   if (!callee || callee.isExternal())
     return op.emitOpError()
@@ -42,7 +42,7 @@ static bool isRealScalar(Type type) {
       tensor && tensor.getRank() == 0 ? tensor.getElementType() : type);
 }
 
-LogicalResult GradOp::verifySymbolUses(SymbolTableCollection &symbols) {
+LogicalResult GradOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
   size_t count = getWrt().size();
   if (getNumResults() <= count)
     return emitOpError() << "expected the callee's results and then " << count
@@ -69,22 +69,24 @@ LogicalResult GradOp::verifySymbolUses(SymbolTableCollection &symbols) {
                            << " to be " << type << ", but got "
                            << gradient.getType();
   }
-  return verifyCallee(*this, symbols, getOperandTypes(),
+  return verifyCallee(*this, symbolTable, getOperandTypes(),
                       TypeRange(getResultTypes()).drop_back(count));
 }
 
-LogicalResult RecomputeOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  return verifyCallee(*this, symbols, getOperandTypes(), getResultTypes());
+LogicalResult
+RecomputeOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  return verifyCallee(*this, symbolTable, getOperandTypes(), getResultTypes());
 }
 
-LogicalResult CustomGradOp::verifySymbolUses(SymbolTableCollection &symbols) {
+LogicalResult
+CustomGradOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
   for (Value value : llvm::concat<Value>(getValues(), getInputs()))
     if (!hasCotangent(value.getType()))
       return emitOpError() << "expected floats or complex numbers, but got "
                            << value.getType();
   SmallVector<Type> arguments(getSaved().getTypes());
   llvm::append_range(arguments, getResultTypes());
-  return verifyCallee(*this, symbols, arguments, getInputs().getTypes());
+  return verifyCallee(*this, symbolTable, arguments, getInputs().getTypes());
 }
 
 } // namespace mlir::shoal

@@ -55,7 +55,8 @@ void ThreadTeam::work(int64_t member) {
       range = rest;
     }
   }
-  if (done > 0 && (unfinished -= done) == 0 && callerSleeps)
+  bool isLast = done > 0 && (unfinished -= done) == 0;
+  if (isLast && callerSleeps)
     unfinished.wakeAll();
 }
 

@@ -32,12 +32,12 @@ public:
 
   /// Starts on a collective's block from byte `from` on, and returns the number
   /// of bytes that this piece covers.
-  int64_t startCollective(const Call &call, Team &team, int64_t from);
+  int64_t startCollective(const Call &next, Team &over, int64_t from);
   /// Starts as many of a launch's calls as can travel as one, and returns their
   /// number. That is 0 unless the first two are small all-reduces of one sort.
-  int64_t startBundle(std::span<const Call> calls, Team &team);
+  int64_t startBundle(std::span<const Call> calls, Team &over);
   /// Starts a send or a receive, beside any that were started before.
-  void startTransfer(const Call &call, const Team &team);
+  void startTransfer(const Call &next, const Team &over);
 
   /// Does what can be done without waiting, and returns whether anything could.
   bool advance();

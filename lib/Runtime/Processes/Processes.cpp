@@ -47,9 +47,9 @@ static std::string describeDissent(std::span<const Claim> claims) {
       more > 0 ? concat(" (", more, " more differ)") : "");
 }
 
-void Processes::agree(std::string_view text) {
+void Processes::agree(std::string_view claim) {
   checkUsable();
-  Claim own(text);
+  Claim own(claim);
   std::byte consent{};
   if (rank != 0) {
     send(0, std::as_bytes(std::span(&own, 1)));

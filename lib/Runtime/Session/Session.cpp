@@ -109,7 +109,11 @@ public:
     guard(processes, [this] { takeSteps(); }, next.interrupted);
   }
 
-  std::string takeTrace() { return tracer.value().take(); }
+  std::string takeTrace() {
+    if (!tracer)
+      fail("expected a session that was made to trace");
+    return tracer->take();
+  }
 
   const std::vector<Place> places;
 

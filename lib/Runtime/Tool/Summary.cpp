@@ -76,7 +76,9 @@ static void printCalls(std::ostream &out, std::span<const Report::Call> calls) {
 
 std::string toSummary(const Report &report) {
   std::ostringstream out;
-  const Report::Prediction &prediction = report.prediction.value();
+  if (!report.prediction)
+    fail("expected a report with predictions");
+  const Report::Prediction &prediction = *report.prediction;
   out << "Step      " << describeUs(prediction.stepUs) << ", predicted for "
       << printable(prediction.target);
   if (prediction.unknownLoops)

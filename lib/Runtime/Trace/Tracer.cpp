@@ -99,10 +99,10 @@ private:
   Log::Entry *step = nullptr;
 };
 
-Tracer::Tracer(Backend &backend, const Manifest &manifest, int64_t count,
+Tracer::Tracer(Backend &backend, const Manifest &manifest, int64_t seatCount,
                Processes *processes)
     : backend(backend), processes(processes) {
-  for (int64_t seat = 0; seat < count; ++seat) {
+  for (int64_t seat = 0; seat < seatCount; ++seat) {
     Device &device = backend.device(seat);
     int64_t capacity =
         std::clamp<int64_t>(maxEntries / manifest.replicas, 16,

@@ -13,7 +13,7 @@ namespace shoal::runtime {
 class Tracer {
 public:
   /// With `processes`, all of them must make one, and call `take`.
-  Tracer(Backend &backend, const Manifest &manifest, int64_t seats,
+  Tracer(Backend &backend, const Manifest &manifest, int64_t seatCount,
          Processes *processes);
   ~Tracer();
 

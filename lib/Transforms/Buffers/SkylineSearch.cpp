@@ -45,6 +45,7 @@ std::vector<Lifetime> compressTimes(std::span<const Lifetime> buffers) {
 
 class Search {
 public:
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): it must be repeatable.
   explicit Search(std::span<const Lifetime> lives)
       : buffers(compressTimes(lives)), offsets(lives.size()) {
     loads.resize(std::ranges::max(buffers, {}, &Lifetime::last).last + 1);
@@ -127,7 +128,6 @@ private:
   std::vector<int64_t> loads;
   std::vector<double> urgencies;
   std::vector<int64_t> offsets;
-  // NOLINTNEXTLINE(bugprone-random-generator-seed): it must be repeatable.
   std::mt19937_64 random;
   int64_t work = 0;
 };

@@ -49,8 +49,9 @@ struct PinEqualityPass final : impl::PinEqualityPassBase<PinEqualityPass> {
     if (failed(requireReplicas(function)))
       return signalPassFailure();
     Equality equality(function);
-    FailureOr<SmallVector<Demand>> demands = checkDemands(function, equality);
-    if (failed(demands))
+    std::optional<SmallVector<Demand>> demands =
+        checkDemands(function, equality);
+    if (!demands)
       return signalPassFailure();
     if (nccl::hasExtensions(function, nccl::Extensions::RankOrder))
       return markAllAnalysesPreserved();

@@ -50,6 +50,7 @@ Partition Sharing::getAlike(Partition partition, GroupAttr group) {
   std::vector<int64_t> keys(partitions.getReplicas());
   for (const auto &members : group.getGroups(partitions.getReplicas())) {
     std::vector<int32_t> classes;
+    classes.reserve(members.size());
     for (int32_t member : members)
       classes.push_back(partition.getLabels()[member]);
     int64_t key = numbers.try_emplace(classes, numbers.size()).first->second;

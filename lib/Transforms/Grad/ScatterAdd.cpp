@@ -124,13 +124,16 @@ private:
     for (Dimension &dim : dims) {
       if (dim.direct || !dim.place.expression)
         continue;
+      int64_t longest = -1;
       for (unsigned loop : list(dim.loops & ~seen)) {
         int64_t factor = getFactor(dim.place.expression, loop).value_or(0);
-        if (factor != 0 && (!dim.solved || ranges[loop] > ranges[*dim.solved]))
+        if (factor != 0 && ranges[loop] > longest) {
+          longest = ranges[loop];
           std::tie(dim.solved, dim.factor) = std::pair(loop, factor);
+        }
       }
-      if (dim.solved)
-        taken.set(*dim.solved);
+      if (std::optional<unsigned> solved = dim.solved)
+        taken.set(*solved);
       seen |= dim.loops;
     }
   }
@@ -259,10 +262,11 @@ private:
     SmallVector<unsigned> outer = list(indexing), order = outer;
     SmallVector<int64_t> row;
     for (const Dimension &dim : dims) {
-      if (!inRow(dim))
+      std::optional<unsigned> loop = dim.direct;
+      if (!loop || !inRow(dim))
         continue;
-      order.push_back(*dim.direct);
-      row.push_back(ranges[*dim.direct]);
+      order.push_back(*loop);
+      row.push_back(ranges[*loop]);
     }
     Value updates = formulas.sum(builder, scalar, order, nullptr);
     auto lengths =

@@ -20,9 +20,10 @@ Chain::Chain(const Steps &steps, int seed, Stage call, int first,
     : steps(steps) {
   stages.emplace(seed, std::move(call));
   auto addBefore = [&](int step) {
-    while (--step >= first && !stages.contains(step) &&
-           add(step, symbols, accept))
-      ;
+    do
+      --step;
+    while (step >= first && !stages.contains(step) &&
+           add(step, symbols, accept));
   };
   for (int step = seed + 1;
        step < steps.size() && step <= getLast() + maxStepsBetween; ++step) {

@@ -14,7 +14,7 @@ namespace mlir::shoal {
 /// A group, seen as subgroups that each hold one copy of the state.
 struct ShardGroups {
   /// `members` of 0 means all. Otherwise it must divide the size of `group`.
-  ShardGroups(GroupAttr group, int64_t members, int64_t replicas);
+  ShardGroups(GroupAttr group, int64_t wanted, int64_t replicas);
 
   GroupAttr within;
   /// The members that hold the same shard, or null if there is one copy.

@@ -235,9 +235,11 @@ void Simplifier::hoist(scf::ForOp loop, unsigned index) {
     // What is subtracted is a term. Of two summands, either may be.
     AllReduceOp reduction;
     for (unsigned side : {1, 0}) {
+      if (reduction || (side == 0 && sum->subtracts()))
+        break;
       StringRef flaw;
-      if (!reduction && (side == 1 || !sum->subtracts()) &&
-          (reduction = findReduction(sum->operands[side].value, op, flaw))) {
+      reduction = findReduction(sum->operands[side].value, op, flaw);
+      if (reduction) {
         total = sum->operands[1 - side].value;
         obstacle = flaw.empty() ? obstacle : flaw;
       }
