@@ -13,7 +13,7 @@ namespace mlir::shoal {
 
 /// A group, seen as subgroups that each hold one copy of the state.
 struct ShardGroups {
-  /// `members` of 0 means all. Otherwise it must divide the size of `group`.
+  /// `wanted` is their size, or 0 for all. It must divide the size of `group`.
   ShardGroups(GroupAttr group, int64_t wanted, int64_t replicas);
 
   GroupAttr within;
