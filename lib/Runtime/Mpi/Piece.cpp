@@ -8,7 +8,7 @@ namespace {
 /// A share is folded while it is still in the core's cache, unless the group is
 /// so large that its messages would be mostly overhead.
 constexpr int64_t stagingBytes = 2 << 20;
-constexpr int64_t minShareBytes = 4 << 10, maxShareBytes = 256 << 10;
+constexpr int64_t minShareBytes = 4 << 10, maxShareBytes = 512 << 10;
 
 /// One round is quicker than two, if it sends no more than this on top.
 constexpr int64_t maxExtraBytes = 16 << 10;
