@@ -81,6 +81,8 @@ def test_gpt2_sgd_step_needs_64_mib_beyond_weights_and_gradients(tools, interlea
         tools.programs / "shoal-run",
         *tools.arguments(program, weights + gradients, outputs),
         *["--replicas", REPLICAS, "--steps", steps, "--chunk-bytes", 8 * MIB],
+        # Sharded, the weights would take less room and hide a larger pool.
+        *["--shard-state", 0],
     )
 
     for i, shape in enumerate(shapes):
