@@ -5,6 +5,7 @@
 #include "shoal/Compiler/Source.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/OutputFiles.h"
+#include "shoal/Runtime/Paths.h"
 #include "shoal/Target/Emit.h"
 
 #include <iostream>
@@ -22,6 +23,12 @@ struct Paths {
 static void compileFile(const std::string &file,
                         const mlir::shoal::CompileOptions &options,
                         const Paths &paths) {
+  checkApart({{"-o", paths.output.value_or("")},
+              {"--report", paths.report.value_or("")},
+              {"--ptx", paths.ptx.value_or("")},
+              {"--html", options.html},
+              {"--trace", options.trace}},
+             {{"--target", options.target}});
   OutputFiles files;
   auto add = [&](const std::optional<std::string> &path) {
     return path ? &files.add(*path) : nullptr;

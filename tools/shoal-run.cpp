@@ -4,6 +4,7 @@
 #include "shoal/Compiler/Compile.h"
 #include "shoal/Compiler/Source.h"
 #include "shoal/Runtime/Error.h"
+#include "shoal/Runtime/Paths.h"
 #include "shoal/Runtime/Runner.h"
 
 int main(int argc, char **argv) {
@@ -12,6 +13,8 @@ int main(int argc, char **argv) {
   RunOptions runOptions;
   Tool tool{"shoal-run", "Compiles a program and runs it on its replicas.",
             describeOptions(compileOptions), [&](const std::string &file) {
+              checkPaths(runOptions, {{"--target", compileOptions.target}},
+                         {{"--html", compileOptions.html}});
               OutputFiles files;
               std::optional<Image> image =
                   compile(mlir::shoal::readSource(file), compileOptions,

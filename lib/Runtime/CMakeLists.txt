@@ -1,5 +1,6 @@
 find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
+find_library(SHOAL_ZLIB libz.a REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/Runtime/(Program|Mpi/Abi/Binding).cpp$")
@@ -18,6 +19,11 @@ target_include_directories(ShoalRuntime
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ShoalRuntime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(ShoalRuntime PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+# zlib is linked in, so that a deployed runtime needs only the C and C++ libraries. Its
+# symbols stay hidden, as its code can be part of a shared library only then.
+target_link_libraries(ShoalRuntime PRIVATE $<BUILD_INTERFACE:${SHOAL_ZLIB}>
+  $<INSTALL_INTERFACE:$<INSTALL_PREFIX>/${CMAKE_INSTALL_LIBDIR}/shoal/libz.a>)
+target_link_options(ShoalRuntime INTERFACE LINKER:--exclude-libs=libz.a)
 set_source_files_properties(Tool/RunTool.cpp PROPERTIES
   COMPILE_DEFINITIONS SHOAL_VERSION="${PROJECT_VERSION}")
 

@@ -12,6 +12,7 @@ function(shoal_install_library part)
 endfunction()
 
 shoal_install_library(Runtime)
+install(FILES ${SHOAL_ZLIB} DESTINATION ${CMAKE_INSTALL_LIBDIR}/shoal)
 shoal_install_library(C)
 get_directory_property(tools DIRECTORY tools BUILDSYSTEM_TARGETS)
 install(TARGETS ${tools})

@@ -4,13 +4,14 @@ find_package(nlohmann_json 3.10 REQUIRED)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fuzz)
 set(runtime ${PROJECT_SOURCE_DIR}/lib/Runtime)
 include_directories(${PROJECT_SOURCE_DIR}/include ${runtime} ${PROJECT_BINARY_DIR}/lib/Runtime/Machine)
-link_libraries(nlohmann_json::nlohmann_json)
+link_libraries(nlohmann_json::nlohmann_json ${SHOAL_ZLIB})
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_compile_options(-O1 -gline-tables-only -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
 add_link_options(-fsanitize=address,undefined,fuzzer)
 
 set(common ElementType.cpp Files/Descriptor.cpp
-  Data/ArraySource.cpp Data/HostLayout.cpp Data/Rows.cpp Data/Shape.cpp Data/StorageMap.cpp)
+  Data/ArraySource.cpp Data/Conversion.cpp Data/ElementText.cpp Data/HostLayout.cpp
+  Data/NarrowFloat.cpp Data/Rows.cpp Data/Shape.cpp Data/StorageMap.cpp)
 list(TRANSFORM common PREPEND ${runtime}/)
 add_library(fuzz-common OBJECT Fuzz.cpp ${common})
 add_custom_target(shoal-fuzzers)

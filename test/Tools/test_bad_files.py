@@ -23,7 +23,7 @@ def saved(array, save=np.save):
 
 BAD_NPY = {
     "'x.npy' holds tensor<3xf32>; it has a leading axis of 2": saved(GOOD[0]),
-    "expected tensor<2x3xf32>, but 'x.npy' holds tensor<2x3xf64>": saved(np.ones((2, 3))),
+    "expected tensor<2x3xf32>, but 'x.npy' holds tensor<2x3xf16>": saved(np.ones((2, 3), "f2")),
     "truncated: expected 24 bytes": saved(GOOD)[:-1],
     "an empty file": b"",
     "a zip archive": saved(GOOD, np.savez),

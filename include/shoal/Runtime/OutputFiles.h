@@ -5,6 +5,7 @@
 #define SHOAL_RUNTIME_OUTPUTFILES_H
 
 #include <cstdint>
+#include <functional>
 #include <list>
 #include <memory>
 #include <string>
@@ -13,6 +14,7 @@
 namespace shoal::runtime {
 
 class Draft;
+class Mapping;
 
 /// One file of an `OutputFiles`. Until the commit its bytes are in a draft.
 class OutputFile {
@@ -24,6 +26,8 @@ public:
   ~OutputFile();
 
   void write(std::string_view bytes, int64_t offset = 0) const;
+  /// Writes `bytes`, which lie in `from`, and releases their pages.
+  void copy(const Mapping &from, std::string_view bytes, int64_t offset) const;
   /// Makes the draft this long, and fails now if the disk has no room for it.
   void reserve(int64_t bytes) const;
   /// Returns when the disk has the draft, so that it survives a power cut.
@@ -34,16 +38,23 @@ public:
   /// Whether this is the null device, so that writing is pointless.
   bool isDiscarded() const { return kind == Kind::Null; }
 
+  /// Follows symbolic links, even to a file that does not exist yet.
+  static std::string resolve(const std::string &path);
+
 private:
   friend class OutputFiles;
   /// A regular file is replaced by its draft. The others are sent a copy.
   enum class Kind { Regular, Null, StandardOutput, Device };
 
+  void startDraft();
   void send() const;
 
   std::string given, target;
   std::unique_ptr<Draft> draft;
   Kind kind = Kind::Regular;
+  /// Tells the file that the draft was begun from apart from any later one.
+  std::string version;
+  std::function<void(const std::string &)> redo;
 };
 
 /// Without a commit, no file is made or changed:
@@ -55,7 +66,12 @@ class OutputFiles {
 public:
   /// Fails if `path` could not be written or is in the set already, so call it
   /// before the work that produces the bytes.
-  const OutputFile &add(const std::string &path);
+  ///
+  /// A file that keeps some of its old contents needs `redo`. If another
+  /// process has changed the file by the time of the commit, that calls it to
+  /// fill a new draft, and gives it the path of the first.
+  const OutputFile &add(const std::string &path,
+                        std::function<void(const std::string &)> redo = {});
   void commit();
 
   bool includesStandardOutput() const;

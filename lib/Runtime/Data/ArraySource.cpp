@@ -1,3 +1,4 @@
+#include "Data/Conversion.h"
 #include "Data/Rows.h"
 #include "Data/Source.h"
 
@@ -10,7 +11,8 @@ class ArraySource final : public Source {
 public:
   ArraySource(HostArray given, const Tensor &tensor, const HostLayout &layout,
               int64_t replicas)
-      : array(std::move(given)), type(*tensor.type), layout(layout),
+      : array(std::move(given)), type(*tensor.type),
+        conversion(Conversion::find(array.typeName, type)), layout(layout),
         stepBytes(tensor.stream ? array.strides.front() : 0),
         rows(Rows::of(
             layout,
@@ -30,6 +32,11 @@ public:
     rows[layout.pieceOf(replica)].forEach([&](const Row &row) {
       const std::byte *from = array.data() + step * stepBytes + row.host;
       trails[replica].reach(from);
+      if (conversion) {
+        conversion->convert(local + row.local, row.localStride, from,
+                            row.hostStride, row.count, array.bigEndian);
+        return;
+      }
       copyElements(local + row.local, row.localStride, from, row.hostStride,
                    row.count, type.bytes);
       normalize(local + row.local, row);
@@ -73,6 +80,7 @@ private:
 
   HostArray array;
   const ElementType &type;
+  std::optional<Conversion> conversion;
   const HostLayout &layout;
   int64_t stepBytes;
   std::vector<Rows> rows;

@@ -19,9 +19,9 @@ public:
   virtual void load(int64_t replica, int64_t step, std::byte *local) = 0;
 };
 
-/// Reads `array`, which must have the type of `tensor` and the shape of
-/// `layout`, after an axis of steps if it is a stream. `layout` must outlive
-/// the source.
+/// Reads `array`, which must have the shape of `layout`, after an axis of steps
+/// if it is a stream. It must have the type of `tensor`, or have passed the
+/// check of a `Conversion` to that. `layout` must outlive the source.
 std::unique_ptr<Source> makeArraySource(HostArray array, const Tensor &tensor,
                                         const HostLayout &layout,
                                         int64_t replicas);

@@ -12,9 +12,7 @@
 
 namespace shoal::runtime {
 
-/// A program may have more outputs than a process has descriptors. The drafts
-/// beyond these have names from the start, and no lock.
-static int64_t maxHeld() { return sysconf(_SC_OPEN_MAX) / 8; }
+int64_t Draft::maxHeld() { return sysconf(_SC_OPEN_MAX) / 8; }
 
 static std::atomic_flag locked;
 static int64_t heldCount = 0;

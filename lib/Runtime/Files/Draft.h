@@ -39,9 +39,14 @@ public:
   const std::string &path() const { return access; }
   /// A name for the old file to have while it may still be put back.
   std::string backupPath() const { return stem + "old"; }
+  /// A name for processes to take turns by.
+  std::string turnPath() const { return stem + "turn"; }
   /// Renames the draft. Returns false, with `errno` set, if that fails.
   bool moveTo(const std::string &target, const Lock &);
 
+  /// A program may have more outputs than a process has descriptors. The drafts
+  /// beyond so many have names from the start, and no lock.
+  static int64_t maxHeld();
   /// See `OutputFiles::abandonAll`.
   static void abandonAll();
 

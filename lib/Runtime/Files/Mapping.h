@@ -15,6 +15,8 @@ namespace shoal::runtime {
 class Mapping {
 public:
   enum class Access { Read, Write };
+  /// So much of a file is in memory at once while it is copied.
+  static constexpr int64_t blockBytes = 2 << 20;
 
   Mapping(const Descriptor &file, Access access);
   Mapping(const Mapping &) = delete;
@@ -37,6 +39,17 @@ public:
 private:
   std::byte *start = nullptr;
   int64_t bytes = 0;
+};
+
+/// Some of a mapped file's bytes.
+struct Excerpt {
+  std::shared_ptr<const Mapping> file;
+  std::string_view bytes;
+
+  int64_t offset() const { return bytes.data() - file->text().data(); }
+  void release() const {
+    file->release(offset(), offset() + std::ssize(bytes));
+  }
 };
 
 /// Maps the file at `path` for reading. A pipe is first copied to a temporary

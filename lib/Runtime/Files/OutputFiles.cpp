@@ -1,11 +1,14 @@
 #include "shoal/Runtime/OutputFiles.h"
 
 #include "Files/Draft.h"
+#include "Files/Mapping.h"
 #include "shoal/Runtime/Error.h"
 
 #include <algorithm>
 #include <fcntl.h>
 #include <filesystem>
+#include <map>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <vector>
@@ -13,14 +16,48 @@
 namespace fs = std::filesystem;
 
 namespace shoal::runtime {
+namespace {
+
+/// Makes processes that update one file take turns, by a lock file that exists
+/// only meanwhile.
+class Turn {
+public:
+  Turn(std::string name, const std::string &context) : path(std::move(name)) {
+    struct stat held, named;
+    do {
+      file.emplace(
+          open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666),
+          context);
+      flock(file->get(), LOCK_EX);
+    } while (fstat(file->get(), &held) == 0 &&
+             (lstat(path.c_str(), &named) != 0 || named.st_ino != held.st_ino));
+  }
+  ~Turn() { unlink(path.c_str()); }
+
+private:
+  std::string path;
+  std::optional<Descriptor> file;
+};
+
+} // namespace
 
 static std::string cannotWrite(const std::string &path) {
   return concat("cannot write '", path, "'");
 }
 
-/// Follows symbolic links, even to a file that does not exist yet. It stops in
-/// /proc, whose links stand for open files rather than for paths.
-static fs::path resolve(fs::path path, const std::string &context) {
+/// Is empty if there is no such file.
+static std::string versionOf(const std::string &path) {
+  struct stat status;
+  if (stat(path.c_str(), &status) != 0)
+    return "";
+  return concat(status.st_ino, ' ', status.st_size, ' ', status.st_mtim.tv_sec,
+                ' ', status.st_mtim.tv_nsec);
+}
+
+/// It stops in /proc, whose links stand for open files rather than for paths.
+std::string OutputFile::resolve(const std::string &given) {
+  std::string context = cannotWrite(given);
+  fs::path path = given;
   for (int hops = 0; hops < 40; ++hops) {
     std::error_code error;
     fs::path folder =
@@ -44,7 +81,7 @@ OutputFile::OutputFile(std::string path) : given(std::move(path)) {
     failSystem(context);
   if (exists && S_ISDIR(status.st_mode))
     failSystem(context, EISDIR);
-  target = resolve(given, context);
+  target = resolve(given);
 
   if (exists && (!S_ISREG(status.st_mode) || target.starts_with("/proc/"))) {
     if (S_ISCHR(status.st_mode) && stat("/dev/null", &other) == 0 &&
@@ -59,9 +96,16 @@ OutputFile::OutputFile(std::string path) : given(std::move(path)) {
   if (exists && kind != Kind::StandardOutput &&
       access(given.c_str(), W_OK) != 0)
     failSystem(context);
+  startDraft();
+}
 
+void OutputFile::startDraft() {
+  std::string context = cannotWrite(given);
+  version = versionOf(target);
   // A draft is no more readable than the file that it replaces.
-  mode_t mode = exists ? (status.st_mode & 0777) | 0600 : 0666;
+  struct stat status;
+  mode_t mode =
+      stat(given.c_str(), &status) == 0 ? (status.st_mode & 0777) | 0600 : 0666;
   if (kind == Kind::Regular)
     draft = std::make_unique<Draft>(target, mode, context);
   else if (kind != Kind::Null)
@@ -84,6 +128,15 @@ void OutputFile::write(std::string_view bytes, int64_t offset) const {
     file.fail();
   file.write(bytes);
   file.close();
+}
+
+void OutputFile::copy(const Mapping &from, std::string_view bytes,
+                      int64_t offset) const {
+  int64_t first = bytes.data() - from.text().data();
+  for (int64_t at = 0; at < std::ssize(bytes); at += Mapping::blockBytes) {
+    write(bytes.substr(at, Mapping::blockBytes), offset + at);
+    from.release(first + at, first + at + Mapping::blockBytes);
+  }
 }
 
 void OutputFile::reserve(int64_t bytes) const {
@@ -114,14 +167,17 @@ static std::string protectedPath;
 
 void OutputFiles::protect(const std::string &path) { protectedPath = path; }
 
-const OutputFile &OutputFiles::add(const std::string &path) {
+const OutputFile &
+OutputFiles::add(const std::string &path,
+                 std::function<void(const std::string &)> redo) {
   std::error_code absent;
   if (fs::is_regular_file(path, absent) &&
       fs::equivalent(path, protectedPath, absent))
     fail("expected an output other than the program itself, but got '", path,
          "'");
   std::list<OutputFile> added;
-  const OutputFile &file = added.emplace_back(path);
+  OutputFile &file = added.emplace_back(path);
+  file.redo = std::move(redo);
   auto same = std::ranges::find(files, file.target, &OutputFile::target);
   if (same != files.end() && !file.isDiscarded())
     fail("expected a different file for each output, but '", same->given,
@@ -137,6 +193,25 @@ void OutputFiles::commit() {
     if (file.kind == Kind::StandardOutput || file.kind == Kind::Device)
       file.send();
 
+  // All processes take their turns in one order, so that none waits for ever.
+  std::map<std::string, OutputFile *> updates;
+  for (OutputFile &file : files)
+    if (file.kind == Kind::Regular && file.redo)
+      updates[file.target] = &file;
+  std::list<Turn> turns;
+  for (const auto &[target, file] : updates) {
+    if (std::ssize(turns) < Draft::maxHeld())
+      turns.emplace_back(file->draft->turnPath(), cannotWrite(file->given));
+    if (versionOf(target) != file->version) {
+      std::unique_ptr<Draft> first = std::move(file->draft);
+      file->startDraft();
+      file->redo(first->path());
+    }
+    // What the draft keeps of the old file may have no other copy.
+    if (!file->version.empty())
+      file->sync();
+  }
+
   // A second link keeps each old file, to put back if a later rename fails.
   struct Replaced {
     const char *target;
@@ -151,8 +226,13 @@ void OutputFiles::commit() {
     const char *target = file.target.c_str();
     struct stat old;
     Replaced entry{target, file.draft->backupPath(), stat(target, &old) == 0};
-    if (entry.existed)
-      chmod(file.draftPath().c_str(), old.st_mode & 0777);
+    if (entry.existed) {
+      // Only root may keep the owner, but any member may keep the group.
+      const char *draft = file.draftPath().c_str();
+      chmod(draft, old.st_mode & 0777);
+      std::ignore = chown(draft, -1, old.st_gid);
+      std::ignore = chown(draft, old.st_uid, -1);
+    }
     if (!entry.existed || &file == &files.back() ||
         link(target, entry.backup.c_str()) != 0)
       entry.backup.clear();

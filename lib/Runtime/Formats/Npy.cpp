@@ -1,5 +1,6 @@
 #include "Formats/Npy.h"
 
+#include "Formats/Contents.h"
 #include "shoal/Runtime/Error.h"
 
 #include <algorithm>
@@ -106,8 +107,6 @@ struct Code {
 
 } // namespace
 
-static constexpr std::string_view magic = "\x93NUMPY";
-
 /// `ml_dtypes` saves its types as void, but float8_e5m2 as "f1".
 static constexpr Code codes[] = {
     {"b1", "i1"},           {"i1", "i8"},
@@ -123,11 +122,8 @@ static constexpr Code codes[] = {
 
 /// Returns the header's text, and leaves the elements in `bytes`.
 static std::string_view takeHeader(std::string_view &bytes) {
-  if (bytes.empty() || !magic.starts_with(bytes.substr(0, magic.size())))
-    fail("expected a .npy file, but found ",
-         bytes.empty()             ? "an empty file"
-         : bytes.starts_with("PK") ? "a zip archive, such as a .npz file"
-                                   : "something else");
+  if (bytes.empty() || !npyMagic.starts_with(bytes.substr(0, npyMagic.size())))
+    fail("expected a .npy file, but found ", describeContents(bytes));
   auto take = [&](size_t count) {
     if (bytes.size() < count)
       fail("the file is truncated: it ends within its header");
@@ -135,7 +131,8 @@ static std::string_view takeHeader(std::string_view &bytes) {
     bytes.remove_prefix(count);
     return taken;
   };
-  int version = static_cast<uint8_t>(take(magic.size() + 2)[magic.size()]);
+  int version =
+      static_cast<uint8_t>(take(npyMagic.size() + 2)[npyMagic.size()]);
   if (version < 1 || version > 3)
     fail("expected .npy version 1, 2 or 3, but found ", version);
   std::string_view field = take(version == 1 ? 2 : 4);
@@ -144,8 +141,8 @@ static std::string_view takeHeader(std::string_view &bytes) {
   return take(length);
 }
 
-static HostArray parse(const std::shared_ptr<const Mapping> &file) {
-  std::string_view bytes = file->text();
+HostArray parseNpy(const Excerpt &npy) {
+  std::string_view bytes = npy.bytes;
   Header header = HeaderParser(takeHeader(bytes)).parse();
   std::string descr = header.descr;
   descr.erase(0, descr.find_first_not_of("<>|="));
@@ -173,16 +170,16 @@ static HostArray parse(const std::shared_ptr<const Mapping> &file) {
     std::ranges::reverse(array.strides);
   }
   array.bigEndian = header.descr.starts_with('>');
-  array.file = file;
-  array.offset = file->size() - std::ssize(bytes);
-  file->release();
+  array.file = npy.file;
+  array.offset = Excerpt{npy.file, bytes}.offset();
+  npy.release();
   return array;
 }
 
 HostArray readNpy(const std::string &path) {
-  std::shared_ptr<const Mapping> file = mapInput(path, magic);
+  std::shared_ptr<const Mapping> file = mapInput(path, npyMagic);
   try {
-    return parse(file);
+    return parseNpy({file, file->text()});
   } catch (const Error &error) {
     fail("cannot read '", path, "': ", error.what());
   }
@@ -200,7 +197,7 @@ std::string npyHeader(const Shape &shape, const ElementType &type) {
   // The elements start at a multiple of 64 bytes.
   char version = text.size() + 64 <= UINT16_MAX ? 1 : 2;
   size_t fieldBytes = version == 1 ? 2 : 4;
-  std::string header = std::string(magic) + version + '\0';
+  std::string header = std::string(npyMagic) + version + '\0';
   text.append(63 - (header.size() + fieldBytes + text.size()) % 64, ' ');
   text += '\n';
   uint64_t length = text.size();

@@ -1,5 +1,6 @@
 #include "Formats/Safetensors.h"
 
+#include "Formats/Contents.h"
 #include "shoal/Runtime/Error.h"
 
 #include <cstring>
@@ -40,14 +41,9 @@ static constexpr Dtype dtypes[] = {
     {"C64", "complex<f32>", 8},
 };
 
-std::optional<SafetensorsPath> SafetensorsPath::parse(const std::string &text) {
-  constexpr std::string_view marker = ".safetensors:";
-  if (size_t at = text.find(marker); at != std::string::npos)
-    return SafetensorsPath{text.substr(0, at + marker.size() - 1),
-                           text.substr(at + marker.size())};
-  if (text.ends_with(".safetensors"))
-    return SafetensorsPath{text, std::nullopt};
-  return std::nullopt;
+static const Dtype *findDtype(std::string_view name) {
+  const Dtype *found = std::ranges::find(dtypes, name, &Dtype::name);
+  return found == std::end(dtypes) ? nullptr : found;
 }
 
 /// Returns the list of sizes that `entry` has under `key`, if it has one.
@@ -64,49 +60,39 @@ static std::optional<Shape> findSizes(const Json &entry, const char *key) {
   return sizes;
 }
 
-/// Returns the array that `entry` describes within `dataBytes` of elements.
-static HostArray parseEntry(const std::string &key, const Json &entry,
-                            int64_t dataBytes) {
+/// Returns what `entry` describes within the file's elements, `data`.
+static SafetensorsEntry parseEntry(const std::string &key, const Json &entry,
+                                   const Excerpt &data) {
   auto name = entry.find("dtype");
   std::optional<Shape> shape = findSizes(entry, "shape");
   std::optional<Shape> range = findSizes(entry, "data_offsets");
   if (name == entry.end() || !name->is_string() || !shape || !range ||
-      range->size() != 2)
+      range->size() != 2 || range->front() > range->back())
     fail("the header is damaged: expected a dtype, a shape and two offsets "
          "for '",
          key, "'");
   int64_t begin = range->front(), end = range->back();
-  if (end > dataBytes)
+  if (end > std::ssize(data.bytes))
     fail("the file is truncated: expected ", end, " bytes of elements up to '",
-         key, "', but found ", dataBytes);
-
-  HostArray array;
-  array.typeName = name->get<std::string>();
-  array.shape = *shape;
-  const Dtype *dtype = std::ranges::find(dtypes, array.typeName, &Dtype::name);
-  if (dtype == std::end(dtypes)) {
-    // It serves no tensor, but the file's other arrays may.
-    array.typeName = "'" + array.typeName + "'";
-    return array;
-  }
-  if (byteCount(*shape, dtype->bytes) != end - begin)
+         key, "', but found ", data.bytes.size());
+  const Dtype *dtype = findDtype(name->get<std::string>());
+  if (dtype && byteCount(*shape, dtype->bytes) != end - begin)
     fail("the header is damaged: expected the bytes of ",
          spellType(*shape, dtype->typeName), " for '", key, "', but found ",
          end - begin);
-  array.typeName = dtype->typeName;
-  array.strides = rowMajor(*shape, dtype->bytes);
-  array.offset = begin;
-  return array;
+  return {.key = key,
+          .shape = *shape,
+          .dtype = name->get<std::string>(),
+          .stored = {data.file, data.bytes.substr(begin, end - begin)}};
 }
 
-static std::map<std::string, HostArray>
-parse(const std::shared_ptr<const Mapping> &file,
-      SafetensorsMetadata *metadata) {
+std::vector<SafetensorsEntry>
+listSafetensors(const std::shared_ptr<const Mapping> &file,
+                SafetensorsMetadata *metadata) {
   std::string_view bytes = file->text();
   uint64_t length = 0;
-  if (bytes.size() <= sizeof length || bytes[sizeof length] != '{')
-    fail("expected a .safetensors file, but found ",
-         bytes.empty() ? "an empty file" : "something else");
+  if (!isSafetensors(bytes))
+    fail("expected a .safetensors file, but found ", describeContents(bytes));
   std::memcpy(&length, bytes.data(), sizeof length);
   bytes.remove_prefix(sizeof length);
   if (length > bytes.size())
@@ -118,7 +104,7 @@ parse(const std::shared_ptr<const Mapping> &file,
     fail("the header is damaged: expected a JSON object");
   bytes.remove_prefix(length);
 
-  std::map<std::string, HostArray> arrays;
+  std::vector<SafetensorsEntry> entries;
   for (auto entry = header.begin(); entry != header.end(); ++entry) {
     if (entry.key() == metadataKey) {
       if (metadata && entry->is_object())
@@ -127,20 +113,34 @@ parse(const std::shared_ptr<const Mapping> &file,
             (*metadata)[item.key()] = item->get<std::string>();
       continue;
     }
-    HostArray &array = arrays[entry.key()] =
-        parseEntry(entry.key(), *entry, std::ssize(bytes));
-    array.file = file;
-    array.offset += file->size() - std::ssize(bytes);
+    entries.push_back(parseEntry(entry.key(), *entry, {file, bytes}));
   }
   file->release();
+  return entries;
+}
+
+SafetensorsArrays parseSafetensors(const std::shared_ptr<const Mapping> &file,
+                                   SafetensorsMetadata *metadata) {
+  SafetensorsArrays arrays;
+  for (const SafetensorsEntry &entry : listSafetensors(file, metadata)) {
+    HostArray &array = arrays[entry.key];
+    // An unknown dtype serves no tensor, but the file's other arrays may.
+    const Dtype *dtype = findDtype(entry.dtype);
+    array.typeName = dtype ? dtype->typeName : "'" + entry.dtype + "'";
+    array.shape = entry.shape;
+    if (dtype)
+      array.strides = rowMajor(entry.shape, dtype->bytes);
+    array.file = file;
+    array.offset = entry.stored.offset();
+  }
   return arrays;
 }
 
-std::map<std::string, HostArray>
-readSafetensors(const std::string &path, SafetensorsMetadata *metadata) {
+SafetensorsArrays readSafetensors(const std::string &path,
+                                  SafetensorsMetadata *metadata) {
   std::shared_ptr<const Mapping> file = mapInput(path);
   try {
-    return parse(file, metadata);
+    return parseSafetensors(file, metadata);
   } catch (const Error &error) {
     fail("cannot read '", path, "': ", error.what());
   }
@@ -161,25 +161,29 @@ std::string safetensorsHeader(std::vector<SafetensorsEntry> &entries,
   // The format allows no gaps, so only going from wide elements to narrow ones
   // keeps them all aligned.
   std::multimap<int64_t, SafetensorsEntry *, std::greater<>> byWidth;
-  for (SafetensorsEntry &entry : entries)
-    byWidth.emplace(entry.type->bytes, &entry);
+  for (SafetensorsEntry &entry : entries) {
+    if (entry.type && !safetensorsHolds(*entry.type))
+      fail("the format has no dtype for ", entry.type->name, ", so write '",
+           entry.key, "' to a .npy file");
+    if (entry.type)
+      entry.dtype = findDtype(*entry.type)->name;
+    const Dtype *dtype = findDtype(entry.dtype);
+    byWidth.emplace(dtype ? dtype->bytes : 1, &entry);
+  }
 
   Json header = Json::object();
   if (!metadata.empty())
     header[metadataKey] = metadata;
   int64_t end = 0;
   for (const auto &[width, entry] : byWidth) {
-    const ElementType &type = *entry->type;
-    const Dtype *dtype = findDtype(type);
-    if (dtype == std::end(dtypes))
-      fail("the format has no dtype for ", type.name, ", so write '",
-           entry->key, "' to a .npy file");
     if (entry->key == metadataKey || header.contains(entry->key))
       fail("expected a key of its own for each result, but '", entry->key,
-           "' is taken");
+           "' is taken; FILE:KEY gives a result another");
+    if (entry->bytes() > INT64_MAX / 2 - end)
+      fail("it would have more than 2^62 bytes");
     entry->offset = end;
-    end += byteCount(entry->shape, width).value_or(0);
-    header[entry->key] = {{"dtype", dtype->name},
+    end += entry->bytes();
+    header[entry->key] = {{"dtype", entry->dtype},
                           {"shape", entry->shape},
                           {"data_offsets", {entry->offset, end}}};
   }

@@ -10,21 +10,16 @@
 
 namespace shoal::runtime {
 
-/// `FILE.safetensors:KEY`, or the bare file.
-struct SafetensorsPath {
-  /// Returns nothing if `text` names some other kind of file.
-  static std::optional<SafetensorsPath> parse(const std::string &text);
-
-  std::string file;
-  std::optional<std::string> key;
-};
-
 using SafetensorsMetadata = std::map<std::string, std::string>;
 
+using SafetensorsArrays = std::map<std::string, HostArray>;
+
 /// Maps every array in a file. Errors name `path`.
-std::map<std::string, HostArray>
-readSafetensors(const std::string &path,
-                SafetensorsMetadata *metadata = nullptr);
+SafetensorsArrays readSafetensors(const std::string &path,
+                                  SafetensorsMetadata *metadata = nullptr);
+/// The same for a file that is mapped already.
+SafetensorsArrays parseSafetensors(const std::shared_ptr<const Mapping> &file,
+                                   SafetensorsMetadata *metadata = nullptr);
 
 /// Whether the format has a dtype for `type`.
 bool safetensorsHolds(const ElementType &type);
@@ -35,11 +30,24 @@ struct SafetensorsEntry {
   const ElementType *type = nullptr;
   /// Where its elements go, counted from the end of the header.
   int64_t offset = 0;
+  /// An entry from a file has these in the place of `type`, so that it can be
+  /// written again whatever its dtype.
+  std::string dtype = {};
+  Excerpt stored = {};
+
+  int64_t bytes() const {
+    return type ? byteCount(shape, type->bytes).value_or(0)
+                : std::ssize(stored.bytes);
+  }
 };
 
+std::vector<SafetensorsEntry>
+listSafetensors(const std::shared_ptr<const Mapping> &file,
+                SafetensorsMetadata *metadata = nullptr);
+
 /// Sets each entry's offset, and returns the bytes that go before the
-/// elements. Fails if a key comes twice or the format lacks a type. The sizes
-/// must add up to less than 2^63.
+/// elements. Fails if a key comes twice, the format lacks a type, or the sizes
+/// add up to more than 2^62.
 std::string safetensorsHeader(std::vector<SafetensorsEntry> &entries,
                               const SafetensorsMetadata &metadata = {});
 

@@ -9,6 +9,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <zlib.h>
 
 namespace shoal::runtime {
 namespace {
@@ -26,22 +27,9 @@ static_assert(std::endian::native == std::endian::little);
 static constexpr std::string_view magic = "\x89SHOAL\r\n";
 static constexpr uint64_t formatVersion = 1;
 
-/// The CRC-32 of zlib and PNG.
 static uint32_t checksum(std::string_view bytes) {
-  static constexpr auto table = [] {
-    std::array<uint32_t, 256> entries{};
-    for (uint32_t byte = 0; byte < entries.size(); ++byte) {
-      uint32_t crc = byte;
-      for (int bit = 0; bit < 8; ++bit)
-        crc = crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0);
-      entries[byte] = crc;
-    }
-    return entries;
-  }();
-  uint32_t crc = ~0U;
-  for (unsigned char byte : bytes)
-    crc = crc >> 8 ^ table[(crc ^ byte) & 0xff];
-  return ~crc;
+  return crc32_z(0, reinterpret_cast<const Bytef *>(bytes.data()),
+                 bytes.size());
 }
 
 std::string serialize(const Image &image) {

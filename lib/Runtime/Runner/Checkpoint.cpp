@@ -62,18 +62,6 @@ static void checkWritable(const RunOptions &options) {
   if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored))
     fail("--checkpoint: expected a regular file, but got '", path, "'");
   OutputFiles().add(path);
-
-  auto resolve = [&](const std::string &file) {
-    return fs::weakly_canonical(fs::absolute(file, ignored), ignored);
-  };
-  std::vector<std::string> others = options.outputs;
-  others.push_back(options.report);
-  for (const std::string &other : others) {
-    std::optional<SafetensorsPath> archive = SafetensorsPath::parse(other);
-    if (resolve(archive ? archive->file : other) == resolve(path))
-      fail("--checkpoint: expected a file of its own, but '", other,
-           "' is an output too");
-  }
 }
 
 Checkpoint::Checkpoint(const Manifest &manifest, const RunOptions &options,

@@ -1,61 +1,65 @@
 #include "Runner/Inputs.h"
 
+#include "Data/Conversion.h"
+#include "Formats/Archive.h"
+#include "Formats/Contents.h"
 #include "Formats/Literal.h"
 #include "Formats/Npy.h"
-#include "Formats/Safetensors.h"
 #include "Runner/Naming.h"
 #include "shoal/Runtime/Error.h"
 
 #include <cstring>
+#include <filesystem>
 
 namespace shoal::runtime {
 namespace {
 
-/// The `.safetensors` files in use, so that each is read once.
+/// The archives in use, so that each is opened once.
 class Archives {
 public:
-  const std::map<std::string, HostArray> &open(const std::string &path) {
-    if (!files.contains(path))
-      files.emplace(path, readSafetensors(path));
-    return files.at(path);
-  }
-
-  std::string listKeys(const std::string &path) {
-    std::vector<std::string> keys;
-    for (const auto &entry : open(path))
-      keys.push_back(entry.first);
-    return listNames(keys);
+  const Archive &open(const std::string &path) {
+    return files.try_emplace(path, path).first->second;
   }
 
   HostArray find(const std::string &path, const std::string &key) {
-    auto found = open(path).find(key);
-    if (found == open(path).end())
+    if (!open(path).contains(key))
       fail("expected the key '", key, "' in '", path, "', but found ",
-           listKeys(path));
-    return found->second;
+           listNames(open(path).keys()));
+    return open(path).read(key);
   }
 
 private:
-  std::map<std::string, std::map<std::string, HostArray>> files;
+  std::map<std::string, Archive> files;
 };
 
 } // namespace
 
-/// Returns the input for each argument. Bare `.safetensors` files serve by
-/// name, and the other inputs serve the other arguments in order.
+/// As for `np.load`, a single array is that whatever its file is called.
+static std::optional<ArchivePath> findArchive(const std::string &input) {
+  std::error_code absent;
+  if (input.ends_with(".npz") &&
+      std::filesystem::is_regular_file(input, absent) &&
+      mapInput(input)->text().starts_with(npyMagic))
+    return std::nullopt;
+  return ArchivePath::parse(input);
+}
+
+/// Returns the input for each argument. Bare archives serve by name, and the
+/// other inputs serve the other arguments in order.
 static std::vector<std::string> assign(std::span<const Tensor> arguments,
                                        std::span<const std::string> inputs,
                                        Archives &archives) {
   std::vector<std::string> assigned(arguments.size()), inOrder;
   for (const std::string &input : inputs) {
-    std::optional<SafetensorsPath> path = SafetensorsPath::parse(input);
+    std::optional<ArchivePath> path = findArchive(input);
     if (!path || path->key) {
       inOrder.push_back(input);
       continue;
     }
+    const Archive &archive = archives.open(input);
     bool serves = false;
     for (size_t i = 0; i < arguments.size(); ++i) {
-      if (!archives.open(input).contains(arguments[i].name))
+      if (!archive.contains(arguments[i].name))
         continue;
       std::string keyed = input + ":" + arguments[i].name;
       if (!assigned[i].empty())
@@ -64,10 +68,15 @@ static std::vector<std::string> assign(std::span<const Tensor> arguments,
       assigned[i] = std::move(keyed);
       serves = true;
     }
-    if (!serves)
+    if (serves)
+      continue;
+    // `np.savez` numbers the arrays that it is given without names.
+    if (!archive.contains("arr_0"))
       fail("expected '", input, "' to hold some of the arguments (",
-           listNames(arguments), "), but found ", archives.listKeys(input),
+           listNames(arguments), "), but found ", listNames(archive.keys()),
            "; FILE:KEY chooses one by another name");
+    for (int64_t i = 0; archive.contains(concat("arr_", i)); ++i)
+      inOrder.push_back(concat(input, ":arr_", i));
   }
 
   std::vector<size_t> open;
@@ -98,6 +107,17 @@ static void checkArray(const HostArray &array, std::string_view origin,
     bool hasSteps = array.shape.size() == expected.size() + 1;
     expected.insert(expected.begin(),
                     std::max(steps, hasSteps ? array.shape.front() : 0));
+  }
+  std::optional<Conversion> conversion =
+      Conversion::find(array.typeName, *tensor.type);
+  if (array.shape == expected && conversion) {
+    try {
+      conversion->check(array,
+                        tensor.stream ? std::optional(steps) : std::nullopt);
+    } catch (const Error &error) {
+      fail("cannot convert ", origin, ": ", error.what());
+    }
+    return;
   }
   if (array.shape == expected &&
       HostArray::serves(array.typeName, *tensor.type))
@@ -137,14 +157,16 @@ Inputs::Inputs(const Manifest &manifest, std::span<const std::string> inputs,
     const Tensor &tensor = tensors[i];
     const std::string &input = assigned[i];
     std::list<Argument> &list = tensor.stream ? streams : fixed;
-    list.push_back({tensor, HostLayout(tensor, replicas), nullptr});
+    list.push_back(
+        {tensor, HostLayout(tensor, replicas), nullptr, input == "random"});
+    all.push_back(&list.back());
     const HostLayout &layout = list.back().layout;
-    if (input == "random") {
+    if (list.back().isRandom) {
       list.back().source = makeRandomSource(i, *tensor.type, layout);
       continue;
     }
     try {
-      std::optional<SafetensorsPath> path = SafetensorsPath::parse(input);
+      std::optional<ArchivePath> path = findArchive(input);
       bool literal = !path && isLiteral(input);
       HostArray array = path ? archives.find(path->file, path->key.value_or(""))
                         : literal ? readLiteral(input, tensor, layout)
@@ -169,7 +191,7 @@ void Inputs::loadOnce(Storage &storage, bool resumes) {
 
 void Inputs::loadStep(const Storage &storage, int64_t replica,
                       int64_t step) const {
-  for (const auto &[tensor, layout, source] : streams) {
+  for (const auto &[tensor, layout, source, isRandom] : streams) {
     std::byte *local = storage.find(tensor, replica);
     if (layout.localBytes() > 0 &&
         layout.pieces()[layout.pieceOf(replica)].extent != layout.localShape())

@@ -13,7 +13,7 @@ namespace shoal::runtime {
 
 class Inputs {
 public:
-  /// Opens and checks every input, but reads no elements of a file.
+  /// Opens and checks every input, and keeps no elements of a file in memory.
   Inputs(const Manifest &manifest, std::span<const std::string> inputs,
          int64_t steps);
 
@@ -24,14 +24,21 @@ public:
   void loadStep(const Storage &storage, int64_t replica, int64_t step) const;
   bool hasStreams() const { return !streams.empty(); }
 
+  /// Where the argument at `position` gets its values. That of an argument that
+  /// is no stream lasts until `loadOnce`.
+  Source &sourceOf(int64_t position) const { return *all[position]->source; }
+  bool isRandom(int64_t position) const { return all[position]->isRandom; }
+
 private:
   struct Argument {
     const Tensor &tensor;
     HostLayout layout;
     std::unique_ptr<Source> source;
+    bool isRandom;
   };
 
   std::list<Argument> fixed, streams;
+  std::vector<const Argument *> all;
 };
 
 } // namespace shoal::runtime

@@ -1,65 +1,66 @@
 #include "Runner/Outputs.h"
 
+#include "Formats/Archive.h"
+#include "Formats/Contents.h"
 #include "Formats/Npy.h"
-#include "Formats/Safetensors.h"
 #include "Runner/Naming.h"
 #include "shoal/Runtime/Error.h"
 
+#include <filesystem>
 #include <iostream>
 
 namespace shoal::runtime {
-namespace {
 
-/// The results that go to one `.safetensors` file.
-struct Archive {
-  std::vector<Result *> results;
-  std::vector<SafetensorsEntry> entries;
-};
-
-} // namespace
-
-/// Returns the size of `results`, which leaves room for any header.
-static int64_t totalBytes(std::span<Result *const> results,
-                          const std::string &path) {
-  int64_t total = 0;
-  for (const Result *result : results) {
-    if (result->bytes() > INT64_MAX / 2 - total)
-      fail("cannot write '", path, "': it would have more than 2^62 bytes");
-    total += result->bytes();
-  }
-  return total;
+/// Returns nothing for a `.npy` file.
+static std::optional<ArchivePath> parseOutput(const std::string &output) {
+  std::optional<ArchivePath> path = ArchivePath::parse(output);
+  if (path && !path->file.ends_with(".safetensors"))
+    fail("--output: expected a .npy or .safetensors file, but got '", output,
+         "', whose format is only read");
+  return path;
 }
 
-static void startNpy(const OutputFile &file, Result *result) {
-  std::string header = npyHeader(result->shape(), *result->tensor.type);
-  file.reserve(std::ssize(header) + totalBytes({&result, 1}, file.path()));
+static void startNpy(const OutputFile &file, Result &result) {
+  std::error_code absent;
+  if (std::filesystem::is_regular_file(file.path(), absent)) {
+    std::shared_ptr<const Mapping> old = mapInput(file.path());
+    if (isSafetensors(old->text()) || isZip(old->text()))
+      fail("cannot write '", file.path(), "': it is ",
+           describeContents(old->text()),
+           ", whose arrays would be lost; remove it, or choose another");
+  }
+  if (result.bytes() > INT64_MAX / 2)
+    fail("cannot write '", file.path(),
+         "': it would have more than 2^62 bytes");
+  std::string header = npyHeader(result.shape(), *result.tensor.type);
+  file.reserve(std::ssize(header) + result.bytes());
   file.write(header);
-  result->sendTo(file, std::ssize(header));
+  result.sendTo(file, std::ssize(header));
 }
 
-static void startArchive(const OutputFile &file, Archive &archive) {
-  int64_t bytes = totalBytes(archive.results, file.path());
-  std::string header;
-  try {
-    header = safetensorsHeader(archive.entries);
-  } catch (const Error &error) {
-    fail("cannot write '", file.path(), "': ", error.what());
-  }
-  file.reserve(std::ssize(header) + bytes);
-  file.write(header);
-  for (size_t i = 0; i < archive.results.size(); ++i)
-    archive.results[i]->sendTo(file,
-                               std::ssize(header) + archive.entries[i].offset);
+/// Returns the keys of each result in a bare file. State takes its argument's
+/// name, so that the file can be the next input, and keeps a name of its own
+/// unless the compiler or a front end made that up.
+static std::vector<std::vector<std::string>>
+findKeys(const Signature &signature) {
+  std::vector<std::vector<std::string>> keys(signature.results.size());
+  for (const Tensor &argument : signature.arguments)
+    if (argument.next && !signature.results[*argument.next].stream)
+      keys[*argument.next].push_back(argument.name);
+  for (size_t i = 0; i < keys.size(); ++i)
+    if (const std::string &name = signature.results[i].name;
+        keys[i].empty() || (name != keys[i][0] && !name.starts_with("result")))
+      keys[i].push_back(name);
+  return keys;
 }
 
 Outputs::Outputs(const Manifest &manifest, std::span<const std::string> outputs,
                  int64_t steps, OutputFiles &files)
     : prints(outputs.empty()) {
   const std::vector<Tensor> &tensors = manifest.signature.results;
-  std::map<std::string, Archive> archives;
   bool allByName = false;
   if (outputs.size() == 1)
-    if (auto path = SafetensorsPath::parse(outputs[0]); path && !path->key) {
+    if (auto path = parseOutput(outputs[0]); path && !path->key) {
       allByName = true;
       archives.try_emplace(path->file);
     }
@@ -68,6 +69,7 @@ Outputs::Outputs(const Manifest &manifest, std::span<const std::string> outputs,
          listNames(tensors), "), or one .safetensors file for all, but got ",
          outputs.size());
 
+  std::vector<std::vector<std::string>> keys = findKeys(manifest.signature);
   for (size_t i = 0; i < tensors.size(); ++i) {
     const Tensor &tensor = tensors[i];
     Result &result = results.emplace_back(tensor, manifest.replicas, steps);
@@ -78,17 +80,15 @@ Outputs::Outputs(const Manifest &manifest, std::span<const std::string> outputs,
       continue;
     }
     const std::string &output = outputs[allByName ? 0 : i];
-    if (std::optional<SafetensorsPath> path = SafetensorsPath::parse(output)) {
-      Archive &archive = archives[path->file];
-      archive.results.push_back(&result);
-      archive.entries.push_back(
-          {path->key.value_or(tensor.name), result.shape(), tensor.type});
-    } else {
-      startNpy(files.add(output), &result);
-    }
+    if (std::optional<ArchivePath> path = parseOutput(output))
+      for (const std::string &key :
+           path->key ? std::vector{*path->key} : keys[i])
+        archives[path->file].add(key, result);
+    else
+      startNpy(files.add(output), result);
   }
   for (auto &[path, archive] : archives)
-    startArchive(files.add(path), archive);
+    archive.start(path, files);
 }
 
 void Outputs::takeStep(const Storage &storage, int64_t replica, int64_t step) {
@@ -100,6 +100,8 @@ void Outputs::finish(Storage &storage) {
   for (Result &result : results)
     if (!result.tensor.stream)
       result.takeLast(storage, Storage::From::All);
+  for (const auto &entry : archives)
+    entry.second.finish();
   if (prints)
     for (const Result &result : results)
       result.print(std::cout);

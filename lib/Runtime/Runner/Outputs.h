@@ -4,7 +4,7 @@
 #ifndef SHOAL_RUNTIME_RUNNER_OUTPUTS_H
 #define SHOAL_RUNTIME_RUNNER_OUTPUTS_H
 
-#include "Runner/Result.h"
+#include "Runner/ArchiveOutput.h"
 
 #include <deque>
 
@@ -13,7 +13,7 @@ namespace shoal::runtime {
 class Outputs {
 public:
   /// Adds the outputs to `files`, writes their headers and claims their disk
-  /// space. With none, the results are printed.
+  /// space. With none, the results are printed. It must outlive the commit.
   Outputs(const Manifest &manifest, std::span<const std::string> outputs,
           int64_t steps, OutputFiles &files);
 
@@ -27,6 +27,7 @@ public:
 private:
   std::deque<Result> results;
   std::vector<Result *> streams;
+  std::map<std::string, ArchiveOutput> archives;
   bool prints;
 };
 

@@ -134,19 +134,14 @@ void Result::takeLast(Storage &storage, Storage::From from) {
   mapping.reset();
 }
 
-/// So much of a stream is in memory at once while it is copied.
-static constexpr int64_t blockBytes = 2 << 20;
-
 void Result::saveSteps(int64_t steps, const OutputFile &to,
                        int64_t start) const {
-  std::string_view all = mapping->text().substr(offset, steps * layout.bytes());
-  for (int64_t at = 0; at < std::ssize(all); at += blockBytes) {
-    to.write(all.substr(at, blockBytes), start + at);
-    mapping->release(offset + at, offset + at + blockBytes);
-  }
+  to.copy(*mapping, mapping->text().substr(offset, steps * layout.bytes()),
+          start);
 }
 
 void Result::restoreSteps(int64_t steps, const HostArray &from) {
+  constexpr int64_t blockBytes = Mapping::blockBytes;
   for (int64_t at = 0, end = steps * layout.bytes(); at < end;
        at += blockBytes) {
     std::memcpy(mapping->data() + offset + at, from.data() + at,
