@@ -27,6 +27,15 @@ struct External {
   int64_t inputs = 0;
 };
 
+/// What stays of a program when it is written for another mesh.
+struct Outline {
+  /// Of its arithmetic, without shapes, groups or constants. It is empty in the
+  /// files of older releases.
+  std::string digest;
+  /// One for each use: a number, or "COUNT:DIGEST" for a table of them.
+  std::vector<std::string> constants;
+};
+
 /// All that the runtime must know about the code.
 struct Manifest {
   int64_t replicas = 1;
@@ -42,6 +51,7 @@ struct Manifest {
   Report report;
   /// A digest of the program as it was written, whatever the options were.
   std::string sourceDigest;
+  Outline outline;
 };
 
 struct Image {

@@ -64,8 +64,9 @@ int shoalPrepare(struct ShoalProgram *program);
 /// GPUs. A buffer that holds a result overlaps no other. After a failed step
 /// the results and the state are undefined, but the program can run again.
 ///
-/// Under MPI there are only this process's buffers, as replica 0's. A failure
-/// is final, and MPI may still use them if the caller goes on to call it.
+/// Under MPI there are only this process's buffers, as replica 0's. The call
+/// fails if processes differ in an argument that they share. A failure is
+/// final, and the buffers may be freed after it.
 int shoalRun(struct ShoalProgram *program, void *const *buffers, int64_t steps);
 
 #ifdef __cplusplus

@@ -17,6 +17,9 @@ struct RunOptions {
   /// saves.
   std::string checkpoint;
   std::optional<int64_t> checkpointEvery;
+  /// What a resumed run may differ in: these arguments, and the program's text.
+  std::vector<std::string> changedInputs;
+  bool changedProgram = false;
   bool benchmark = false;
   /// Where to write the report; empty for nowhere.
   std::string report;

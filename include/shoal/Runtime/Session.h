@@ -9,6 +9,7 @@
 #include "shoal/Runtime/External.h"
 #include "shoal/Runtime/Image.h"
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <map>
@@ -79,6 +80,14 @@ struct Transfer {
   int64_t bytes;
 };
 
+/// An argument whose value is not a result of an earlier job.
+struct Arrival {
+  int64_t argument;
+  /// What `digestBytes` gives for this process's value. Without it the session
+  /// reads the job's buffer, so one that is sharded is not compared.
+  std::optional<uint64_t> digest = {};
+};
+
 /// Some steps to take, and the memory to take them on.
 struct Job {
   int64_t steps = 1;
@@ -94,8 +103,21 @@ struct Job {
   /// so they may touch only the host side of the uploads and the downloads.
   std::function<void(int64_t replica, int64_t step)> beforeStep, afterStep;
   /// If set, this is asked several times a second on the calling thread, and
-  /// stops the run by returning true.
+  /// makes the run fail, in the middle of a step, by returning true.
   std::function<bool()> interrupted;
+  /// Once this is true in any process, the job ends with every replica after
+  /// the same step. A signal handler may set it, and it must then stay set.
+  const std::atomic<bool> *stop = nullptr;
+  /// Before the first step, the job fails if processes that should share one of
+  /// these have different values of it.
+  std::span<const Arrival> arrivals;
+  /// For processes: a signal that all are to handle first, or 0. It is replaced
+  /// by the highest that any has, and unless that is 0 the job takes no step.
+  int *signal = nullptr;
+  /// Promises that after a failure the process neither frees the buffers nor
+  /// unloads the code, or never calls MPI again. That saves MPI a copy, as it
+  /// cannot take a message back.
+  bool keepsBuffers = false;
 };
 
 /// Owns the replicas' threads, pools and communicators. Arguments and results
@@ -110,11 +132,12 @@ public:
   /// What `placeReplicas` gave.
   std::span<const Place> places() const;
 
-  /// Returns when every replica has taken every step, and its device has
-  /// finished. If one fails, all stop and this throws the first cause; the
-  /// session can then run another job, unless its replicas are processes. Jobs
-  /// on GPUs run one at a time, and so do those on MPI.
-  void run(const Job &job);
+  /// Returns the number of steps, which `stop` or `signal` may cut short, when
+  /// every replica has taken them and its device has finished. If one fails,
+  /// all stop and this throws the first cause; the session can then run another
+  /// job, unless its replicas are processes. Jobs on GPUs run one at a time,
+  /// and so do those on MPI.
+  int64_t run(const Job &job);
 
   /// For a session that has a `trace`: returns that file's text, for the steps
   /// since the last call. Every process must call it, and the first gets it.

@@ -1,19 +1,12 @@
 #include "Data/NarrowFloat.h"
 #include "Data/Rows.h"
 #include "Data/Source.h"
+#include "Data/SplitMix.h"
 
 #include <array>
 #include <cstring>
 
 namespace shoal::runtime {
-
-/// Returns value number `index` of the SplitMix64 sequence that `key` starts.
-static uint64_t draw(uint64_t key, uint64_t index) {
-  uint64_t bits = key + (index + 1) * 0x9e3779b97f4a7c15;
-  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-  return bits ^ bits >> 31;
-}
 
 /// Maps all values of `bits` evenly onto [-1, 1].
 static double toUnit(uint64_t bits) {

@@ -140,6 +140,9 @@ std::string printManifest(const Manifest &manifest) {
                {"report", encode(manifest.report)}};
   if (!manifest.sourceDigest.empty())
     json["source_digest"] = manifest.sourceDigest;
+  if (!manifest.outline.digest.empty())
+    json["outline"] = {{"digest", manifest.outline.digest},
+                       {"constants", manifest.outline.constants}};
   return dump(json, -1);
 }
 
@@ -311,6 +314,11 @@ Manifest parseManifest(std::string_view text) {
   int64_t replicas = manifest.replicas = root["replicas"].count(maxReplicas);
   if (Field digest = root["source_digest"])
     manifest.sourceDigest = digest.text();
+  if (Field outline = root["outline"]) {
+    manifest.outline.digest = outline["digest"].text();
+    for (const Field &constant : outline["constants"].items())
+      manifest.outline.constants.push_back(constant.text());
+  }
   manifest.backend = root["backend"].text();
   manifest.cpu = root["cpu"].text();
   for (const Field &feature : root["cpu_features"].items())

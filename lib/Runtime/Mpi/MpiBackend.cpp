@@ -23,7 +23,8 @@ public:
       : pipeline(world, manifest), replica(world.rank), monitor(monitor),
         helper(&MpiEndpoint::help, this) {}
 
-  ~MpiEndpoint() override {
+  /// Must come before the endpoint is destroyed.
+  void dismissHelper() {
     halted = true;
     dismissed.store(1);
     dismissed.wakeAll();
@@ -36,8 +37,7 @@ public:
   }
   int64_t launch(std::span<const Call> calls) override;
   void wait(int64_t request) override;
-  /// MPI cannot take a message back. But it touches buffers only while it is
-  /// being called, and that ends before the job returns.
+  /// What is in flight stays so, in memory that outlives the session.
   void abandon() noexcept override {
     std::lock_guard lock(mutex);
     halted = true;
@@ -183,14 +183,30 @@ public:
              Monitor &monitor)
       : manifest(manifest),
         devices(createCpuDevices(1, threads, manifest.poolBytes)),
-        own(world, manifest, monitor) {}
+        own(world, manifest, monitor) {
+    own.pipeline.standIns.pool = std::span(
+        static_cast<std::byte *>(devices.front()->pool()), manifest.poolBytes);
+  }
+
+  /// One that has failed with messages in flight is never destroyed, since the
+  /// host program may yet call MPI, which would then move them.
+  static void retire(MpiBackend *backend) {
+    backend->own.dismissHelper();
+    if (backend->own.pipeline.isIdle()) {
+      delete backend;
+      return;
+    }
+    static std::atomic<MpiBackend *> failed = nullptr;
+    backend->failedBefore = failed.exchange(backend);
+  }
 
   Device &device(int64_t) override { return *devices.front(); }
   Transport &transport() override { return *this; }
   Endpoint &endpoint(int64_t) override { return own; }
   std::optional<Stall> findStall(int64_t) const override { return own.stall; }
 
-  void run(const Job &, const std::function<void(Round)> &round) override {
+  void run(const Job &job, const std::function<void(Round)> &round) override {
+    own.pipeline.standIns.areNeeded = !job.keepsBuffers;
     // Only now is it known that every process has this program.
     own.pipeline.connect(manifest);
     round(Round::Steps);
@@ -200,6 +216,7 @@ private:
   Manifest manifest;
   std::vector<std::unique_ptr<Device>> devices;
   MpiEndpoint own;
+  MpiBackend *failedBefore = nullptr;
 };
 
 } // namespace
@@ -207,8 +224,9 @@ private:
 std::shared_ptr<Backend> createMpiBackend(const Manifest &manifest,
                                           int64_t threads, Seconds timeout,
                                           Monitor &monitor) {
-  return std::make_shared<MpiBackend>(manifest, threads, World::join(timeout),
-                                      monitor);
+  return std::shared_ptr<MpiBackend>(
+      new MpiBackend(manifest, threads, World::join(timeout), monitor),
+      MpiBackend::retire);
 }
 
 } // namespace shoal::runtime

@@ -48,8 +48,10 @@ void copy(std::byte *to, const std::byte *from, int64_t bytes) {
 
 } // namespace
 
-Piece::Piece(World &world, int64_t members, int64_t transfers)
-    : world(world), staging(std::max(stagingBytes, members * minShareBytes)),
+Piece::Piece(World &world, StandIns &standIns, int64_t members,
+             int64_t transfers)
+    : world(world), standIns(standIns),
+      staging(std::max(stagingBytes, members * minShareBytes)),
       bundle(bundleBytes), sources(members) {
   bundled.reserve(maxBundledCalls);
   messages.reserve(std::max(2 * members, transfers));
@@ -61,17 +63,47 @@ void Piece::clear() {
   spreading = false;
 }
 
+StandIns::StandIn *Piece::standInFor(const std::byte *data, int64_t bytes) {
+  for (const Buffer *own : {&staging, &bundle})
+    if (liesIn(data, std::span(own->data(), own->size())))
+      return nullptr;
+  return standIns.take(data, bytes);
+}
+
 void Piece::send(int64_t to, const std::byte *data, int64_t bytes) {
-  if (bytes > 0)
-    messages.push_back({world.startSend(*team, to, tag, data, bytes),
-                        team->members[to], ShoalOp(call.op), call.location});
+  if (bytes <= 0)
+    return;
+  StandIns::StandIn *standIn = standInFor(data, bytes);
+  if (standIn) {
+    copy(standIn->data(), data, bytes);
+    data = standIn->data();
+  }
+  messages.push_back({world.startSend(*team, to, tag, data, bytes),
+                      team->members[to], ShoalOp(call.op), call.location,
+                      standIn});
 }
 
 void Piece::receive(int64_t from, std::byte *data, int64_t bytes) {
-  if (bytes > 0)
-    messages.push_back(
-        {world.mpi.receive({team->communicator, int(from), tag}, data, bytes),
-         team->members[from], ShoalOp(call.op), call.location});
+  if (bytes <= 0)
+    return;
+  StandIns::StandIn *standIn = standInFor(data, bytes);
+  messages.push_back(
+      {world.mpi.receive({team->communicator, int(from), tag},
+                         standIn ? standIn->data() : data, bytes),
+       team->members[from], ShoalOp(call.op), call.location, standIn,
+       std::span(data, bytes)});
+}
+
+/// Returns whether the message has finished.
+bool Piece::poll(Message &message) {
+  if (message.finished || !world.mpi.test(message.request))
+    return message.finished;
+  if (message.standIn) {
+    std::copy_n(message.standIn->data(), message.target.size(),
+                message.target.data());
+    standIns.giveBack(message.standIn);
+  }
+  return message.finished = true;
 }
 
 template <typename Visit>
@@ -247,10 +279,8 @@ void Piece::spreadShare() {
 
 bool Piece::advance() {
   size_t before = unfinished;
-  while (unfinished < messages.size() &&
-         (messages[unfinished].finished ||
-          world.mpi.test(messages[unfinished].request)))
-    messages[unfinished++].finished = true;
+  while (unfinished < messages.size() && poll(messages[unfinished]))
+    ++unfinished;
   if (unfinished < messages.size() || isFinished())
     return unfinished > before;
   if (std::exchange(folds, false)) {
@@ -265,7 +295,7 @@ bool Piece::advance() {
 
 std::span<const Piece::Message> Piece::survey() {
   for (Message &message : messages)
-    message.finished = message.finished || world.mpi.test(message.request);
+    poll(message);
   return messages;
 }
 

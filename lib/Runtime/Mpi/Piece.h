@@ -4,6 +4,7 @@
 #ifndef SHOAL_RUNTIME_MPI_PIECE_H
 #define SHOAL_RUNTIME_MPI_PIECE_H
 
+#include "Mpi/StandIns.h"
 #include "Mpi/World.h"
 #include "Threads/Fold.h"
 
@@ -24,11 +25,15 @@ public:
     int32_t peer;
     ShoalOp op;
     const char *location;
+    /// What MPI has in place of the data, if anything, and where a receive's
+    /// data belongs.
+    StandIns::StandIn *standIn;
+    std::span<std::byte> target = {};
     bool finished = false;
   };
 
   /// Makes room for groups of `members`, and for as many `transfers`.
-  Piece(World &world, int64_t members, int64_t transfers);
+  Piece(World &world, StandIns &standIns, int64_t members, int64_t transfers);
 
   /// Starts on a collective's block from byte `from` on, and returns the number
   /// of bytes that this piece covers.
@@ -75,6 +80,8 @@ private:
   void spreadShare();
   void unbundle();
 
+  StandIns::StandIn *standInFor(const std::byte *data, int64_t bytes);
+  bool poll(Message &message);
   void send(int64_t to, const std::byte *data, int64_t bytes);
   void receive(int64_t from, std::byte *data, int64_t bytes);
   /// Calls `visit` on the other members, starting with the next or, in
@@ -83,6 +90,7 @@ private:
   void forEachPeer(int64_t direction, const Visit &visit) const;
 
   World &world;
+  StandIns &standIns;
   Buffer staging;
   /// The data of a bundle's calls, end to end, and where each result belongs.
   Buffer bundle;

@@ -13,7 +13,7 @@ Pipeline::Pipeline(World &world, const Manifest &manifest) : world(world) {
   leftInLaunch.reserve(queue.capacity());
   pieces.reserve(Piece::window);
   while (std::ssize(pieces) < Piece::window)
-    pieces.emplace_back(world, manifest.replicas, transfers);
+    pieces.emplace_back(world, standIns, manifest.replicas, transfers);
 }
 
 void Pipeline::connect(const Manifest &manifest) {

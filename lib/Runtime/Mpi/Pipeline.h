@@ -32,6 +32,8 @@ public:
   /// Returns the messages of the piece that holds up the others.
   std::span<const Piece::Message> surveyBlocker();
 
+  StandIns standIns;
+
 private:
   void startPiece();
   int64_t fill(Piece &free, std::span<const Call> calls);

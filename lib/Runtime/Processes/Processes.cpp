@@ -47,25 +47,55 @@ static std::string describeDissent(std::span<const Claim> claims) {
       more > 0 ? concat(" (", more, " more differ)") : "");
 }
 
-void Processes::agree(std::string_view claim) {
+Terms Processes::agree(std::string_view claim, Terms terms) {
+  while (true)
+    if (Terms answer = propose(claim, terms); answer.signal == 0)
+      return answer;
+}
+
+Terms Processes::propose(std::string_view claim, Terms terms) {
   checkUsable();
-  Claim own(claim);
-  std::byte consent{};
+  struct Proposal {
+    Claim claim;
+    Terms terms;
+  } proposal{claim, terms};
+  std::string objection;
   if (rank != 0) {
-    send(0, std::as_bytes(std::span(&own, 1)));
-    return receive(0, {&consent, 1});
+    send(0, std::as_bytes(std::span(&proposal, 1)));
+  } else {
+    std::vector<Claim> claims(size, proposal.claim);
+    for (int64_t other = 1; other < size; ++other) {
+      receive(other, std::as_writable_bytes(std::span(&proposal, 1)));
+      claims[other] = proposal.claim;
+      terms.steps = std::min(terms.steps, proposal.terms.steps);
+      terms.signal = std::max(terms.signal, proposal.terms.signal);
+      if (terms.arrivals != proposal.terms.arrivals)
+        terms.arrivals = Terms::mixed;
+    }
+    if (terms.signal == 0 &&
+        std::ranges::count(claims, claims[0].view(), &Claim::view) != size)
+      objection = describeDissent(claims);
   }
-  std::vector<Claim> claims(size, own);
-  for (int64_t other = 1; other < size; ++other)
-    receive(other, std::as_writable_bytes(std::span(&claims[other], 1)));
-  if (std::ranges::count(claims, own.view(), &Claim::view) != size) {
-    Notice verdict{Kind::Verdict, 0, {describeDissent(claims)}};
+  settle(objection, std::as_writable_bytes(std::span(&terms, 1)));
+  return terms;
+}
+
+void Processes::settle(const std::string &objection,
+                       std::span<std::byte> answer) {
+  // The others must have something to wait for.
+  std::byte consent{};
+  if (answer.empty())
+    answer = {&consent, 1};
+  if (rank != 0)
+    return receive(0, answer);
+  if (!objection.empty()) {
+    Notice verdict{Kind::Verdict, 0, {objection}};
     for (int64_t other = 1; other < size; ++other)
       tryPost(other, verdict);
     end(describeCause(verdict));
   }
   for (int64_t other = 1; other < size; ++other)
-    send(other, {&consent, 1});
+    send(other, answer);
 }
 
 void Processes::checkUsable() const {

@@ -15,6 +15,19 @@
 
 namespace shoal::runtime {
 
+/// What a process brings to an agreement, and what comes of all together.
+struct Terms {
+  static constexpr uint64_t mixed = UINT64_MAX;
+
+  /// How many steps to take. The fewest count.
+  int64_t steps = 0;
+  /// A digest of which arguments are to be compared: 0 for none, and `mixed` if
+  /// the processes differ in that.
+  uint64_t arrivals = 0;
+  /// A signal for all to handle before they go on, or 0. The highest counts.
+  int signal = 0;
+};
+
 /// Carries what is not the program's own traffic: the setup, the results on
 /// their way to process 0, and news of failures. One thread uses it at a time.
 /// Every wait fails after the timeout, or when another process has failed.
@@ -36,6 +49,8 @@ public:
   /// up what all have reported. `stall` says where this process was waiting.
   [[noreturn]] void abandon(Notice::Kind kind, std::string_view cause,
                             std::string_view stall = {});
+  /// Ends the job without a word to the others.
+  [[noreturn]] void end(std::string message);
   /// Whether the job has failed, or this process has left it.
   bool isOver() const { return ending.has_value(); }
 
@@ -43,7 +58,13 @@ public:
 
   /// Fails, naming a process that differs, unless all make the same claim. It
   /// goes on from "process 1": "has --steps 3".
-  void agree(std::string_view claim);
+  Terms agree(std::string_view claim, Terms terms = {});
+  /// One attempt at that. If the answer has a signal, the claims have not been
+  /// compared, and all must try again.
+  Terms propose(std::string_view claim, Terms terms);
+  /// Gives all the `answer` of process 0, unless that has an `objection`, with
+  /// which the job then ends.
+  void settle(const std::string &objection, std::span<std::byte> answer);
   /// Returns the values in the order of the ranks.
   template <typename T>
   std::vector<T> allGather(const T &own) {
@@ -86,8 +107,6 @@ protected:
   void watch(int64_t other, Clock::time_point since);
   /// Ends the job because of another process.
   [[noreturn]] void follow(const Notice &notice);
-  /// Ends the job without a word to the others.
-  [[noreturn]] void end(std::string message);
 
 private:
   std::string callRoll(const Notice &own);

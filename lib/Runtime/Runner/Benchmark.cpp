@@ -21,6 +21,7 @@ static Microseconds timeBatch(Session &session, const Storage &storage,
   Job job;
   job.steps = steps;
   job.buffers = storage.buffers();
+  job.keepsBuffers = true;
   job.beforeStep = [&](int64_t replica, int64_t step) {
     if (step == 0)
       starts[replica - first] = Clock::now();

@@ -1,5 +1,6 @@
 #include "Runner/PlainBuffers.h"
 
+#include "Data/Digest.h"
 #include "Processes/Processes.h"
 
 namespace shoal::runtime {
@@ -90,6 +91,17 @@ void PlainBuffers::unpack(int64_t buffer, Processes *processes) {
   }
 }
 
+/// The caller may have written to any of its buffers since the last job.
+std::vector<Arrival> PlainBuffers::listArrivals() const {
+  std::vector<Arrival> arrivals;
+  for (int64_t i = 0; i < std::ssize(packed.arguments); ++i) {
+    Arrival &arrival = arrivals.emplace_back(Arrival{i});
+    if (!packed.arguments[i].shardedOver.empty())
+      arrival.digest = digestBuffer(borrow(plain.arguments[i], 0));
+  }
+  return arrivals;
+}
+
 void PlainBuffers::run(Session &session, Processes *processes,
                        std::span<const std::vector<void *>> buffers,
                        int64_t steps) {
@@ -117,6 +129,9 @@ void PlainBuffers::run(Session &session, Processes *processes,
   Job job;
   job.steps = steps;
   job.buffers = addresses;
+  std::vector<Arrival> arrivals =
+      processes ? listArrivals() : std::vector<Arrival>();
+  job.arrivals = arrivals;
   session.run(job);
   for (int64_t buffer = 0; buffer < std::ssize(isChunk); ++buffer)
     if (isChunk[buffer])

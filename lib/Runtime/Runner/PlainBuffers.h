@@ -25,6 +25,7 @@ public:
 
 private:
   Buffer borrow(const Tensor &tensor, int64_t seat) const;
+  std::vector<Arrival> listArrivals() const;
   void pack(int64_t first);
   void unpack(int64_t buffer, Processes *processes);
 

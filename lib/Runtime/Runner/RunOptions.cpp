@@ -59,6 +59,15 @@ std::vector<Option> describeOptions(RunOptions &options) {
        [&](Value value) {
          options.checkpointEvery = parseInteger(value, 1, INT64_MAX);
        }},
+      {"--changed-input", "NAME",
+       "Resume although this argument's input is not the one that the "
+       "checkpoint was saved with.",
+       [&](Value value) { options.changedInputs.push_back(nonEmpty(value)); },
+       /*repeats=*/true},
+      {"--changed-program", "",
+       "Resume although another program saved the checkpoint. Its state must "
+       "still fit.",
+       [&](Value) { options.changedProgram = true; }},
       {"--timeout", "SECONDS",
        concat("Fail once a replica has gone this long without finishing a call "
               "or a step (default: ",

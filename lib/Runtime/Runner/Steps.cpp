@@ -21,6 +21,7 @@ void takeSteps(const Manifest &manifest, int64_t steps, Session &session,
   // Each job counts its steps from 0.
   Job job;
   job.buffers = storage.buffers();
+  job.keepsBuffers = true;
   job.uploads = storage.uploads();
   job.downloads = storage.downloads();
   if (inputs.hasStreams())

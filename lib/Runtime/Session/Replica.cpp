@@ -5,10 +5,11 @@
 namespace shoal::runtime {
 
 Replica::Replica(int64_t id, int64_t seat, const Manifest &manifest,
-                 ShoalEntry entry, Device &device, Monitor &monitor,
+                 ShoalEntry entry, Device &device, Monitor &monitor, Pace &pace,
                  const Externals &externals)
     : id(id), seat(seat), communicators(std::ssize(manifest.communicators)),
-      entry(entry), device(device), monitor(monitor), externals(externals) {
+      entry(entry), device(device), monitor(monitor), pace(pace),
+      externals(externals) {
   group.reserve(manifest.report.calls.size());
 }
 
@@ -34,7 +35,7 @@ void Replica::run(Round round, const Job &job, Endpoint &endpoint) noexcept {
 }
 
 void Replica::takeSteps(const Job &job) {
-  for (int64_t step = 0; step < job.steps; ++step) {
+  for (int64_t step = 0; pace.allows(seat, step); ++step) {
     beginStep();
     if (job.beforeStep)
       job.beforeStep(id, step);
@@ -56,7 +57,8 @@ void Replica::queueSteps(const Job &job) {
       job.afterStep(id, step);
   };
   std::span<const Transfer> uploads = own(job.uploads);
-  for (int64_t step = 0; step < job.steps; ++step) {
+  int64_t step = 0;
+  for (; pace.allows(seat, step); ++step) {
     beginStep();
     if (!uploads.empty())
       queue().awaitUploads();
@@ -70,8 +72,8 @@ void Replica::queueSteps(const Job &job) {
       finish(step - 1);
     queue().download(own(job.downloads));
   }
-  if (job.steps > 0)
-    finish(job.steps - 1);
+  if (step > 0)
+    finish(step - 1);
 }
 
 void Replica::beginStep() {

@@ -6,6 +6,7 @@
 
 #include "Backend.h"
 #include "Session/Externals.h"
+#include "Session/Pace.h"
 
 /// What generated code holds: always a `Replica`.
 struct ShoalReplica {};
@@ -15,7 +16,8 @@ namespace shoal::runtime {
 class alignas(cacheSpacing) Replica : ShoalReplica {
 public:
   Replica(int64_t id, int64_t seat, const Manifest &manifest, ShoalEntry entry,
-          Device &device, Monitor &monitor, const Externals &externals);
+          Device &device, Monitor &monitor, Pace &pace,
+          const Externals &externals);
 
   /// Does its part in a round. A failure goes to the monitor.
   void run(Round round, const Job &job, Endpoint &endpoint) noexcept;
@@ -54,6 +56,7 @@ private:
   ShoalEntry entry;
   Device &device;
   Monitor &monitor;
+  Pace &pace;
   const Externals &externals;
 
   Endpoint *endpoint = nullptr;

@@ -5,6 +5,7 @@
 #include "Image/VerifyManifest.h"
 #include "Mpi/World.h"
 #include "Processes/Join.h"
+#include "Session/Arrivals.h"
 #include "Session/Crew.h"
 #include "Session/Failure.h"
 #include "Session/Replica.h"
@@ -82,21 +83,24 @@ public:
         timeout(options.timeout), claim(describeProgram(code)),
         manifest(manifest), externals(this->manifest.externals, options),
         monitor(std::ssize(places), options.timeout),
+        pace(std::ssize(places), monitor, processes),
         crew(std::ssize(places), [this](int64_t seat) { takePart(seat); }),
         backend(createBackend(manifest, code, places, options, monitor)),
         watchdog(firstReplica(processes), std::ssize(places), monitor,
                  *backend) {
+    if (processes)
+      arrivals.emplace(this->manifest, *processes, places.front());
     if (!options.trace.empty())
       tracer.emplace(*backend, manifest, std::ssize(places), processes);
     replicas.reserve(places.size());
     for (int64_t seat = 0; seat < std::ssize(places); ++seat)
       replicas.emplace_back(
           firstReplica(processes) + seat, seat, manifest, code.entry,
-          tracer ? tracer->device(seat) : backend->device(seat), monitor,
+          tracer ? tracer->device(seat) : backend->device(seat), monitor, pace,
           externals);
   }
 
-  void run(const Job &next) {
+  int64_t run(const Job &next) {
     checkJob(next, manifest.signature, places);
     if (running.exchange(true))
       fail("expected an idle session, but found it running another job");
@@ -107,6 +111,7 @@ public:
 
     job = &next;
     guard(processes, [this] { takeSteps(); }, next.interrupted);
+    return pace.taken();
   }
 
   std::string takeTrace() {
@@ -119,11 +124,22 @@ public:
 
 private:
   void takeSteps() {
+    Terms terms{pace.begin(*job)};
     if (processes) {
       processes->timeout = timeout;
-      processes->agree(claim + " for " + std::to_string(job->steps) +
-                       (job->steps == 1 ? " step" : " steps"));
+      terms.arrivals = arrivals->announce(*job);
+      terms.signal = job->signal ? *job->signal : 0;
+      std::string own = claim + " for " + std::to_string(job->steps) +
+                        (job->steps == 1 ? " step" : " steps");
+      terms = job->signal ? processes->propose(own, terms)
+                          : processes->agree(own, terms);
+      if (job->signal)
+        *job->signal = terms.signal;
+      if (terms.signal != 0 || terms.steps == 0)
+        return;
+      arrivals->compare(*job, terms.arrivals);
     }
+    pace.grant(terms.steps);
     backend->run(*job, [this](Round each) { play(each); });
   }
 
@@ -158,7 +174,9 @@ private:
   };
   Manifest manifest;
   Externals externals;
+  std::optional<Arrivals> arrivals;
   Monitor monitor;
+  Pace pace;
   Crew crew;
   std::shared_ptr<Backend> backend;
   Watchdog watchdog;
@@ -194,7 +212,7 @@ Session::~Session() = default;
 
 std::span<const Place> Session::places() const { return impl->places; }
 
-void Session::run(const Job &job) { impl->run(job); }
+int64_t Session::run(const Job &job) { return impl->run(job); }
 
 std::string Session::takeTrace() { return impl->takeTrace(); }
 
