@@ -4,6 +4,7 @@
 
 #include "shoal/Analysis/Contraction.h"
 #include "shoal/Analysis/CostModel.h"
+#include "shoal/Dialect/Shoal/Precision.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -91,8 +92,9 @@ double CostModel::getComputeUs(Operation *op,
     if (isFloatContraction(kernel)) {
       StringRef type =
           getRuntimeType(getElementTypeOrSelf(op->getOperand(0)))->name;
-      gflops = machine->compute.matmulGflops.at(
-          tf32 && type == "f32" ? "tf32" : type.str());
+      if (tf32 && type == "f32" && !hasFullPrecision(op))
+        type = "tf32";
+      gflops = machine->compute.matmulGflops.at(type.str());
       weight = 2;
       packs = machine->computeCapability == 0;
     } else {

@@ -2,7 +2,7 @@
 /// What generated code and the runtime know of each other. Compiled files hold
 /// code written against this header, so it only grows: enumerators keep their
 /// values, structures keep their fields, and a new function goes at the end of
-/// `ShoalFunctions` with a new `SHOAL_ABI_VERSION`.
+/// `ShoalFunctions`. Each addition takes a new `SHOAL_ABI_VERSION`.
 ///
 /// Every field is 8 bytes wide, so no layout depends on padding.
 
@@ -11,7 +11,7 @@
 
 #include <stdint.h>
 
-#define SHOAL_ABI_VERSION 2
+#define SHOAL_ABI_VERSION 3
 #define SHOAL_ENTRY_SYMBOL "shoal_step"
 #define SHOAL_GPU_CODE_SYMBOL "shoal_gpu_code"
 /// Code for the CPU may export an `int64_t` of this name: the most parts that
@@ -35,6 +35,9 @@ enum ShoalScalar {
   ShoalBF16,
   ShoalF32,
   ShoalF64,
+  /// Since version 3, and only in a GPU's matmul: f32 that is not rounded to
+  /// TF32, whatever `ShoalGpuCode::allowsTf32` says.
+  ShoalFullF32,
 };
 
 enum ShoalOp {

@@ -4,6 +4,7 @@
 
 #include "shoal/Dialect/Shoal/LogicalTensors.h"
 #include "shoal/Dialect/Shoal/Pinned.h"
+#include "shoal/Dialect/Shoal/Precision.h"
 #include "shoal/Dialect/Shoal/Shoal.h"
 #include "shoal/Dialect/Shoal/TargetAttrs.h"
 #include "shoal/Runtime/Error.h"
@@ -196,6 +197,9 @@ LogicalResult ShoalDialect::verifyOperationAttribute(Operation *op,
   if (auto function = dyn_cast<FunctionOpInterface>(op);
       function && function.isExternal() && attr.getName() == symbolAttrName)
     return expect<StringAttr>(attr, "a string", emitError);
+  if (op->getName().getStringRef() == "arith.mulf" &&
+      attr.getName() == fullPrecisionAttrName)
+    return expect<UnitAttr>(attr, "a unit attribute", emitError);
   if (attr.getName() == pinnedAttrName)
     return getInteger(attr, 0, INT64_MAX, emitError);
   if (isa<FunctionOpInterface>(op) &&
@@ -204,8 +208,9 @@ LogicalResult ShoalDialect::verifyOperationAttribute(Operation *op,
     return getInteger(attr, 0, INT64_MAX, emitError);
   return emitError() << "expected no attribute " << attr.getName().strref()
                      << " on '" << op->getName()
-                     << "'; a module may have shoal.replicas, and a function "
-                        "with no body shoal.symbol";
+                     << "'; a module may have shoal.replicas, a function "
+                        "with no body shoal.symbol, and an arith.mulf "
+                        "shoal.full_precision";
 }
 
 } // namespace mlir::shoal

@@ -74,6 +74,7 @@ cudaDataType dataType(int64_t scalar) {
   case ShoalBF16:
     return CUDA_R_16BF;
   case ShoalF32:
+  case ShoalFullF32:
     return CUDA_R_32F;
   case ShoalF64:
     return CUDA_R_64F;

@@ -2,6 +2,7 @@
 #include "shoal/Analysis/BufferRange.h"
 #include "shoal/Analysis/Contraction.h"
 #include "shoal/Analysis/LoopNest.h"
+#include "shoal/Dialect/Shoal/Precision.h"
 #include "shoal/Dialect/Shoal/Shoal.h"
 #include "shoal/Target/Passes.h"
 
@@ -171,7 +172,8 @@ static Value createView(ImplicitLocOpBuilder &b, linalg::LinalgOp op,
                         op->getOperand(operand), offset);
 }
 
-static void replaceByMatmul(linalg::LinalgOp op, const Product &product) {
+static void replaceByMatmul(linalg::LinalgOp op, const Product &product,
+                            bool forBlas) {
   bool accumulate = !eraseZeroFill(op, product);
   ImplicitLocOpBuilder b(op.getLoc(), op);
   SmallVector<Value> indices;
@@ -189,6 +191,9 @@ static void replaceByMatmul(linalg::LinalgOp op, const Product &product) {
   auto matmul = linalg::BatchMatmulOp::create(b, ValueRange(views).drop_back(),
                                               ValueRange(views).take_back());
   matmul->setAttr(accumulateAttrName, b.getBoolAttr(accumulate));
+  if (forBlas && getType(op, A).getElementType().isF32() &&
+      hasFullPrecision(op))
+    matmul->setAttr(noTf32AttrName, b.getUnitAttr());
   op->erase();
 }
 
@@ -200,7 +205,11 @@ struct FindMatmulsPass final : impl::FindMatmulsPassBase<FindMatmulsPass> {
       op->removeDiscardableAttr(accumulateAttrName);
       std::optional<Product> product = matchProduct(op);
       if (product && (!blasStrides || hasBlasStrides(*product)))
-        replaceByMatmul(op, *product);
+        replaceByMatmul(op, *product, blasStrides);
+    });
+    // What is left becomes plain multiplications.
+    getOperation().walk([](arith::MulFOp product) {
+      product->removeDiscardableAttr(fullPrecisionAttrName);
     });
   }
 };

@@ -10,6 +10,8 @@ namespace mlir::shoal {
 
 /// A `BoolAttr`. If it is false, the product replaces the output.
 constexpr StringLiteral accumulateAttrName = "accumulate";
+/// A `UnitAttr`: cuBLAS must not round the f32 inputs to TF32.
+constexpr StringLiteral noTf32AttrName = "no_tf32";
 
 inline bool isRuntimeMatmul(Operation *op) {
   return isa<linalg::BatchMatmulOp>(op) &&

@@ -93,9 +93,12 @@ LLVM::GlobalOp Records::addMatmul(linalg::BatchMatmulOp matmul) {
     return ShoalStrides{all[0], all[1], all[2]};
   };
   auto accumulate = matmul->getAttrOfType<BoolAttr>(accumulateAttrName);
+  ShoalScalar scalar = matmul->hasAttr(noTf32AttrName)
+                           ? ShoalFullF32
+                           : getScalar(type(0).getElementType());
   return globals.addWords(
       matmul.getLoc(), "matmul",
-      toWords(ShoalMatmul{.scalar = getScalar(type(0).getElementType()),
+      toWords(ShoalMatmul{.scalar = scalar,
                           .accumulate = accumulate.getValue(),
                           .batch = type(2).getDimSize(0),
                           .m = type(2).getDimSize(1),
