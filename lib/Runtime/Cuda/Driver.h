@@ -58,6 +58,7 @@ struct Driver {
   SHOAL_FUNCTION(cuEventQuery);
   SHOAL_FUNCTION(cuEventRecord);
 
+  SHOAL_FUNCTION(cuModuleGetLoadingMode);
   SHOAL_FUNCTION(cuModuleLoadData);
   SHOAL_FUNCTION(cuModuleUnload);
   SHOAL_FUNCTION(cuModuleGetFunction);

@@ -30,6 +30,7 @@ public:
 
   void addDevice(Place place, const ShoalGpuCode &code, Monitor &monitor);
   void connect();
+  void requireEagerLoading() const;
 
   Device &device(int64_t seat) override { return devices[seat]; }
   Transport &transport() override { return links; }
@@ -81,6 +82,20 @@ void NcclBackend::connect() {
     abort();
     throw;
   }
+}
+
+/// A graph's products are all loaded as it is recorded, before any launch. And
+/// a load that waits for a GPU holds up only the threads of its own process.
+void NcclBackend::requireEagerLoading() const {
+  if (facts.fitsGraph || devices.size() < 2 || manifest.communicators.empty())
+    return;
+  CUmoduleLoadingMode mode{};
+  driver().cuModuleGetLoadingMode(&mode);
+  if (mode != CU_MODULE_EAGER_LOADING)
+    fail("expected CUDA to load cuBLAS's kernels at once, since a load between "
+         "this step's NCCL calls could deadlock, but it loads them lazily; set "
+         "CUDA_MODULE_LOADING=EAGER before the process starts CUDA, or use a "
+         "process for each GPU");
 }
 
 void NcclBackend::abort() noexcept {
@@ -146,6 +161,8 @@ std::shared_ptr<Backend> createNcclBackend(const Manifest &manifest, Code code,
       Turn::share(std::make_unique<NcclBackend>(manifest, code, options));
   for (Place place : places)
     backend->addDevice(place, *code.gpu, monitor);
+  if (code.gpu->usesMatmul)
+    backend->requireEagerLoading();
   backend->connect();
   return backend;
 }

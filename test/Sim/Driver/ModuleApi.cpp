@@ -110,6 +110,14 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
   });
 }
 
+CUresult cuModuleGetLoadingMode(CUmoduleLoadingMode *mode) {
+  return driverCall(__func__, [&] {
+    *mode = environmentText("CUDA_MODULE_LOADING") == "EAGER"
+                ? CU_MODULE_EAGER_LOADING
+                : CU_MODULE_LAZY_LOADING;
+  });
+}
+
 CUresult cuModuleUnload(CUmodule handle) {
   return driverCall(__func__, [&] {
     currentDevice();
