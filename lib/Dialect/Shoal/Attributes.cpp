@@ -3,6 +3,7 @@
 /// results.
 
 #include "shoal/Dialect/Shoal/LogicalTensors.h"
+#include "shoal/Dialect/Shoal/PaddingAttrs.h"
 #include "shoal/Dialect/Shoal/Pinned.h"
 #include "shoal/Dialect/Shoal/Precision.h"
 #include "shoal/Dialect/Shoal/Shoal.h"
@@ -158,9 +159,15 @@ LogicalResult ShoalDialect::verifyRegionResultAttribute(Operation *op, unsigned,
                                                         NamedAttribute attr) {
   auto function = cast<FunctionOpInterface>(op);
   Type type = function.getResultTypes()[index];
-  return verifyHolder(op, type, function.getResultAttrDict(index), attr, [&] {
+  auto emitError = [&] {
     return mlir::emitError(op->getLoc()) << "result " << index << ": ";
-  });
+  };
+  if (attr.getName() == dropPaddingAttrName)
+    return expect<DenseI64ArrayAttr>(attr, "an array of i64", emitError);
+  if (attr.getName() == byRowsAttrName)
+    return expect<UnitAttr>(attr, "without a value", emitError);
+  return verifyHolder(op, type, function.getResultAttrDict(index), attr,
+                      emitError);
 }
 
 /// A module never names a file, so that verifying it reads none.
