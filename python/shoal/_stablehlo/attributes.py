@@ -13,7 +13,8 @@ from jaxlib.mlir.dialects import sdy, stablehlo
 
 from .._trace import Cut, Location
 from .._trace.dtypes import DType, Shape, dtype_of, part_type
-from .graph import Sharding, along_axes, as_group
+from .graph import Accuracy, Algorithm, Sharding, along_axes, as_group
+from .known import is_harmless, is_read
 
 
 class UnsupportedError(Exception):
@@ -75,28 +76,71 @@ _RECORDS: dict[tuple[str, str], Any] = {
 }
 
 
+def _fields(kind: Any, attribute: Any) -> dict[str, Any]:
+    names = (name for name, x in vars(kind).items() if isinstance(x, property))
+    return {name: getattr(kind(attribute), name) for name in names}
+
+
+def _enumerator(attribute: Any) -> str:
+    return str(attribute).split()[-1].rstrip(">")
+
+
+def _algorithm(attribute: Any) -> Algorithm:
+    given = stablehlo.DotAlgorithm(attribute)
+    *operands, total = map(
+        str, (given.lhs_precision_type, given.rhs_precision_type, given.accumulation_type)
+    )
+    if not {*operands, total} <= {"f16", "bf16", "tf32", "f32", "f64"}:
+        raise UnsupportedError(
+            f"the algorithm that multiplies {' by '.join(operands)} and accumulates in {total}"
+        )
+    if given.num_primitive_operations * given.lhs_component_count * given.rhs_component_count > 1:
+        # Products of several parts only approach the product in f32.
+        operands = ["f32", "f32"]
+    return Algorithm(operands[0], operands[1], total)
+
+
+def _accuracy(attribute: Any) -> Accuracy:
+    given = stablehlo.ResultAccuracyAttr(attribute)
+    return Accuracy(given.mode, given.rtol, given.ulps)
+
+
+def _value(name: str, key: str, attribute: Any) -> Any:
+    if key in ("comparison_direction", "compare_type"):
+        return _enumerator(attribute)
+    if key == "precision_config":
+        return [*map(_enumerator, attribute)]
+    if key == "algorithm":
+        return _algorithm(attribute)
+    if key == "result_accuracy":
+        return _accuracy(attribute)
+    if isinstance(attribute, ir.UnitAttr):
+        return True
+    if isinstance(attribute, ir.IntegerAttr | ir.BoolAttr):
+        return attribute.value
+    if isinstance(attribute, ir.DenseI64ArrayAttr | ir.DenseBoolArrayAttr):
+        return list(attribute)
+    if isinstance(attribute, ir.DenseIntElementsAttr):
+        return np.asarray(attribute).tolist()
+    if key == "replica_groups":
+        raise UnsupportedError("replica groups that are given as mesh axes")
+    raise UnsupportedError(f"{name} with {key} = {attribute}")
+
+
 def read_attributes(name: str, attributes: Any) -> dict[str, Any]:
     """Returns those of an op's attributes that can affect its results."""
     found: dict[str, Any] = {}
     for key in attributes:
-        attribute = attributes[key]
+        if is_harmless(name, key):
+            continue
+        if not is_read(name, key):
+            raise UnsupportedError(f"{name} with the attribute '{key}'")
         if kind := _RECORDS.get((name, key)):
-            fields = (field for field, x in vars(kind).items() if isinstance(x, property))
-            found |= {field: getattr(kind(attribute), field) for field in fields}
+            found |= _fields(kind, attributes[key])
         elif key == "channel_handle":
-            found["channel_id"] = stablehlo.ChannelHandle(attribute).handle
-        elif key in ("comparison_direction", "compare_type"):
-            found[key] = str(attribute).split()[-1].rstrip(">")
-        elif isinstance(attribute, ir.UnitAttr):
-            found[key] = True
-        elif isinstance(attribute, ir.IntegerAttr | ir.BoolAttr):
-            found[key] = attribute.value
-        elif isinstance(attribute, ir.DenseI64ArrayAttr | ir.DenseBoolArrayAttr):
-            found[key] = list(attribute)
-        elif isinstance(attribute, ir.DenseIntElementsAttr):
-            found[key] = np.asarray(attribute).tolist()
-        elif key == "replica_groups":
-            raise UnsupportedError("replica groups that are given as mesh axes")
+            found["channel_id"] = stablehlo.ChannelHandle(attributes[key]).handle
+        else:
+            found[key] = _value(name, key, attributes[key])
     return found
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
 from .._trace import Traced, located
 from .._trace.casts import cast
 from .graph import Op, Region, Value
@@ -50,6 +52,8 @@ class Evaluator:
 
 
 _KINDS = {"add": "add", "multiply": "mul", "minimum": "min", "maximum": "max"}
+# The reducers that round, whose totals are kept in f32 for f16 and bf16.
+ROUNDING: dict[str | None, np.ufunc] = {"add": np.add, "mul": np.multiply}
 
 
 def kind_of(op: Op) -> str | None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,22 @@ from .._trace.groups import ALL, NONE, Group, consecutive, groups, strided
 Sharding: TypeAlias = tuple[Cut, ...]
 # The name of a composite op.
 ASSUME_SHARED = "shoal.assume_shared"
+
+
+class Algorithm(NamedTuple):
+    """The element types that a product rounds its operands to, and that of its sum."""
+
+    left: str
+    right: str
+    total: str
+
+
+class Accuracy(NamedTuple):
+    """The error that a function may have. `mode` is DEFAULT, HIGHEST or TOLERANCE."""
+
+    mode: str = "DEFAULT"
+    rtol: float = 0
+    ulps: int = 0
 
 
 @dataclass(eq=False, slots=True)

@@ -186,6 +186,10 @@ def _has(op: Any, attribute: str) -> bool:
     return attribute in op.attributes
 
 
+def _is_integer(attributes: Any, key: str) -> bool:
+    return key in attributes and isinstance(attributes[key], ir.IntegerAttr)
+
+
 def _without_mark(code: str | bytes) -> str | bytes:
     """Text may start with a byte-order mark, and then be UTF-16."""
     if isinstance(code, str):
@@ -243,6 +247,6 @@ def read_graph(code: str | bytes, source: Location, entry: str) -> Graph:
         if reader.problems:
             listed = "".join(f"\n  {place}: {what}" for place, what in reader.problems)
             raise Error(f"{source}: this uses what Shoal does not support:{listed}")
-        marks = read_attributes("module", module.operation.attributes)
-        grid = (marks.get(f"mhlo.num_{x}", 1) for x in ("replicas", "partitions"))
+        marks, keys = module.operation.attributes, ("mhlo.num_replicas", "mhlo.num_partitions")
+        grid = (marks[key].value if _is_integer(marks, key) else 1 for key in keys)
         return Graph(body, arguments, results, at, *grid)

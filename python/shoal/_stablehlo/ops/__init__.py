@@ -2,6 +2,7 @@
 
 from ..evaluator import RULES
 from . import (  # noqa: F401 (they register rules)
+    bits,
     collectives,
     contractions,
     control,

@@ -7,29 +7,45 @@ import numpy as np
 
 from ..._trace import Traced, kernel
 from ..._trace.casts import cast
-from ..._trace.dtypes import DType, Shape, promote
-from ..._trace.kernels import Input
+from ..._trace.dtypes import Shape, dtype_of, element_type, family, promote
+from ..._trace.kernels import Input, elementwise
+from ..._trace.rules import Scalar
 from ..._trace.shapes import flip, moveaxis
 from ..evaluator import Evaluator, rule
 from ..graph import Op
 from ..views import View
+from .accuracy import full_product, rounded_to
 from .shapes import padded
 
 
-def _product(factors: Sequence[Input], shape: Shape, summed: Sequence[int], dtype: DType) -> Traced:
+def _rounded(factor: Input, element: str) -> Input:
+    x, indices = factor
+    if element_type(x.dtype) == element:
+        return factor
+    return elementwise(lambda x: rounded_to(x, element), x), indices
+
+
+def _product(op: Op, factors: Sequence[Input], shape: Shape, summed: Sequence[int]) -> Traced:
     """The compiler gives a sum in f16 or bf16 an accumulator of f32."""
+    dtype, is_full = op.dtype, "HIGHEST" in op.attributes.get("precision_config", ())
+    if algorithm := op.attributes.get("algorithm"):
+        if {family(x.dtype) for x in (*op.operands, *op.results)} != {"f"}:
+            raise TypeError(f"expected an algorithm only for real floats, but got {op.dtype}")
+        factors = list(map(_rounded, factors, algorithm))
+        dtype, is_full = dtype_of(algorithm.total), "f32" in (algorithm.left, algorithm.right)
     types = {dtype, *(x.dtype for x, _ in factors)}
     wide = dtype if dtype.kind in "iu" or len(types) == 1 else promote(*types)
-    if not summed:
-        return kernel(lambda a, b: cast(cast(a, wide) * cast(b, wide), dtype), shape, factors)
-    total = kernel(
-        lambda a, b, total: total + cast(a, wide) * cast(b, wide),
-        shape,
-        factors,
-        reduce=summed,
-        start=np.zeros((), wide),
-    )
-    return cast(total, dtype)
+
+    def term(a: Scalar, b: Scalar) -> Scalar:
+        a, b = cast(a, wide), cast(b, wide)
+        return full_product(a, b) if is_full else a * b
+
+    if summed:
+        zero = np.zeros((), wide)
+        y = kernel(lambda a, b, y: y + term(a, b), shape, factors, reduce=summed, start=zero)
+    else:
+        y = kernel(term, shape, factors)
+    return cast(cast(y, dtype), op.dtype)
 
 
 @rule("dot_general")
@@ -45,7 +61,7 @@ def _dot_general(_: Evaluator, op: Op, left: View, right: View) -> Traced:
             x.along([loops[n] if n in loops else next(free) for n in range(len(x.shape))])
         )
     summed = [left.shape[dim] for dim in op["lhs_contracting_dimensions"]]
-    return _product(factors, op.shape, summed, op.dtype)
+    return _product(op, factors, op.shape, summed)
 
 
 def _arranged(op: Op, x: Traced, prefix: str, first: str, last: str) -> Traced:
@@ -91,7 +107,7 @@ def _convolution(_: Evaluator, op: Op, image: View, weights: View) -> View:
     inner, outer = math.prod(taps) * depth, batch * math.prod(positions)
     w = moveaxis(w, 0, -2).reshape(inner, groups, filters // groups)
     factors = [(rows.reshape(groups, outer, inner), [1, 0, 3]), (w, [3, 1, 2])]
-    y = _product(factors, (outer, groups, filters // groups), [inner], op.dtype)
+    y = _product(op, factors, (outer, groups, filters // groups), [inner])
     places = [op[f"output_{x}"] for x in ("batch_dimension", "feature_dimension")]
     places[1:1] = op["output_spatial_dimensions"]
     return View.of(y.reshape(batch, *positions, filters)).moved(places, op.shape)

@@ -9,14 +9,14 @@ import numpy as np
 from ..._trace import Traced, constant, element, kernel, loop_index
 from ..._trace.casts import cast
 from ..._trace.control import fori_loop
-from ..._trace.dtypes import FLOAT32, INT64, UINT64, is_half
+from ..._trace.dtypes import FLOAT32, is_half
 from ..._trace.kernels import IndexMap, Input, kernels
 from ..._trace.rules import Scalar
 from ..._trace.ufuncs import where
-from ..evaluator import Evaluator, kind_of, rule
+from ..evaluator import ROUNDING, Evaluator, kind_of, rule
 from ..graph import Op
 from ..views import View, each
-from .shapes import extract, insert
+from .shapes import extract, insert, signed
 
 # One trip of a scatter's loop takes about as long as comparing this many indices in a kernel.
 _TRIP_COST = 64
@@ -34,10 +34,6 @@ def _batches(op: Op, operand_dims: str, indices_dims: str) -> dict[int, int]:
     return dict(zip(op[operand_dims], places, strict=True))
 
 
-def _signed(x: Scalar) -> Scalar:
-    return cast(np.minimum(x, 2**62) if x.dtype == UINT64 else x, INT64)
-
-
 @rule("gather")
 def _gather(_: Evaluator, op: Op, operand: View, indices: View) -> Traced:
     x, indexed, sizes = operand.value, op["start_index_map"], op["slice_sizes"]
@@ -51,7 +47,7 @@ def _gather(_: Evaluator, op: Op, operand: View, indices: View) -> Traced:
         position: list[Scalar] = [
             loop_index(moving[n]) if n in moving else 0 for n in range(x.ndim)
         ]
-        for dim, start in zip(indexed, map(_signed, starts), strict=True):
+        for dim, start in zip(indexed, map(signed, starts), strict=True):
             # `element` clamps, which is enough for a slice of one.
             if sizes[dim] <= 1:
                 position[dim] = start
@@ -91,13 +87,13 @@ class _Scatter:
         self, is_hit: Scalar, old: Sequence[Scalar], new: Sequence[Scalar]
     ) -> list[Traced]:
         if old[0].dtype == FLOAT32 and is_half(self.op.dtype):
-            combined = [old[0] + cast(new[0], FLOAT32)]
+            combined = [ROUNDING[kind_of(self.op)](old[0], cast(new[0], FLOAT32))]
         else:
             combined = self.evaluator.call(self.op.regions[0], *old, *new)
         return [where(is_hit, *pair) for pair in zip(combined, old, strict=True)]
 
     def _totals(self, rivals: int) -> list[Traced]:
-        widens = rivals > 1 and is_half(self.op.dtype) and kind_of(self.op) == "add"
+        widens = rivals > 1 and is_half(self.op.dtype) and kind_of(self.op) in ROUNDING
         pairs = zip(self.inputs, self.op.results, strict=True)
         return [cast(x.value, FLOAT32 if widens else result.dtype) for x, result in pairs]
 
@@ -130,7 +126,7 @@ class _Scatter:
         count, results = len(self.indexed), len(totals)
 
         def body(*x: Scalar) -> list[Traced]:
-            pairs = zip(map(_signed, x[:count]), self.indexed, strict=True)
+            pairs = zip(map(signed, x[:count]), self.indexed, strict=True)
             is_hit = reduce(np.logical_and, (at == loop_index(dim) for at, dim in pairs), np.True_)
             return self._combine(is_hit, x[-results:], x[count:-results])
 
@@ -157,7 +153,7 @@ class _Scatter:
                 [*counters[:dim], n, *counters[dim:]][: indices.ndim]
                 for n in range(len(self.indexed))
             ]
-            starts = [_signed(element(indices, at) if at else indices) for at in found]
+            starts = [signed(element(indices, at) if at else indices) for at in found]
             offsets = dict(zip(self.indexed, starts, strict=True))
             offsets |= {own: counters[place] for own, place in self.batches.items()}
             at = [offsets.get(n, 0) for n in range(rank)]

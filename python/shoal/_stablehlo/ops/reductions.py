@@ -11,7 +11,7 @@ from ..._trace.dtypes import FLOAT32, is_half
 from ..._trace.kernels import IndexMap, kernels
 from ..._trace.rules import Scalar
 from ..._trace.ufuncs import where
-from ..evaluator import Evaluator, kind_of, rule
+from ..evaluator import ROUNDING, Evaluator, kind_of, rule
 from ..graph import Op
 from ..views import View, each
 from .shapes import padded
@@ -85,9 +85,9 @@ def _running(evaluator: Evaluator, op: Op, operands: Sequence[View], dim: int) -
     window, count = _Window(op, len(op.shape)), len(op.results)
     starts, body = _starts(op, operands), folding(evaluator, op)
     totals = [cast(x.value, start.dtype) for x, start in zip(operands, starts, strict=False)]
-    if is_half(op.dtype) and kind_of(op) == "add":
+    if is_half(op.dtype) and (combine := ROUNDING.get(kind_of(op))):
         starts, totals = [cast(starts[0], FLOAT32)], [cast(totals[0], FLOAT32)]
-        body = lambda a, b: [a + b]  # noqa: E731
+        body = lambda a, b: [combine(a, b)]  # noqa: E731
     is_forward, none = bool(window.low[dim]), [0] * len(op.shape)
     for round_number in range((op.shape[dim] - 1).bit_length()):
         low = [(n == dim) * (1 if is_forward else -1) << round_number for n in range(len(none))]
@@ -95,7 +95,15 @@ def _running(evaluator: Evaluator, op: Op, operands: Sequence[View], dim: int) -
         others = [padded(totals[n], starts[n], low, high, none) for n in range(count)]
         pairs = [*totals, *others] if is_forward else [*others, *totals]
         totals = each(body, op.shape, *map(View.of, pairs))
+    # The longest window has no padding, but it too begins with the initial value.
+    totals = each(body, op.shape, *map(View.of, [*totals, *starts]))
     return [cast(x, result.dtype) for x, result in zip(totals, op.results, strict=True)]
+
+
+def _counts_start(op: Op, start: View) -> bool:
+    """Whether a sum or product could change each time that it takes in its initial value."""
+    combine = ROUNDING.get(kind_of(op))
+    return bool(combine and (isinstance(start.source, Traced) or start.source != combine.identity))
 
 
 @rule("reduce_window")
@@ -103,7 +111,8 @@ def _reduce_window(evaluator: Evaluator, op: Op, *operands: View) -> list[Traced
     if 0 in op.shape:
         return [View(np.zeros((), x.dtype), (), op.shape) for x in op.results]
     window, count = _Window(op, len(op.shape)), len(op.results)
-    if (dim := window.running_dim(operands[0].shape)) is not None:
+    dim = window.running_dim(operands[0].shape)
+    if dim is not None and not _counts_start(op, operands[-1]):
         return _running(evaluator, op, operands, dim)
     inputs = [
         (window.pad(x.value, fill.value), window.indices())

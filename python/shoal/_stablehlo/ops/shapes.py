@@ -7,10 +7,11 @@ import numpy as np
 from ..._trace import Traced, constant, kernel, loop_index
 from ..._trace.casts import cast
 from ..._trace.constants import as_tensor, inline_constant
-from ..._trace.dtypes import INT64
+from ..._trace.dtypes import INT64, UINT64
 from ..._trace.indexing import window
 from ..._trace.joining import concatenate
 from ..._trace.kernels import broadcast_to, with_shape
+from ..._trace.rules import Scalar
 from ..._trace.shapes import flip
 from ..._trace.value import Operand, emit
 from ..evaluator import Evaluator, rule
@@ -72,6 +73,10 @@ def _slice(_: Evaluator, op: Op, x: View) -> Traced:
     return x.value[tuple(map(slice, op["start_indices"], op["limit_indices"], op["strides"]))]
 
 
+def signed(index: Scalar) -> Scalar:
+    return cast(np.minimum(index, 2**62) if index.dtype == UINT64 else index, INT64)
+
+
 def extract(x: Traced, starts: Sequence[Operand], sizes: Sequence[int]) -> Traced:
     """Returns a window, which is moved as far as it takes to lie inside `x`."""
     if tuple(sizes) == x.shape:
@@ -99,12 +104,12 @@ def insert(
 
 @rule("dynamic_slice")
 def _dynamic_slice(_: Evaluator, op: Op, x: View, *starts: View) -> Traced:
-    return extract(x.value, [start.value for start in starts], op.shape)
+    return extract(x.value, [signed(start.value) for start in starts], op.shape)
 
 
 @rule("dynamic_update_slice")
 def _dynamic_update_slice(_: Evaluator, op: Op, x: View, part: View, *starts: View) -> Traced:
-    return insert(part.value, x.value, [start.value for start in starts])
+    return insert(part.value, x.value, [signed(start.value) for start in starts])
 
 
 def padded(
