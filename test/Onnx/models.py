@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import onnxruntime
+import shoal
 
 
 def parse(graph, opset=18, functions="", **weights):
@@ -27,3 +28,21 @@ def reference(model, **inputs):
 
 def normal(rng, *shape):
     return rng.standard_normal(shape, np.float32)
+
+
+def run_node(operator, *inputs, is_folded=False, opset=23, outputs=1, **attributes):
+    """Returns Shoal's outputs for one node. With `is_folded` the inputs are weights."""
+    helper, given = onnx.helper, {f"x{n}": np.asarray(x) for n, x in enumerate(inputs)}
+    node = helper.make_node(operator, given, [f"y{n}" for n in range(outputs)], **attributes)
+    graph = helper.make_graph(
+        [node], "g", [], map(helper.make_empty_tensor_value_info, node.output)
+    )
+    for name, x in given.items():
+        if is_folded:
+            graph.initializer.append(onnx.numpy_helper.from_array(x, name))
+        else:
+            kind = helper.np_dtype_to_tensor_dtype(x.dtype)
+            graph.input.append(helper.make_tensor_value_info(name, kind, x.shape))
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
+    found = shoal.from_onnx(model)(**({} if is_folded else given))
+    return [np.asarray(y) for y in (found if outputs > 1 else [found])]

@@ -2,17 +2,18 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
-from onnx import helper, inliner, numpy_helper
+from onnx import helper, numpy_helper
 
 from .._native import Error
 from .._trace import Location, located
+from .functions import all_nodes, inline_functions
 from .graph import Array, Graph, Input, Node
 from .operators import DEFINED_BY_OTHERS, OPERATORS
 from .operators.registry import element_dtype
@@ -41,12 +42,7 @@ def read_model(source: Source) -> onnx.ModelProto:
 
 
 def read_graph(source: Source) -> Graph:
-    model = read_model(source)
-    if model.functions:
-        try:
-            model = inliner.inline_local_functions(model)
-        except (onnx.checker.ValidationError, RuntimeError) as error:
-            raise Error(f"cannot inline the model's functions: {error}") from None
+    model = inline_functions(read_model(source))
     folder = Path(source).parent if isinstance(source, str | os.PathLike) else None
     opsets = {_domain(x.domain): x.version for x in model.opset_import}
     _refuse_unsupported(model.graph)
@@ -67,16 +63,9 @@ def _label(node: onnx.NodeProto) -> str:
     return f"node '{node.name}'" if node.name else f"node for '{next(iter(node.output), '')}'"
 
 
-def _all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-    for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            yield from _all_nodes(attribute.g)
-
-
 def _refuse_unsupported(graph: onnx.GraphProto) -> None:
     users = defaultdict(list)
-    for node in _all_nodes(graph):
+    for node in all_nodes(graph.node):
         name = _operator(node)
         if name in OPERATORS:
             for attribute in node.attribute:

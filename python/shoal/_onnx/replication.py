@@ -17,6 +17,8 @@ COLLECTIVE_OPERATOR = "__collectiveOperator"
 REPLICATION_FACTOR = "__replicationFactor"
 VARIABLE_GROUP_TYPE = "__comm_group_type/"
 VARIABLE_GROUP_SIZE = "__comm_group_size/"
+# Shoal's own, for a `ReplicaGrouping`. With it the type is not read.
+VARIABLE_GROUP_STRIDE = "__replica_grouping_stride/"
 VARIABLE_RETRIEVAL = "__variable_settings/"
 STREAM_MODE = "__replicated_stream_mode/"
 
@@ -63,4 +65,6 @@ def check_groups(nodes: Iterable[Node], replicas: int) -> None:
 def variable_group(metadata: Mapping[str, str], name: str) -> Group:
     """Returns the groups whose members start with the same value of a weight."""
     kind, size = (metadata.get(key + name, 0) for key in (VARIABLE_GROUP_TYPE, VARIABLE_GROUP_SIZE))
+    if stride := metadata.get(VARIABLE_GROUP_STRIDE + name):
+        return strided(int(stride), int(size))
     return comm_group(int(kind), int(size))

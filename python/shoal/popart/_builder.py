@@ -101,14 +101,12 @@ class Builder:
         """Adds a variable. With several groups, `initVal` has a leading axis for them."""
         if isinstance(variableSettings, str):
             return self.addInitializedInputTensor(initVal, debugContext=variableSettings)
-        settings = variableSettings or VariableSettings()
-        group, tensor = settings.getSharedVariableDomain(), tensor_proto(initVal)
+        tensor = tensor_proto(initVal)
         tensor.name = name = self._new_name(debugContext, "init_input")
         self._graph.initializer.append(tensor)
         self._graph.input.append(helper.make_tensor_value_info(name, tensor.data_type, tensor.dims))
-        self._set_metadata(replication.VARIABLE_GROUP_TYPE + name, group.type)
-        self._set_metadata(replication.VARIABLE_GROUP_SIZE + name, group.replicaGroupSize)
-        self._set_metadata(replication.VARIABLE_RETRIEVAL + name, settings.getRetrievalMode())
+        for key, number in (variableSettings or VariableSettings())._metadata().items():
+            self._set_metadata(key + name, number)
         return name
 
     def addOutputTensor(self, outputName: str) -> None:

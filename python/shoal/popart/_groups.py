@@ -1,10 +1,17 @@
 """Groups of replicas, and which of them share a variable."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 
-from .._onnx.replication import comm_group
+from .._onnx.replication import (
+    VARIABLE_GROUP_SIZE,
+    VARIABLE_GROUP_STRIDE,
+    VARIABLE_GROUP_TYPE,
+    VARIABLE_RETRIEVAL,
+    comm_group,
+)
 from .._trace.groups import strided
 from ._errors import as_popart_exception, popart_exception
 
@@ -131,6 +138,19 @@ class VariableSettings:
         if isinstance(domain, CommGroup):
             with as_popart_exception():
                 comm_group(domain.type, domain.replicaGroupSize)
+
+    def _metadata(self) -> dict[str, int]:
+        """Returns the entries that a model gets for a variable, by the start of their keys."""
+        domain, entries = self._domain, {VARIABLE_RETRIEVAL: int(self._mode)}
+        if isinstance(domain, CommGroup):
+            entries[VARIABLE_GROUP_SIZE] = domain.replicaGroupSize
+        else:
+            entries[VARIABLE_GROUP_SIZE] = domain.getGroupSize()
+            entries[VARIABLE_GROUP_STRIDE] = domain.getStride()
+        # PopART reads only the type, which not every grouping has.
+        with suppress(popart_exception):
+            entries[VARIABLE_GROUP_TYPE] = self.getSharedVariableDomain().type
+        return entries
 
     def getSharedVariableDomain(self) -> CommGroup:
         domain = self._domain

@@ -10,6 +10,7 @@ import numpy as np
 from .._jit import jit
 from .._onnx.graph import Array, Input
 from .._onnx.model import Model
+from .._onnx.operators.registry import widened
 from .._onnx.reader import Source, read_graph
 from .._onnx.replication import STREAM_MODE
 from .._trace.dtypes import Shape
@@ -126,7 +127,7 @@ class InferenceSession:
         self._forms = {
             x: y.form for x, y in zip(graph.outputs, self._program.results, strict=False)
         }
-        self._add = jit(lambda a, b: a + b, replicas=replicas, **options)
+        self._add = jit(lambda a, b: widened(a) + widened(b), replicas=replicas, **options)
         self._is_prepared = False
 
     @as_popart_exception()

@@ -10,6 +10,7 @@ from ..._native import Error
 from ..._trace import Traced
 from ..._trace.dtypes import family
 from ..._trace.ufuncs import erf
+from . import integers
 from .registry import Tensor, choice, element_dtype, operator, widened
 
 
@@ -83,7 +84,7 @@ operator("Celu")(lambda x, *, alpha=1.0: np.where(x < 0, alpha * np.expm1(widene
 
 
 @operator("Div")
-def divide(a: Tensor, b: Tensor) -> Tensor:
+def _divide(a: Tensor, b: Tensor) -> Tensor:
     """Integers round towards zero."""
     return a / b if family(a.dtype) == "f" else (a - np.fmod(a, b)) // b
 
@@ -93,10 +94,12 @@ def _power(x: Tensor, exponent: Tensor) -> Tensor:
     if not isinstance(exponent, Traced) and not exponent.ndim and exponent in (2, 3):
         x = widened(x)
         return x * x if exponent == 2 else x * x * x
-    if family(x.dtype) == "f":
-        x = widened(x)
-        return np.power(x, exponent.astype(x.dtype))
-    return np.power(x, widened(exponent))
+    if family(x.dtype) != "f":
+        return integers.power(x, exponent)
+    x, exponent = widened(x), widened(exponent)
+    # Rounding could make an odd exponent even.
+    fits = not isinstance(exponent, Traced) and (exponent.astype(x.dtype) == exponent).all()
+    return np.power(x, exponent.astype(x.dtype) if fits else exponent)
 
 
 @operator("Elu")

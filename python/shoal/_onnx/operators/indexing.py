@@ -71,4 +71,6 @@ def _one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) 
     depth, axis = int(np.asarray(depth).item()), one_axis(axis, indices.ndim + 1)
     wanted = np.expand_dims(indices.astype(np.int64), axis)
     places = np.arange(depth).reshape(-1, *[1] * (indices.ndim - axis))
-    return np.where(np.where(wanted < 0, wanted + depth, wanted) == places, values[1], values[0])
+    if indices.dtype.kind != "u":
+        wanted = np.where(wanted < 0, wanted + depth, wanted)
+    return np.where(wanted == places, values[1], values[0])

@@ -5,11 +5,25 @@ import numpy as np
 from ..._native import Error
 from ..._trace import constant
 from ..._trace.axes import one_axis
-from .registry import Context, Tensor, operator, widened
+from ..._trace.dtypes import family, promote
+from .registry import Context, Tensor, element_dtype, operator, widened
 from .shapes import slice_axis
 
 operator("MatMul")(lambda a, b: np.matmul(a, b))
-operator("Einsum")(lambda *xs, equation: np.einsum(equation, *map(constant, xs)))
+
+
+@operator("Einsum")
+def _einsum(*xs: Tensor, equation: str) -> Tensor:
+    # The product of the first two of several could overflow in half precision.
+    return np.einsum(equation, *(constant(widened(x) if len(xs) > 2 else x) for x in xs))
+
+
+def _scaled(x: Tensor, factor: float) -> Tensor:
+    if factor == 1:
+        return x
+    if family(x.dtype) != "f" and float(factor).is_integer():
+        return x * np.array(int(factor) % 2**64, np.uint64).astype(x.dtype)
+    return factor * x
 
 
 @operator("Gemm")
@@ -30,11 +44,12 @@ def _gemm(
             f"but got the shapes {a.shape} and {b.shape}"
         )
     left, result = ("...ki", "...ij") if swaps else ("...k", "...j")
-    product = np.einsum(f"{left},{'jk' if transB else 'kj'}->{result}", a, b)
-    product = product if alpha == 1 else alpha * widened(product)
+    # The product may only fit half precision once it is scaled and `c` is added.
+    product = np.einsum(f"{left},{'jk' if transB else 'kj'}->{result}", widened(a), widened(b))
+    product = _scaled(product, alpha)
     if c is None or not beta:
         return product
-    return product + np.broadcast_to(c if beta == 1 else beta * widened(c), product.shape)
+    return product + np.broadcast_to(_scaled(widened(c), beta), product.shape)
 
 
 def per_channel(vector: Tensor, x: Tensor) -> Tensor:
@@ -51,6 +66,14 @@ def _moments(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
     return mean, np.mean(np.square(x - mean), axes, keepdims=True)
 
 
+def _stashed(x: Tensor, stash_type: int) -> Tensor:
+    """Returns `x` in a type with at least the digits of its own, of float32 and of `stash_type`."""
+    if family(stash := element_dtype(stash_type)) != "f":
+        raise ValueError(f"expected a float type as the stash_type, but got {stash}")
+    x = widened(x)
+    return x.astype(promote(x.dtype, stash), copy=False)
+
+
 def _last_axes(x: Tensor, first: int) -> tuple[int, ...]:
     return tuple(range(one_axis(first, x.ndim), x.ndim))
 
@@ -65,18 +88,18 @@ def _layer_norm(
     epsilon: float = 1e-5,
     stash_type: int = 1,
 ) -> Tensor:
-    x = widened(x)
+    x, stash = _stashed(x, stash_type), element_dtype(stash_type)
     mean, variance = _moments(x, _last_axes(x, axis))
     inverse = 1 / np.sqrt(variance + epsilon)
     y = (x - mean) * inverse * scale
-    return y if bias is None else y + bias, mean.astype(np.float32), inverse.astype(np.float32)
+    return y if bias is None else y + bias, mean.astype(stash), inverse.astype(stash)
 
 
 @operator("RMSNormalization")
 def _rms_norm(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Tensor:
-    x = widened(x)
+    x = _stashed(x, stash_type)
     return x / np.sqrt(np.mean(x * x, _last_axes(x, axis), keepdims=True) + epsilon) * scale
 
 
@@ -118,7 +141,8 @@ def _group_norm(
 ) -> Tensor:
     if num_groups < 1 or x.shape[1] % num_groups:
         raise ValueError(f"expected groups that divide {x.shape[1]} channels, but got {num_groups}")
-    groups = widened(x).reshape(x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:])
+    x = _stashed(x, stash_type)
+    groups = x.reshape(x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:])
     mean, variance = _moments(groups, _last_axes(groups, 2))
     y = ((groups - mean) / np.sqrt(variance + epsilon)).reshape(x.shape)
     return y * per_channel(scale, x) + per_channel(bias, x)

@@ -6,12 +6,11 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._trace.axes import one_axis, some_axes
-from ..._trace.dtypes import DType, family
-from .elementwise import divide
+from ..._trace.dtypes import DType
+from . import integers
+from .integers import Axes
 from .registry import Context, Tensor, operator, widened
 from .shapes import flatten, slice_axis
-
-Axes = tuple[int, ...]
 
 
 def extremes(dtype: DType) -> tuple[Tensor, Tensor]:
@@ -30,8 +29,7 @@ def _max(x: Tensor, axes: Axes) -> Tensor:
 
 
 def _mean(x: Tensor, axes: Axes) -> Tensor:
-    x = x if family(x.dtype) == "f" else x.astype(f"{x.dtype.kind}8")
-    return divide(_sum(x, axes), math.prod(x.shape[axis] for axis in axes))
+    return _sum(x, axes) / math.prod(x.shape[axis] for axis in axes)
 
 
 def _log_sum_exp(x: Tensor, axes: Axes) -> Tensor:
@@ -52,6 +50,13 @@ _REDUCTIONS: dict[str, Callable[[Tensor, Axes], Tensor]] = {
     "LogSum": lambda x, axes: np.log(_sum(x, axes)),
     "SumSquare": lambda x, axes: _sum(x * x, axes),
 }
+# The others are exact whenever the result fits, also if a sum wraps around on the way.
+_OF_INTEGERS: dict[str, Callable[[Tensor, Axes], Tensor]] = {
+    "Mean": integers.mean,
+    "L2": integers.norm,
+    "LogSum": integers.log_sum,
+    "LogSumExp": integers.log_sum_exp,
+}
 
 
 def _register_reduction(name: str, function: Callable[[Tensor, Axes], Tensor]) -> None:
@@ -66,7 +71,8 @@ def _register_reduction(name: str, function: Callable[[Tensor, Axes], Tensor]) -
         if axes is None or axes == []:
             axes = [] if noop_with_empty_axes else list(range(x.ndim))
         chosen = some_axes(axes, x.ndim)
-        result = function(widened(x), chosen)
+        formula = _OF_INTEGERS.get(name, function) if x.dtype.kind in "iu" else function
+        result = formula(widened(x), chosen)
         return result if keepdims else np.squeeze(result, chosen)
 
 

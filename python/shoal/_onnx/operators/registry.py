@@ -59,8 +59,10 @@ class Operator:
         self.known_positions = {names.index(name): name for name in known}
 
     def accepts(self, attribute: str) -> bool:
-        # ONNX leaves names with two underscores to tools, and PopART puts them on any node.
-        return attribute.startswith("__") or attribute in self._signature.parameters
+        # ONNX leaves names with two underscores to tools, and PopART puts them on any node. One
+        # of them changes the type of a product.
+        is_hint = attribute.startswith("__") and attribute != "__output_type"
+        return is_hint or attribute in self._signature.parameters
 
     def apply(
         self, inputs: Sequence[Tensor], attributes: Mapping[str, Any], context: Context

@@ -109,14 +109,14 @@ def _convolve(x: Tensor, w: Tensor, bias: Tensor, axes: Sequence[_Axis], groups:
         # Matrices with so short a side would not pay for the copy below.
         w = constant(w).reshape(groups, filters // groups, *taps)
         y = kernel(
-            lambda x, w, total: total + x * w,
+            lambda x, w, total: total + widened(x) * widened(w),
             [batch, *w.shape[:2], *positions],
             [
                 (x, _sliding(axes, 3, 3 + count)),
                 (w, [1, 2, *range(3 + count, 3 + 2 * count)]),
             ],
             reduce=taps,
-            start=np.zeros((), x.dtype),
+            start=widened(np.zeros((), x.dtype)),
         )
     else:
         indices = _sliding(axes, 2 + count, 2)
@@ -124,7 +124,7 @@ def _convolve(x: Tensor, w: Tensor, bias: Tensor, axes: Sequence[_Axis], groups:
             x = kernel(lambda x: x, [batch, channels, *taps, *positions], [(x, indices)])
         inner = depth * math.prod(taps)
         columns = x.reshape(batch, groups, inner, math.prod(positions))
-        y = np.matmul(w.reshape(groups, filters // groups, inner), columns)
+        y = np.matmul(widened(w.reshape(groups, filters // groups, inner)), widened(columns))
     y = y.reshape(batch, filters, *positions)
     return y if bias is None else y + per_channel(bias, y)
 
