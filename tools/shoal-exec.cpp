@@ -2,7 +2,6 @@
 /// Runs a compiled file. It links neither LLVM nor MLIR.
 
 #include "shoal/Runtime/Error.h"
-#include "shoal/Runtime/Paths.h"
 #include "shoal/Runtime/Runner.h"
 
 using namespace shoal::runtime;
@@ -11,7 +10,6 @@ int main(int argc, char **argv) {
   RunOptions options;
   Tool tool{"shoal-exec", "Runs a program that shoal-compile has compiled.",
             describeOptions(options), [&](const std::string &file) {
-              checkPaths(options);
               Image image = readImage(file);
               try {
                 run(image, options);

@@ -1,5 +1,6 @@
 #include "shoal/Compiler/Compile.h"
 #include "Manifest.h"
+#include "Outline.h"
 #include "Pipeline.h"
 #include "TargetDescription.h"
 #include "Views/Views.h"
@@ -32,8 +33,6 @@ static std::string digest(ModuleOp module, const CompileOptions &options) {
 }
 
 static LogicalResult lower(ModuleOp module, const CompileOptions &options) {
-  if (failed(verify(module)))
-    return failure();
   PassManager passes(module.getContext());
   // That would take as long as the passes do. The tests ask for it.
   passes.enableVerifier(llvm::sys::Process::GetEnv("SHOAL_VERIFY").has_value());
@@ -75,6 +74,9 @@ static std::optional<runtime::Image> build(ModuleOp module,
     return std::nullopt;
   }
   std::string sourceDigest = digest(module, options);
+  if (failed(verify(module)))
+    return std::nullopt;
+  runtime::Outline sourceOutline = outline(module, options.entry);
   if (failed(lower(module, options)))
     return std::nullopt;
   std::optional<runtime::Manifest> manifest = buildManifest(module, options);
@@ -83,6 +85,7 @@ static std::optional<runtime::Image> build(ModuleOp module,
                                      files ? *files : own)))
     return std::nullopt;
   manifest->sourceDigest = sourceDigest;
+  manifest->outline = std::move(sourceOutline);
   manifest->cpu = cpu->name;
   manifest->cpuFeatures = cpu->features;
   std::optional<std::string> code = emitCode(module, *cpu, gpu);

@@ -3,6 +3,7 @@
 
 #include "shoal/Runtime/External.h"
 
+#include <csignal>
 #include <cstring>
 #include <fstream>
 #include <unistd.h>
@@ -30,4 +31,12 @@ extern "C" int release(const ShoalInvocation *call) {
 
 extern "C" int refuse(const ShoalInvocation *call) {
   return call->replica == 1 ? 7 : copy(call);
+}
+
+/// In its fifth call on replica 1, sends the process SIGTERM.
+extern "C" int terminate_fifth(const ShoalInvocation *call) {
+  static int calls = 0;
+  if (call->replica == 1 && ++calls == 5)
+    std::raise(SIGTERM);
+  return copy(call);
 }

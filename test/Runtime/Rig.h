@@ -78,13 +78,15 @@ public:
 
   void run(Body step) {
     body = std::move(step);
-    session.run(job);
+    taken = session.run(job);
   }
   std::string failureOf(const Body &step) {
     return messageOf([&] { run(step); });
   }
 
   Job job;
+  /// The steps of the last run.
+  int64_t taken = 0;
 
 private:
   static int64_t enter(const ShoalFunctions *functions, ShoalReplica *replica,

@@ -75,7 +75,7 @@ World &World::join(Seconds timeout) {
          " s; check that every process runs Shoal, and that the hosts can "
          "reach each other");
   if (int size = start->mpi->sizeOf(start->communicator);
-      start->launch && start->launch->size != size)
+      start->launch && start->launch->localRank && start->launch->size != size)
     fail("expected the launcher's ", start->launch->size,
          " processes in MPI, but found ", size,
          "; use the launcher of this MPI library, or name that of the launcher "
@@ -91,7 +91,10 @@ World &World::join(Seconds timeout) {
 World::World(Start &start, Seconds timeout)
     : Processes(start.mpi->rankIn(start.communicator),
                 start.mpi->sizeOf(start.communicator),
-                start.launch ? start.launch->localRank : 0, timeout),
+                start.launch
+                    ? start.launch->localRank.value_or(start.launch->rank)
+                    : 0,
+                timeout),
       mpi(*start.mpi), messageBytes(start.messageBytes), start(start),
       everyone{start.communicator, rank, std::vector<int32_t>(size)},
       sent(size), parcel(parcelBytes) {

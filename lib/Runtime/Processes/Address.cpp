@@ -50,17 +50,28 @@ Address Address::parse(const std::string &text) {
   address.length = found->ai_addrlen;
   std::memcpy(&address.storage, found->ai_addr, found->ai_addrlen);
   freeaddrinfo(found);
-  // Debian gives a machine's own name such an address.
+  address.host = host;
+  address.description = "at " + text;
+  return address;
+}
+
+bool Address::isLoopback() const {
   sockaddr_in ip{};
-  std::memcpy(&ip, &address.storage, sizeof ip);
-  if (ip.sin_family == AF_INET &&
-      ntohl(ip.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET &&
-      host != "localhost" && !host.starts_with("127."))
+  sockaddr_in6 ip6{};
+  std::memcpy(&ip, &storage, sizeof ip);
+  std::memcpy(&ip6, &storage, sizeof ip6);
+  return storage.ss_family == AF_INET6
+             ? IN6_IS_ADDR_LOOPBACK(&ip6.sin6_addr)
+             : ntohl(ip.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+void Address::checkReachable() const {
+  // Debian gives a machine's own name such an address.
+  if (storage.ss_family == AF_INET && isLoopback() && host != "localhost" &&
+      !host.starts_with("127."))
     fail("expected a rendezvous that other machines can reach, but '", host,
          "' is a loopback address here; give --rendezvous the IP address of "
          "process 0's machine");
-  address.description = "at " + text;
-  return address;
 }
 
 Descriptor Address::open() const {

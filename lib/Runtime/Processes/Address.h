@@ -20,6 +20,11 @@ public:
   /// A TCP address, "HOST:PORT".
   static Address parse(const std::string &text);
 
+  bool isLoopback() const;
+  /// Fails if the host has a name that other machines would take to mean
+  /// another address.
+  void checkReachable() const;
+
   Descriptor listen() const;
   /// Returns nothing for a process of another user, or if none is waiting.
   std::optional<Descriptor> accept(const Descriptor &listener) const;
@@ -38,7 +43,7 @@ private:
 
   sockaddr_storage storage{};
   socklen_t length = 0;
-  std::string description;
+  std::string host, description;
 };
 
 } // namespace shoal::runtime

@@ -22,9 +22,10 @@ Processes &joinMpi(int64_t replicas, Seconds timeout) {
 void keepNcclOnLoopback() { setDefaultVariable("NCCL_SOCKET_IFNAME", "lo"); }
 
 Processes &joinLaunch(const Launch &launch, Seconds timeout) {
-  if (launch.onOneMachine)
+  if (isOnOneMachine(launch))
     keepNcclOnLoopback();
-  if (!launch.onOneMachine && launch.address.empty() && launch.startsMpi) {
+  if (launch.onOneMachine == false && launch.address.empty() &&
+      launch.startsMpi) {
     try {
       return joinMpi(launch.size, timeout);
     } catch (const Error &error) {

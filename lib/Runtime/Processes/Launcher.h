@@ -11,10 +11,12 @@
 namespace shoal::runtime {
 
 struct Launch {
-  int64_t rank, size, localRank;
-  bool onOneMachine;
+  int64_t rank, size;
+  /// Not every launcher tells these.
+  std::optional<int64_t> localRank;
+  std::optional<bool> onOneMachine;
   /// The same for all of the job's processes. Empty if the launcher has none.
-  std::string job;
+  std::string job = {};
   /// "HOST:PORT" for process 0 to listen on, if the launcher gives one.
   std::string address = {};
   /// Whether MPI can start under this launcher.

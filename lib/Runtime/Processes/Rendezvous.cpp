@@ -31,7 +31,8 @@ bool awaitBriefly(const Descriptor &socket, short events) {
 class Star final : public Processes {
 public:
   Star(const Launch &launch, const Address &address, Seconds timeout)
-      : Processes(launch.rank, launch.size, launch.localRank, timeout),
+      : Processes(launch.rank, launch.size,
+                  launch.localRank.value_or(launch.rank), timeout),
         job(std::hash<std::string>()(concat("shoal/", launch.job, size))) {
     if (rank == 0) {
       gather(address);
@@ -174,11 +175,22 @@ void Star::call(const Address &address, Channel channel) {
 
 } // namespace
 
+bool isOnOneMachine(const Launch &launch) {
+  if (launch.onOneMachine)
+    return *launch.onOneMachine;
+  return launch.address.empty()
+             ? launch.localRank.value_or(launch.rank) == launch.rank
+             : Address::parse(launch.address).isLoopback();
+}
+
 std::unique_ptr<Processes> meet(const Launch &launch, Seconds timeout) {
-  if (!launch.address.empty())
-    return std::make_unique<Star>(launch, Address::parse(launch.address),
-                                  timeout);
-  if (!launch.onOneMachine)
+  if (!launch.address.empty()) {
+    Address address = Address::parse(launch.address);
+    if (launch.onOneMachine.has_value())
+      address.checkReachable();
+    return std::make_unique<Star>(launch, address, timeout);
+  }
+  if (!isOnOneMachine(launch))
     fail("expected an address for processes on several machines to meet at; "
          "give --rendezvous HOST:PORT, with the host of process 0");
   // Where a launcher names no job, its processes at least share their parent.

@@ -12,6 +12,9 @@
 
 namespace shoal::runtime {
 
+/// If the launcher does not say, this goes by the address or else by the ranks.
+bool isOnOneMachine(const Launch &launch);
+
 /// Returns once all have connected to process 0, which then listens no more.
 /// Without an address, they must be on one machine.
 std::unique_ptr<Processes> meet(const Launch &launch, Seconds timeout);

@@ -3,6 +3,7 @@
 #include "Data/Source.h"
 #include "Processes/Processes.h"
 #include "Runner/Naming.h"
+#include "Runner/Origin.h"
 #include "shoal/Runtime/Error.h"
 
 #include <filesystem>
@@ -36,25 +37,6 @@ static SafetensorsEntry asEntry(const std::string &key, Shape shape,
   return {key, shape, findElementType("i8")};
 }
 
-/// Is the same for two programs that divide their state alike. It is FNV-1a,
-/// as it must not change from one build to the next.
-static std::string digestMesh(const Manifest &manifest) {
-  uint64_t hash = 0xcbf29ce484222325;
-  auto add = [&](int64_t number) { hash = (hash ^ number) * 0x100000001b3; };
-  add(manifest.replicas);
-  std::set<Groups> partitions;
-  for (const Tensor &argument : manifest.signature.arguments)
-    if (argument.next)
-      for (const Cut &cut : argument.cuts)
-        partitions.insert(cut.over);
-  for (const Groups &groups : partitions)
-    for (const std::vector<int32_t> &group : groups) {
-      add(-1);
-      std::ranges::for_each(group, add);
-    }
-  return concat(std::hex, hash);
-}
-
 /// Fails now, rather than at the first save.
 static void checkWritable(const RunOptions &options) {
   const std::string &path = options.checkpoint;
@@ -64,10 +46,25 @@ static void checkWritable(const RunOptions &options) {
   OutputFiles().add(path);
 }
 
+static void checkChangedInputs(const std::vector<Tensor> &arguments,
+                               const RunOptions &options) {
+  for (const std::string &name : options.changedInputs) {
+    auto argument = std::ranges::find(arguments, name, &Tensor::name);
+    if (argument == arguments.end())
+      fail("--changed-input: expected the name of an argument (",
+           listNames(arguments), "), but got '", name, "'");
+    if (argument->next)
+      fail("--changed-input: expected an argument that is not state, but '",
+           name, "' comes from the checkpoint");
+  }
+}
+
 Checkpoint::Checkpoint(const Manifest &manifest, const RunOptions &options,
                        Outputs *outputs, Processes *processes)
-    : manifest(manifest), options(options), hasFile(outputs != nullptr) {
+    : manifest(manifest), options(options), processes(processes),
+      hasFile(outputs != nullptr) {
   const Signature &signature = manifest.signature;
+  checkChangedInputs(signature.arguments, options);
   std::vector<bool> isState(signature.results.size());
   for (const Tensor &argument : signature.arguments)
     if (argument.next) {
@@ -83,6 +80,7 @@ Checkpoint::Checkpoint(const Manifest &manifest, const RunOptions &options,
     std::ranges::copy_if(outputs->allStreams(), std::back_inserter(streams),
                          &Result::hasSteps);
     checkWritable(options);
+    lock.emplace(options.checkpoint);
     if (fs::exists(options.checkpoint))
       open();
     for (Result *stream : outputs->allStreams())
@@ -92,7 +90,7 @@ Checkpoint::Checkpoint(const Manifest &manifest, const RunOptions &options,
     resumed = processes->allGather(resumed).front();
 }
 
-void Checkpoint::checkOrigin(SafetensorsMetadata metadata) {
+void Checkpoint::readStep() {
   auto number = [&](const char *key) {
     try {
       return parseInteger(metadata[key], 1, INT64_MAX);
@@ -106,12 +104,6 @@ void Checkpoint::checkOrigin(SafetensorsMetadata metadata) {
   if (int64_t version = number(versionKey); version > formatVersion)
     fail("saved by a newer release of Shoal: expected format version ",
          formatVersion, " or older, but found ", version);
-  // A program for another mesh has other text, so only its state can be
-  // checked.
-  if (metadata["mesh"] == digestMesh(manifest) &&
-      metadata["program"] != manifest.sourceDigest)
-    fail("it was saved by another program; remove it, or pass it as --input "
-         "to start a new run from its state");
   resumed = number("step");
   if (resumed > options.steps)
     fail("expected at most the ", options.steps,
@@ -142,10 +134,9 @@ bool Checkpoint::needs(const Value &value) const {
 }
 
 void Checkpoint::open() {
-  SafetensorsMetadata metadata;
   stored = readSafetensors(options.checkpoint, &metadata);
   try {
-    checkOrigin(std::move(metadata));
+    readStep();
     std::set<std::string_view> known;
     for (const Value &value : values) {
       known.insert(value.key);
@@ -160,6 +151,10 @@ void Checkpoint::open() {
     for (const auto &[key, array] : stored)
       if (!known.contains(key) && !key.starts_with(streamPrefix))
         fail("it was saved by another program, as this one has no '", key, "'");
+    if (!options.changedProgram &&
+        !isSameModel(metadata, describeOrigin(manifest)))
+      fail("it was saved by another program; give --changed-program to resume "
+           "all the same, or another --checkpoint to start afresh");
   } catch (const Error &error) {
     fail("cannot resume from '", options.checkpoint, "': ", error.what());
   }
@@ -168,6 +163,20 @@ void Checkpoint::open() {
 int64_t Checkpoint::stepsToNext(int64_t step) const {
   int64_t every = options.checkpointEvery.value_or(defaultCheckpointSteps);
   return std::min(options.steps - step, every - step % every);
+}
+
+void Checkpoint::checkInputs(const Inputs &inputs, const Storage &storage) {
+  digests.emplace(manifest, inputs, storage.replicas(), resumed);
+  std::vector<std::string> changed =
+      digests->findChanged(metadata, digests->collect(processes));
+  std::erase_if(changed, [&](const std::string &name) {
+    return std::ranges::count(options.changedInputs, name) > 0;
+  });
+  if (!changed.empty())
+    fail("cannot resume from '", options.checkpoint,
+         "': it was saved with another input for ", listNames(changed),
+         "; if that is on purpose, give --changed-input ", changed.front(),
+         changed.size() > 1 ? " and so on" : "");
 }
 
 void Checkpoint::restore(Storage &storage) {
@@ -191,6 +200,7 @@ void Checkpoint::restore(Storage &storage) {
 }
 
 void Checkpoint::save(Storage &storage, int64_t step) {
+  SafetensorsMetadata fields = digests->collect(processes);
   if (!hasFile) {
     for (const Value &value : values)
       storage.gather(value.tensor, Storage::From::Owners, nullptr);
@@ -210,14 +220,13 @@ void Checkpoint::save(Storage &storage, int64_t step) {
         value.tensor);
   for (const Result *stream : streams)
     add(keyOf(*stream), shapeOf(*stream, step), stream->tensor);
-  std::string header =
-      safetensorsHeader(entries, {{versionKey, concat(formatVersion)},
-                                  {"step", concat(step)},
-                                  {"program", manifest.sourceDigest},
-                                  {"mesh", digestMesh(manifest)}});
+  fields.merge(describeOrigin(manifest));
+  fields[versionKey] = concat(formatVersion);
+  fields["step"] = concat(step);
+  std::string header = safetensorsHeader(entries, fields);
 
-  OutputFiles files;
-  const OutputFile &file = files.add(options.checkpoint);
+  std::optional<OutputFiles> files(std::in_place);
+  const OutputFile &file = files->add(options.checkpoint);
   file.reserve(std::ssize(header) + bytes);
   file.write(header);
   auto entry = entries.begin();
@@ -228,7 +237,11 @@ void Checkpoint::save(Storage &storage, int64_t step) {
   for (const Result *stream : streams)
     stream->saveSteps(step, file, std::ssize(header) + entry++->offset);
   file.sync();
-  files.commit();
+  lock->renew();
+  files->commit();
+  // A draft has a lock of its own.
+  files.reset();
+  lock->renew();
 }
 
 } // namespace shoal::runtime

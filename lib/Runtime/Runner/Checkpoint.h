@@ -4,7 +4,8 @@
 #ifndef SHOAL_RUNTIME_RUNNER_CHECKPOINT_H
 #define SHOAL_RUNTIME_RUNNER_CHECKPOINT_H
 
-#include "Formats/Safetensors.h"
+#include "Files/RunLock.h"
+#include "Runner/InputDigests.h"
 #include "Runner/Outputs.h"
 #include "shoal/Runtime/Runner.h"
 
@@ -24,10 +25,17 @@ public:
   /// Returns how many steps to take, after `step`, before the next save.
   int64_t stepsToNext(int64_t step) const;
 
+  /// Fails if the steps so far had other inputs. It comes before `loadOnce`.
+  void checkInputs(const Inputs &inputs, const Storage &storage);
+  /// Notes the streams that a replica has just loaded.
+  void noteStep(const Storage &storage, int64_t replica, int64_t step) {
+    digests->addStep(storage, replica, step);
+  }
   /// Gives the replicas their state, and the outputs their earlier steps.
   void restore(Storage &storage);
   /// Replaces the file, or fails and leaves it as it was.
   void save(Storage &storage, int64_t step);
+  const std::string &path() const { return options.checkpoint; }
 
 private:
   /// State, or a result of the latest step.
@@ -38,17 +46,21 @@ private:
   };
 
   void open();
-  void checkOrigin(SafetensorsMetadata metadata);
+  void readStep();
   void checkArray(const std::string &key, const Shape &shape,
                   const ElementType &type);
   bool needs(const Value &value) const;
 
   const Manifest &manifest;
   const RunOptions &options;
+  Processes *processes;
   bool hasFile;
+  std::optional<RunLock> lock;
+  std::optional<InputDigests> digests;
   std::vector<Value> values;
   std::vector<Result *> streams;
   std::map<std::string, HostArray> stored;
+  SafetensorsMetadata metadata;
   int64_t resumed = 0;
 };
 

@@ -11,6 +11,9 @@ namespace shoal::runtime {
 Processes *joinJob(const Manifest &manifest, const RunOptions &options) {
   bool usesNccl = manifest.backend == "nccl";
   std::optional<Launch> launch = usesNccl ? findLaunch() : std::nullopt;
+  // A launcher that gives no local rank may start one process on each machine.
+  if (launch && !launch->localRank && launch->size != manifest.replicas)
+    launch.reset();
   if (!launch) {
     if (options.shareGpus || !options.rendezvous.empty())
       fail(options.shareGpus ? "--share-gpus" : "--rendezvous",

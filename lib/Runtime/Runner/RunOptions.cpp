@@ -35,15 +35,17 @@ std::vector<Option> describeOptions(RunOptions &options) {
   using Value = const std::string &;
   return {
       {"--input", "X",
-       "The next argument: FILE.npy, FILE.safetensors:KEY, a literal such as "
-       "[[1,2],[3,4]], or 'random'. A bare FILE.safetensors gives every "
+       "The next argument: FILE.npy, ARCHIVE:KEY, a literal such as "
+       "[[1,2],[3,4]], or 'random'. A bare ARCHIVE (.safetensors, "
+       ".safetensors.index.json or .npz) gives every "
        "argument whose name it holds. An argument that is not shared or split "
        "has a leading axis with one entry for each replica.",
        [&](Value value) { options.inputs.push_back(nonEmpty(value)); },
        /*repeats=*/true},
       {"--output", "FILE",
        "Where the next result goes: FILE.npy or FILE.safetensors:KEY. One bare "
-       "FILE.safetensors takes all results by name. Without any, the results "
+       "FILE.safetensors takes all results by name, and state by its "
+       "argument's. The file keeps its other tensors. Without any, the results "
        "are printed.",
        [&](Value value) { options.outputs.push_back(nonEmpty(value)); },
        /*repeats=*/true},
@@ -51,7 +53,8 @@ std::vector<Option> describeOptions(RunOptions &options) {
        [&](Value value) { options.steps = parseInteger(value, 1, INT64_MAX); }},
       {"--checkpoint", "FILE",
        "Save the state and the step to FILE, in the safetensors format, at "
-       "intervals and at the end. If FILE exists, resume from it.",
+       "intervals, at the end, and on SIGINT or SIGTERM. If FILE exists, "
+       "resume from it.",
        [&](Value value) { options.checkpoint = nonEmpty(value); }},
       {"--checkpoint-every", "STEPS",
        concat("The interval of --checkpoint (default: ", defaultCheckpointSteps,

@@ -4,6 +4,7 @@
 #include "Runner/RunEntry.h"
 #include "Runner/Steps.h"
 #include "shoal/Runtime/Error.h"
+#include "shoal/Runtime/Paths.h"
 
 #include <iomanip>
 #include <iostream>
@@ -16,6 +17,7 @@ static void runPart(const Manifest &manifest, Code code,
   sessionOptions.processes = processes;
 
   // Whatever can be found wrong is found before memory and time are spent.
+  checkPaths(options);
   if (!code.gpu)
     checkMemory(manifest, memoryLimit());
   Inputs inputs(manifest, options.inputs, options.steps);
@@ -29,8 +31,12 @@ static void runPart(const Manifest &manifest, Code code,
   if (!options.checkpoint.empty())
     checkpoint.emplace(manifest, options, outputs ? &*outputs : nullptr,
                        processes);
-  else if (options.checkpointEvery)
-    fail("--checkpoint-every: expected --checkpoint FILE as well");
+  else if (options.checkpointEvery || options.changedProgram ||
+           !options.changedInputs.empty())
+    fail(options.checkpointEvery  ? "--checkpoint-every"
+         : options.changedProgram ? "--changed-program"
+                                  : "--changed-input",
+         ": expected --checkpoint FILE as well");
   const std::string &trace = options.session.trace;
   const OutputFile *traceFile =
       outputs && !trace.empty() ? &files.add(trace) : nullptr;
@@ -38,7 +44,8 @@ static void runPart(const Manifest &manifest, Code code,
   Storage storage(manifest, sessionOptions);
   Session session(manifest, code, sessionOptions);
   takeSteps(manifest, options.steps, session, storage, inputs,
-            outputs ? &*outputs : nullptr, checkpoint ? &*checkpoint : nullptr);
+            outputs ? &*outputs : nullptr, checkpoint ? &*checkpoint : nullptr,
+            processes);
   std::cout.flush();
   if (std::string text = trace.empty() ? "" : session.takeTrace(); traceFile)
     traceFile->write(text);

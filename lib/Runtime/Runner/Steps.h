@@ -11,9 +11,10 @@ namespace shoal::runtime {
 
 /// Loads the inputs, takes the steps that `checkpoint` has not seen, and gives
 /// `outputs` the results. Only process 0 has those: the others send it theirs.
+/// With a checkpoint, a signal finishes the step, saves, and makes this fail.
 void takeSteps(const Manifest &manifest, int64_t steps, Session &session,
                Storage &storage, Inputs &inputs, Outputs *outputs,
-               Checkpoint *checkpoint);
+               Checkpoint *checkpoint, Processes *processes);
 
 } // namespace shoal::runtime
 

@@ -3,10 +3,13 @@
 #include "Session/LastWords.h"
 #include "shoal/Runtime/OutputFiles.h"
 
-#include <atomic>
+#include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstring>
+#include <sched.h>
 #include <unistd.h>
+#include <utility>
 
 namespace shoal::runtime {
 namespace {
@@ -46,6 +49,54 @@ static void say(std::initializer_list<const char *> texts) {
   [[maybe_unused]] ssize_t count = write(STDERR_FILENO, line, length);
 }
 
+namespace {
+
+/// The signal that is being held.
+struct Held {
+  std::atomic<bool> isWanted = false, hasCome = false;
+  /// Two threads may be in the handler at once.
+  std::atomic_flag isBusy;
+  bool isLaunched = false, awaitsLauncher = false;
+  int signal = 0;
+  std::chrono::steady_clock::time_point time;
+} held;
+
+} // namespace
+
+HeldSignals::HeldSignals(bool isLaunched) {
+  held.isLaunched = isLaunched;
+  held.isWanted = true;
+}
+
+HeldSignals::~HeldSignals() {
+  // A run that has been asked to stop is on its way out, past any echo.
+  held.isWanted = held.hasCome.load();
+}
+
+const std::atomic<bool> &HeldSignals::haveCome() const { return held.hasCome; }
+
+/// Returns whether a signal is the first, or only an echo of that. `timeout`
+/// sends one to the process and again to its group, and a launcher passes on
+/// what a terminal or a batch system has sent to all.
+static bool hold(int signal, pid_t sender) {
+  auto now = std::chrono::steady_clock::now();
+  bool isFromLauncher = held.isLaunched && sender == getppid();
+  if (held.hasCome)
+    return (isFromLauncher && std::exchange(held.awaitsLauncher, false)) ||
+           (signal == held.signal &&
+            now - held.time < std::chrono::milliseconds(20));
+  held.signal = signal;
+  held.time = now;
+  held.awaitsLauncher = !isFromLauncher;
+  held.hasCome = true;
+  const char *more = lastWords;
+  say({lineIsOpen ? "\n" : "", toolName, ": got ",
+       signal == SIGINT ? "SIGINT" : "SIGTERM",
+       "; saving after this step, unless a second signal comes",
+       more ? more : "", "\n"});
+  return true;
+}
+
 /// Exiting from the handler is prompt whatever the tool is doing, and loses
 /// nothing, since no output is in place before all are.
 static void end(int signal) {
@@ -56,6 +107,18 @@ static void end(int signal) {
       say({lineIsOpen ? "\n" : "", toolName, ": error: ", ending.message,
            more ? more : "", "\n"});
   _exit(1);
+}
+
+static void handle(int signal, siginfo_t *details, void *) {
+  if (!held.isWanted || (signal != SIGINT && signal != SIGTERM))
+    return end(signal);
+  int before = errno;
+  while (held.isBusy.test_and_set())
+    sched_yield();
+  if (!hold(signal, details->si_pid))
+    end(signal);
+  held.isBusy.clear();
+  errno = before;
 }
 
 static void endStuckRun(const std::string &message) {
@@ -76,8 +139,8 @@ void exitOnSignals(const std::string &tool) {
   sigaltstack(&stack, nullptr);
 
   struct sigaction action{};
-  action.sa_handler = end;
-  action.sa_flags = SA_ONSTACK;
+  action.sa_sigaction = handle;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
   sigfillset(&action.sa_mask);
   for (const Ending &ending : endings) {
     // What the caller ignores, as `nohup` does SIGHUP, stays ignored.
@@ -87,6 +150,7 @@ void exitOnSignals(const std::string &tool) {
       sigaction(ending.signal, &action, nullptr);
   }
   action.sa_handler = SIG_IGN;
+  action.sa_flags = 0;
   sigaction(SIGPIPE, &action, nullptr);
   sigaction(SIGXFSZ, &action, nullptr);
 }

@@ -4,6 +4,7 @@
 #ifndef SHOAL_RUNTIME_TOOL_SIGNALS_H
 #define SHOAL_RUNTIME_TOOL_SIGNALS_H
 
+#include <atomic>
 #include <string>
 
 namespace shoal::runtime {
@@ -13,6 +14,18 @@ namespace shoal::runtime {
 /// error in the name of `tool`, and exits with status 1. So does a failed run
 /// that cannot return.
 void exitOnSignals(const std::string &tool);
+
+/// While one of these lives, the first SIGINT or SIGTERM only asks the tool to
+/// stop. A second ends it as before.
+class HeldSignals {
+public:
+  explicit HeldSignals(bool isLaunched);
+  HeldSignals(const HeldSignals &) = delete;
+  HeldSignals &operator=(const HeldSignals &) = delete;
+  ~HeldSignals();
+
+  const std::atomic<bool> &haveCome() const;
+};
 
 /// Says whether standard error ends in the middle of a line.
 void noteOpenLine(bool isOpen);
