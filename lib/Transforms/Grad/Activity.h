@@ -23,6 +23,10 @@ public:
   /// The active values, in a repeatable order.
   ArrayRef<Value> getValues() const { return active.getArrayRef(); }
 
+  /// The values through which `value` depends on a variable.
+  SmallVector<Value, 2> getSources(Value value) const {
+    return sources.lookup(value);
+  }
   /// The values on the ways from variables to `values`, after `inputs`.
   SetVector<Value> getWays(ValueRange values, ValueRange inputs) const;
   /// Whether `values` depend on a variable by some way that avoids `inputs`.

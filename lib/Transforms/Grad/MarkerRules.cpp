@@ -6,7 +6,6 @@
 
 #include "shoal/Dialect/Shoal/GradOps.h"
 
-#include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -84,78 +83,6 @@ LogicalResult recompute(scf::ExecuteRegionOp op, Backward &backward) {
   return success();
 }
 
-/// Whether the function, or one that it names, can tell the replicas apart.
-bool knowsReplicas(func::FuncOp function, const SymbolTable &symbols) {
-  WalkResult walk = function.walk([&](Operation *op) {
-    func::FuncOp callee = getCallee(op, symbols);
-    bool knows = isa<Grouped, InvokeOp>(op) ||
-                 (callee && knowsReplicas(callee, symbols));
-    return knows ? WalkResult::interrupt() : WalkResult::advance();
-  });
-  return walk.wasInterrupted();
-}
-
-/// Whether `op` gives several replicas copies of one value.
-bool spreads(Operation *op) {
-  return isa_and_present<AllReduceOp, AllGatherOp, BroadcastOp>(op) &&
-         llvm::any_of(cast<Grouped>(op).getGroup().getGroups(
-                          getReplicas(op).value_or(1)),
-                      [](const auto &members) { return members.size() > 1; });
-}
-
-/// Whether `op` may be part of a sum over replicas.
-bool maySum(Operation *op) {
-  return isa_and_present<Collective, InvokeOp>(op) &&
-         !isa<AllGatherOp, BroadcastOp>(op);
-}
-
-/// The transpose of spreading is summing. Frameworks that take one replica's
-/// cotangent for the whole pair `all_reduce` with nothing and `all_gather` with
-/// `slice`, which here would be wrong by a factor of the group's size.
-LogicalResult checkTransposed(CustomGradOp op, func::FuncOp callee,
-                              Backward &backward) {
-  auto forward = llvm::map_to_vector(
-      backward.activity.getWays(op.getValues(), op.getInputs()),
-      [](Value value) { return value.getDefiningOp(); });
-  SetVector<Operation *> onCotangents;
-  for (Value cotangent : callee.getArguments().take_back(op.getNumResults()))
-    getForwardSlice(cotangent, &onCotangents);
-  WalkResult sums = callee.walk([&](Operation *inner) {
-    return maySum(inner) || getCallee(inner, backward.symbols)
-               ? WalkResult::interrupt()
-               : WalkResult::advance();
-  });
-
-  if (auto *found = llvm::find_if(forward, spreads);
-      found != forward.end() && !sums.wasInterrupted()) {
-    InFlightDiagnostic error = emitError(op.getLoc());
-    error << "expected a custom backward function that sums the replicas' "
-             "shares of the cotangent, as its forward pass has a "
-          << (*found)->getName().getStringRef() << ", but got none that does";
-    error.attachNote((*found)->getLoc())
-        << "its transpose is a shoal."
-        << (isa<AllReduceOp>(*found)   ? "all_reduce"
-            : isa<AllGatherOp>(*found) ? "reduce_scatter"
-                                       : "reduce")
-        << "; or move it out of the function, or use shoal.stop_gradient if "
-           "it needs no derivative";
-    return error;
-  }
-  if (const auto *found = llvm::find_if(onCotangents, spreads);
-      found != onCotangents.end() && llvm::none_of(forward, maySum)) {
-    InFlightDiagnostic error = emitError((*found)->getLoc());
-    error
-        << "expected a custom backward function that returns each replica's "
-           "own share, as its forward pass has no sum over replicas, but got "
-           "a "
-        << (*found)->getName().getStringRef()
-        << " of the cotangent; leave it out, since shoal.grad sums the shares";
-    error.attachNote(op.getLoc()) << "the function is called here";
-    return error;
-  }
-  return success();
-}
-
 LogicalResult callBackward(CustomGradOp op, Backward &backward) {
   if (backward.activity.bypasses(op.getValues(), op.getInputs()))
     return emitError(op.getLoc())
@@ -187,6 +114,16 @@ LogicalResult callBackward(CustomGradOp op, Backward &backward) {
 }
 
 } // namespace
+
+bool knowsReplicas(func::FuncOp function, const SymbolTable &symbols) {
+  WalkResult walk = function.walk([&](Operation *op) {
+    func::FuncOp callee = getCallee(op, symbols);
+    bool knows = isa<Grouped, InvokeOp>(op) ||
+                 (callee && knowsReplicas(callee, symbols));
+    return knows ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  return walk.wasInterrupted();
+}
 
 LogicalResult checkRepeatable(Operation *op) {
   WalkResult walk = op->walk([&](InvokeOp invoke) {

@@ -11,6 +11,8 @@
 
 namespace mlir::shoal {
 
+class CustomGradOp;
+
 template <auto rule, typename Op>
 struct RuleModel final
     : Differentiable::ExternalModel<RuleModel<rule, Op>, Op> {
@@ -49,6 +51,13 @@ InFlightDiagnostic reportNoDerivative(Operation *op);
 /// Whether the rule for kernels takes this one. It takes elementwise results,
 /// sums and extrema; any other kernel has to become loops first.
 bool hasKernelRule(linalg::GenericOp kernel, const Activity &activity);
+
+/// Checks that `callee`, the backward function of `op`, exchanges what the
+/// transpose of its forward pass would.
+LogicalResult checkTransposed(CustomGradOp op, func::FuncOp callee,
+                              Backward &backward);
+/// Whether the function, or one that it names, can tell the replicas apart.
+bool knowsReplicas(func::FuncOp function, const SymbolTable &symbols);
 
 /// Checks that the ops inside `op` can run a second time.
 LogicalResult checkRepeatable(Operation *op);
