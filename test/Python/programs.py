@@ -6,6 +6,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import numpy as np
 import shoal
 
 SUM = """
@@ -53,6 +54,12 @@ def cut(dim, size, over="all"):
 
 def split(*cuts):
     return f"shoal.split = [{', '.join(cuts)}]"
+
+
+def alone(function, *arguments, **options):
+    """Returns the one array that `function` gives on one replica."""
+    marks = {"inputs": shoal.shared(), "outputs": shoal.shared()}
+    return np.asarray(shoal.jit(function, replicas=1, **marks, **options)(*arguments))
 
 
 def run_python(script, *, prefix=(), env=None):

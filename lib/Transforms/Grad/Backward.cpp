@@ -1,4 +1,5 @@
 #include "Rules.h"
+#include "Windows.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -34,6 +35,30 @@ bool Backward::Scope::accumulates(Value value) const {
          !forward.isAncestor(value.getParentRegion());
 }
 
+/// So it is with a stack of layers' weights, whose cotangent is large and has
+/// nothing to gain from f32.
+bool Backward::Scope::readsEachRowOnce(Value tensor) const {
+  for (Scope *around = outer; around; around = around->outer)
+    if (around->accumulates(tensor))
+      return false;
+  auto loop = cast<scf::ForOp>(forward.getParentOp());
+  return !backward.hasManyTerms(tensor) &&
+         llvm::all_of(tensor.getUsers(), [&](Operation *user) {
+           auto slice = dyn_cast<tensor::ExtractSliceOp>(user);
+           auto nearest = user->getParentOfType<scf::ForOp>();
+           return slice && (!nearest || nearest == loop) &&
+                  takesNewRows(slice, loop);
+         });
+}
+
+bool Backward::hasManyTerms(Value tensor) const {
+  // A loop would widen and round what it carries in every trip.
+  for (Scope *around = scope; around; around = around->outer)
+    if (isa<scf::ForOp>(around->forward.getParentOp()))
+      return tensor.hasNUsesOrMore(16);
+  return tensor.hasNUsesOrMore(3);
+}
+
 Partition Backward::getEqual(Value value) {
   Partition equal = sharing.of(value);
   return scope ? sharing.partitions.meet(equal, scope->together) : equal;
@@ -52,19 +77,31 @@ Value Backward::take(Value value, Partition whole) {
       llvm::is_contained(scope->totals, std::pair(value, whole)))
     return nullptr;
   scope->totals.emplace_back(value, whole);
-  return scope->block.addArgument(value.getType(), builder.getLoc());
+  Type type = value.getType(), wide = getWideType(type);
+  return scope->block.addArgument(
+      wide == type || scope->readsEachRowOnce(value) ? type : wide,
+      builder.getLoc());
 }
 
 void Backward::add(Value value, Cotangent term) {
   if (!activity.isActive(value) || countElements(value) == 0)
     return;
-  term.value = createSum(builder, take(value, term.whole), term.value);
+  if (Value total = take(value, term.whole))
+    term.value = createSum(builder, widen(builder, total), term.value);
   getTerms()[value].push_back(term);
 }
 
 Terms Backward::takeAll(Value value) {
   auto *found = getTerms().find(value);
-  return found == getTerms().end() ? Terms() : std::exchange(found->second, {});
+  if (found == getTerms().end())
+    return {};
+  for (Cotangent &term : found->second) {
+    OpBuilder::InsertionGuard guard(builder);
+    if (term.value.getParentBlock() == builder.getInsertionBlock())
+      builder.setInsertionPointAfterValue(term.value);
+    term.value = convertLike(builder, term.value, value.getType());
+  }
+  return std::exchange(found->second, {});
 }
 
 Cotangent Backward::takeComplete(Value value) {

@@ -16,6 +16,9 @@ class Step;
 /// Holds the cotangents that are still to be passed on, and a builder at the
 /// end of the backward ops. These may use any forward value: the rule for a
 /// loop or a branch makes those of its body available afterwards.
+///
+/// The terms of an f16 or bf16 value add up in f32, and are rounded once, when
+/// they are passed on.
 class Backward {
 public:
   /// Builds before `end`.
@@ -32,9 +35,14 @@ public:
   /// Adds a term to the cotangent of `value`, if that needs one.
   void add(Value value, Cotangent term);
   /// Removes and returns the term of `value` that is whole within `whole`, so
-  /// that more can be added in place. It is null if there is none yet.
+  /// that more can be added in place. It is null if there is none yet, and
+  /// may be wider than `value`.
   Value take(Value value, Partition whole);
+  /// Removes and returns all terms of `value`, in its own type.
   Terms takeAll(Value value);
+  /// Whether so many terms may meet in one element of `tensor` that it pays to
+  /// widen all of its cotangent to add to a part.
+  bool hasManyTerms(Value tensor) const;
   /// Removes all terms of `value` and returns their sum, or null.
   Cotangent takeComplete(Value value);
   /// Where `value` is equal among the replicas that run this scope together.
@@ -59,6 +67,7 @@ public:
   private:
     friend Backward;
     bool accumulates(Value value) const;
+    bool readsEachRowOnce(Value tensor) const;
 
     Backward &backward;
     Region &forward;

@@ -117,23 +117,24 @@ private:
 
   Value shareAmongTies(Value cotangent) {
     Value wins = map({input, reduce(kind, input)}, [](auto x) -> Value {
-      return x[0].like(1).where(x[0].compare(arith::CmpFPredicate::UEQ, x[1]));
+      return x[0].like(1).where(x[0].attains(x[1]));
     });
     return map({cotangent, wins, reduce(Kind::Add, wins)},
                [](auto x) -> Value { return x[0] * x[1] / x[2]; });
   }
 
-  /// The zeros are counted apart, so that nothing is divided by one.
+  /// The zeros are counted apart, so that nothing is divided by one. Each
+  /// counts as one plus itself, which keeps its slope for a second derivative.
   Value multiplyByOthers(Value cotangent) {
-    Value isZero = map(input, [](auto x) -> Value {
-      return x[0].like(1).where(x[0].isZero());
-    });
-    Value factor =
-        map({input, isZero}, [](auto x) -> Value { return x[0] + x[1]; });
+    Value zeros = map(
+        input, [](auto x) -> Value { return (x[0] + 1).where(x[0].isZero()); });
+    Value factor = map(input, [](auto x) -> Value { return x[0].orOne(); });
     Value others = map(
-        {reduce(Kind::Mul, factor), factor, reduce(Kind::Add, isZero), isZero},
+        {reduce(Kind::Mul, factor), factor, reduce(Kind::Add, zeros), zeros},
         [](auto x) -> Value {
-          return (x[0] / x[1]).where((x[2] - x[3]).isZero());
+          Number product = x[0] / x[1], count = x[2] - x[3], only = count - 1;
+          return product.where(count.isZero(),
+                               (product * only).where(only.isZero()));
         });
     return map({cotangent, others},
                [](auto x) -> Value { return x[0] * x[1]; });

@@ -59,12 +59,16 @@ LogicalResult differentiateLoop(scf::ForOp loop, Backward &backward) {
     for (BlockArgument argument : carried)
       next.push_back(orZeros(backward.takeComplete(argument).value, argument));
     for (auto [value, whole] : scope.totals)
-      next.push_back(backward.take(value, whole));
+      next.push_back(convertLike(builder, backward.take(value, whole),
+                                 body.getArgument(next.size() + 1).getType()));
     llvm::append_range(targets, scope.totals);
     sinkInsertions(scf::YieldOp::create(builder, next));
   }
-  for (auto [value, whole] : llvm::drop_begin(targets, carried.size()))
-    starts.push_back(orZeros(backward.take(value, whole), value));
+  for (auto [value, whole] : llvm::drop_begin(targets, carried.size())) {
+    Value total = next[starts.size()], start = backward.take(value, whole);
+    starts.push_back(
+        convertLike(builder, orZeros(start, total), total.getType()));
+  }
 
   Value trips = countTrips(builder, loop);
   auto reversed = scf::ForOp::create(builder, builder.index(0), trips,
@@ -96,8 +100,8 @@ LogicalResult differentiateBranch(Operation *branch, Backward &backward) {
                                                     backward.getEqual(value)));
     if (failed(backward.sweep(forward.front().without_terminator())))
       return failure();
-    for (auto &[value, terms] : scope.terms) {
-      for (Cotangent term : terms) {
+    for (Value value : llvm::make_first_range(scope.terms)) {
+      for (Cotangent term : backward.takeAll(value)) {
         Output &output = outputs[{value, term.whole.getKey()}];
         output.whole = term.whole;
         output.byArm.resize(regions.size());

@@ -15,7 +15,7 @@ Value createZeros(TensorBuilder &builder, Type type) {
              : zero;
 }
 
-/// Applies `element` to scalars, or to the elements of tensors of one type.
+/// Applies `element` to scalars, or to the elements of tensors of one shape.
 static Value apply(TensorBuilder &builder, ValueRange values,
                    TensorBuilder::Element element) {
   auto type = dyn_cast<ShapedType>(values[0].getType());
@@ -26,8 +26,35 @@ Value createSum(TensorBuilder &builder, Value first, Value second) {
   if (!first)
     return second;
   return apply(builder, {first, second}, [&](ValueRange x) -> Value {
-    return Number(builder, x[0]) + Number(builder, x[1]);
+    return Number(builder, x[0]) +
+           Number(builder, convertLike(builder, x[1], x[0].getType()));
   });
+}
+
+Type getWideType(Type type) {
+  if (auto tensor = dyn_cast<ShapedType>(type))
+    return tensor.clone(getWideType(tensor.getElementType()));
+  return type.isF16() || type.isBF16() ? Float32Type::get(type.getContext())
+                                       : type;
+}
+
+Value convertLike(TensorBuilder &builder, Value value, Type model) {
+  Type from = getElementTypeOrSelf(value), to = getElementTypeOrSelf(model);
+  if (from == to)
+    return value;
+  if (isa<TensorType>(value.getType()))
+    return builder.map(to, value,
+                       [&](Value x) { return convertLike(builder, x, to); });
+  if (auto pair = dyn_cast<ComplexType>(to)) {
+    Value real = convertLike(builder, complex::ReOp::create(builder, value),
+                             pair.getElementType());
+    Value imaginary = convertLike(
+        builder, complex::ImOp::create(builder, value), pair.getElementType());
+    return complex::CreateOp::create(builder, to, real, imaginary);
+  }
+  if (from.getIntOrFloatBitWidth() < to.getIntOrFloatBitWidth())
+    return arith::ExtFOp::create(builder, to, value);
+  return arith::TruncFOp::create(builder, to, value);
 }
 
 Sharing::~Sharing() {
@@ -107,16 +134,12 @@ static Type getFactorType(Type type) {
 static Value multiply(TensorBuilder &builder, Value value, Value factor) {
   return apply(builder, value, [&](ValueRange x) -> Value {
     Type type = x[0].getType();
-    Number by(builder, factor), number(builder, x[0]);
-    if (type == factor.getType())
-      return number * by;
+    Number by(builder, factor), number(builder, widen(builder, x[0]));
     if (isa<ComplexType>(type))
       return complex::CreateOp::create(builder, type,
                                        number.apply<complex::ReOp>() * by,
                                        number.apply<complex::ImOp>() * by);
-    Number wide(builder,
-                arith::ExtFOp::create(builder, factor.getType(), x[0]));
-    return arith::TruncFOp::create(builder, type, wide * by);
+    return convertLike(builder, number * by, type);
   });
 }
 

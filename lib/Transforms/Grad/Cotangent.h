@@ -25,8 +25,17 @@ using Terms = SmallVector<Cotangent, 1>;
 
 /// A zero of the type of a tensor or a scalar.
 Value createZeros(TensorBuilder &builder, Type type);
-/// Adds two tensors or scalars, of which the first may be null.
+/// Adds two tensors or scalars, of which the first may be null, in the first's
+/// element type.
 Value createSum(TensorBuilder &builder, Value first, Value second);
+
+/// The type of a tensor or a scalar, with f32 in place of f16 or bf16.
+Type getWideType(Type type);
+/// Extends or rounds a tensor or a scalar to the element type of `model`.
+Value convertLike(TensorBuilder &builder, Value value, Type model);
+inline Value widen(TensorBuilder &builder, Value value) {
+  return convertLike(builder, value, getWideType(value.getType()));
+}
 
 /// Knows where the forward values are equal, and moves cotangents between
 /// partitions.

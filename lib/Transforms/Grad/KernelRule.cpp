@@ -84,7 +84,7 @@ public:
     SetVector<Value> captured;
     getUsedValuesDefinedAbove(kernel.getRegion(), captured);
     for (Value scalar : captured)
-      if (Value term = body.take(scalar, {}))
+      if (Value term = takeTerm(scalar))
         step.add(scalar, tensor::ExtractOp::create(
                              builder, formulas.sum(builder, term, {}, nullptr),
                              ValueRange()));
@@ -92,6 +92,11 @@ public:
   }
 
 private:
+  Value takeTerm(Value scalar) {
+    Terms terms = body.takeAll(scalar);
+    return terms.empty() ? nullptr : terms.front().value;
+  }
+
   void seed(OpOperand &output) {
     Value result = kernel.getTiedOpResult(&output);
     Value yielded = kernel.getMatchingYieldValue(&output)->get();
@@ -110,44 +115,41 @@ private:
       step.add(output.get(), cotangent);
   }
 
-  /// The elements that equal the extremum share its cotangent evenly.
+  /// The elements that equal the extremum share its cotangent evenly. The
+  /// start value gets it only if none does.
   void seedExtremum(OpOperand &output, Value cotangent) {
     Value result = kernel.getTiedOpResult(&output);
     Value total = kernel.getMatchingBlockArgument(&output);
     Operation *op = *total.user_begin();
     Value candidate = op->getOperand(op->getOperand(0) == total);
-    auto predicate = isa<arith::MaximumFOp, arith::MinimumFOp>(op)
-                         ? arith::CmpFPredicate::UEQ
-                         : arith::CmpFPredicate::OEQ;
-    ShapedType type = getShapedType(result);
-    auto whereStartWins = [&](Value tensor) {
-      return builder.map(
-          type, {tensor, output.get(), result}, [&](ValueRange x) -> Value {
-            return Number(builder, x[0])
-                .where(arith::CmpFOp::create(builder, predicate, x[1], x[2]));
-          });
-    };
-
     AffineMap map = kernel.getMatchingIndexingMap(&output);
     Number element(body.builder, candidate);
-    Value wins =
-        element.compare(predicate, {body.builder, formulas.read(result, map)});
+    Number extremum(body.builder, formulas.read(result, map));
+    Value wins = isa<arith::MaximumFOp, arith::MinimumFOp>(op)
+                     ? element.attains(extremum)
+                     : element.compare(arith::CmpFPredicate::OEQ, extremum);
     auto loops =
         llvm::map_to_vector(llvm::seq(map.getNumResults()), [&](unsigned dim) {
           return map.getDimPosition(dim);
         });
-    Value ones = createFill(builder, builder.getLoc(), type,
-                            builder.scalar(type.getElementType(), 1));
-    Value ties = formulas.sum(builder, element.like(1).where(wins), loops,
-                              whereStartWins(ones));
+    ShapedType type = getShapedType(result);
+    Number one(body.builder,
+               body.builder.scalar(getWideType(candidate.getType()), 1));
+    Value ties = formulas.sum(builder, one.where(wins), loops, nullptr);
     Value share =
         builder.map(type, {cotangent, ties}, [&](ValueRange x) -> Value {
-          return arith::DivFOp::create(builder, x[0], x[1]);
+          Number whole(builder, widen(builder, x[0])), count(builder, x[1]);
+          return convertLike(builder, whole / count.orOne(), type);
         });
     body.add(candidate,
              {Number(body.builder, formulas.read(share, map)).where(wins), {}});
-    if (step.isActive(output.get()))
-      step.add(output.get(), whereStartWins(share));
+    if (!step.isActive(output.get()))
+      return;
+    step.add(
+        output.get(),
+        builder.map(type, {cotangent, ties}, [&](ValueRange x) -> Value {
+          return Number(builder, x[0]).where(Number(builder, x[1]).isZero());
+        }));
   }
 
   /// An input's one use, if that extends it in a reduction. Its cotangent is
@@ -176,17 +178,15 @@ private:
   /// Gives `tensor` the cotangents of the `element` that was read at `places`.
   void passOn(Value element, Value tensor, ArrayRef<Place> places) {
     arith::ExtFOp extension = getExtension(element);
-    Value term = body.take(extension ? extension : element, {});
+    Value term = takeTerm(extension ? extension : element);
     if (!term)
       return;
     auto type = cast<RankedTensorType>(tensor.getType());
+    bool inPlace = !extension && getWideType(type) == type;
     Value sum =
         scatterAdd(builder, formulas, term, places, type.clone(term.getType()),
-                   extension ? nullptr : step.take(tensor));
-    if (extension)
-      sum = createCastKernel<arith::TruncFOp>(builder, builder.getLoc(), sum,
-                                              type.getElementType());
-    step.add(tensor, sum);
+                   inPlace ? step.take(tensor) : nullptr);
+    step.add(tensor, convertLike(builder, sum, type));
   }
 
   GenericOp kernel;

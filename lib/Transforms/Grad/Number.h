@@ -46,13 +46,27 @@ public:
   Value compare(arith::CmpFPredicate predicate, Number other) const {
     return arith::CmpFOp::create(*builder, predicate, value, other.value);
   }
-  Value isZero() const { return compare(arith::CmpFPredicate::OEQ, like(0)); }
+  Value isZero() const {
+    if (isComplex())
+      return apply<complex::EqualOp>(like(0));
+    return compare(arith::CmpFPredicate::OEQ, like(0));
+  }
+  Value isNan() const { return compare(arith::CmpFPredicate::UNO, *this); }
+  /// Whether this is one of the numbers that make `extremum` what it is, if any
+  /// NaN makes that a NaN.
+  Value attains(Number extremum) const {
+    Value equals = compare(arith::CmpFPredicate::OEQ, extremum);
+    return arith::OrIOp::create(*builder, equals, isNan());
+  }
   /// This number if `condition` holds, and else `other` or zero.
   Number where(Value condition, Number other) const {
     return {*builder,
             arith::SelectOp::create(*builder, condition, value, other.value)};
   }
   Number where(Value condition) const { return where(condition, like(0)); }
+  /// A divisor for a quotient that is dropped where this is zero. A zero would
+  /// still put NaN into the next derivative.
+  Number orOne() const { return like(1).where(isZero(), *this); }
 
   Number operator-() const { return either<arith::NegFOp, complex::NegOp>(); }
   Number operator+(Number y) const {

@@ -1,5 +1,7 @@
 #include "RowTotals.h"
 #include "../Compute/Kernel.h"
+#include "../Compute/Lowerings.h"
+#include "Windows.h"
 
 namespace mlir::shoal {
 
@@ -74,6 +76,44 @@ Value RowTotals::follow(Value tensor, Value row, ValueRange column,
 Value RowTotals::getPosition(unsigned loop) {
   return arith::IndexCastOp::create(builder, builder.getI32Type(),
                                     linalg::IndexOp::create(builder, loop));
+}
+
+Type getExactType(Type element) {
+  Type exact = Float64Type::get(element.getContext());
+  return isa<ComplexType>(element) ? ComplexType::get(exact) : exact;
+}
+
+Value mergeRows(TensorBuilder &builder, Value rows, Value keys,
+                int64_t keyCount) {
+  ShapedType type = getShapedType(rows), keyType = getShapedType(keys);
+  auto forEachRow = [&](Value start, function_ref<Value(Value, Value)> next) {
+    return createCountedLoops(
+        builder, builder.getLoc(), type.getDimSize(0), start,
+        [&](OpBuilder &, ValueRange row, ValueRange carried) {
+          return scf::ValueVector{next(row[0], carried[0])};
+        })[0];
+  };
+  auto lookUp = [&](Value table, Value index) -> Value {
+    return arith::IndexCastOp::create(
+        builder, builder.getIndexType(),
+        tensor::ExtractOp::create(builder, table, index));
+  };
+  Value lasts = forEachRow(createZeros(builder, keyType.clone({keyCount})),
+                           [&](Value row, Value lasts) -> Value {
+                             Value number = arith::IndexCastOp::create(
+                                 builder, keyType.getElementType(), row);
+                             return tensor::InsertOp::create(
+                                 builder, number, lasts, lookUp(keys, row));
+                           });
+  Value sums = forEachRow(
+      createZeros(builder, type.clone(getExactType(type.getElementType()))),
+      [&](Value row, Value sums) {
+        Value term = Window(type).narrow(0, row, 1).read(builder, rows);
+        return Window(type)
+            .narrow(0, lookUp(lasts, lookUp(keys, row)), 1)
+            .add(builder, term, sums);
+      });
+  return convertLike(builder, sums, type);
 }
 
 } // namespace mlir::shoal

@@ -1,5 +1,5 @@
 /// \file
-/// Summing the rows that have the same key, in a few kernels with no atomics.
+/// Summing the rows that have the same key, with no atomics.
 
 #ifndef SHOAL_LIB_TRANSFORMS_GRAD_ROWTOTALS_H
 #define SHOAL_LIB_TRANSFORMS_GRAD_ROWTOTALS_H
@@ -38,6 +38,15 @@ private:
   Value end;
   Value zero, sums, firsts;
 };
+
+/// f64, or a complex type of that, for a float or complex type.
+Type getExactType(Type element);
+
+/// Takes what `RowTotals` does, for a device that runs loops itself. In the
+/// result the last row with each key has that key's total, which was added up
+/// in f64, and the other rows are zero.
+Value mergeRows(TensorBuilder &builder, Value rows, Value keys,
+                int64_t keyCount);
 
 } // namespace mlir::shoal
 

@@ -5,6 +5,9 @@
 #include "Number.h"
 #include "Rules.h"
 
+#include "shoal/Dialect/Shoal/Precision.h"
+
+#include <limits>
 #include <numbers>
 
 namespace mlir::shoal {
@@ -22,29 +25,36 @@ struct Terms {
 
 using Formula = Value (*)(const Terms &);
 
-template <Formula formula>
+/// With `isWide`, f16 and bf16 are computed in f32.
+template <Formula formula, bool isWide>
 LogicalResult applyFormula(Operation *op, Step &step) {
   TensorBuilder &builder = step.builder;
+  auto number = [&](Value value) {
+    return Number(builder, isWide ? widen(builder, value) : value);
+  };
   Value result = op->getResult(0);
   for (auto [position, operand] : llvm::enumerate(op->getOperands())) {
     if (!step.isActive(operand))
       continue;
     Value other = op->getOperand(position == 0 && op->getNumOperands() > 1);
-    if (Value term = formula({builder,
-                              op,
-                              static_cast<unsigned>(position),
-                              {builder, step.get(result)},
-                              {builder, operand},
-                              {builder, other},
-                              {builder, result}}))
+    if (Value term = formula({builder, op, static_cast<unsigned>(position),
+                              number(step.get(result)), number(operand),
+                              number(other), number(result)}))
       step.add(operand, term);
   }
   return success();
 }
 
+/// For a formula that rounds at most once.
 template <Formula formula, typename... Ops>
 void attach(MLIRContext *context) {
-  attachLocalRule<applyFormula<formula>, Ops...>(context);
+  attachLocalRule<applyFormula<formula, false>, Ops...>(context);
+}
+
+/// For one whose steps could overflow or lose digits in 16 bits.
+template <Formula formula, typename... Ops>
+void attachWide(MLIRContext *context) {
+  attachLocalRule<applyFormula<formula, true>, Ops...>(context);
 }
 
 Value flat(const Terms &) { return nullptr; }
@@ -53,7 +63,12 @@ Value negation(const Terms &t) { return -t.d; }
 Value difference(const Terms &t) { return t.position == 0 ? t.d : -t.d; }
 
 Value product(const Terms &t) {
-  return t.position == 2 ? t.d : t.d * t.other.conjugate();
+  if (t.position == 2)
+    return t.d;
+  Value term = t.d * t.other.conjugate();
+  if (hasFullPrecision(t.op))
+    setFullPrecision(term.getDefiningOp());
+  return term;
 }
 
 Value quotient(const Terms &t) {
@@ -111,18 +126,27 @@ Value magnitude(const Terms &t) {
 }
 
 Value signCopy(const Terms &t) {
-  return t.position == 0 ? Value(t.d * signOf(t.x) * signOf(t.other)) : nullptr;
+  return t.position == 0
+             ? Value(Number(t.builder, magnitude(t)) * signOf(t.other))
+             : nullptr;
 }
 
 Number logOf(Number x) { return x.either<math::LogOp, complex::LogOp>(); }
 
-/// x ** 0 and 0 ** x are flat, though their formulas give NaN.
+/// x ** 0 and 0 ** x are flat, though their formulas may give NaN.
 Value realPower(const Terms &t) {
   Number one = t.x.like(1);
-  if (t.position == 1)
-    return t.d * t.y * logOf(one.where(t.other.isZero(), t.other));
-  Number lower = one.where(t.other.isZero(), t.other - 1);
-  return t.d * t.other * t.x.apply<math::PowFOp>(lower);
+  if (t.position == 1) {
+    Number base = t.other.orOne().where(
+        t.x.compare(Predicate::OGE, t.x.like(0)), t.other);
+    return t.d * t.y * logOf(base);
+  }
+  // Elsewhere the formula holds at x ** 0, and so does its derivative.
+  Value isTiny = t.x.apply<math::AbsFOp>().compare(
+      Predicate::ULT, t.x.like(std::numeric_limits<float>::min()));
+  Value isFlat = arith::AndIOp::create(t.builder, t.other.isZero(), isTiny);
+  return t.d * t.other *
+         t.x.apply<math::PowFOp>(one.where(isFlat, t.other - 1));
 }
 
 Value integerPower(const Terms &t) {
@@ -137,14 +161,15 @@ Value integerPower(const Terms &t) {
 }
 
 Value complexPower(const Terms &t) {
-  Number slope = t.position == 0
-                     ? t.other * t.x.apply<complex::PowOp>(t.other - 1)
-                     : t.y * logOf(t.other);
-  return t.d * slope.conjugate();
+  if (t.position == 1)
+    return t.d * (t.y * logOf(t.other.orOne())).conjugate();
+  Number lower = t.x.like(1).where(t.other.isZero(), t.other - 1);
+  return t.d * (t.other * t.x.apply<complex::PowOp>(lower)).conjugate();
 }
 
 Value angle2(const Terms &t) {
-  Number slope = t.other / (t.x * t.x + t.other * t.other);
+  Number square = t.x * t.x + t.other * t.other;
+  Number slope = t.other / square.orOne();
   return t.d * (t.position == 0 ? slope : -slope).conjugate();
 }
 
@@ -163,14 +188,14 @@ Value imaginaryPart(const Terms &t) { return makeComplex(t, t.d.like(0), t.d); }
 Value conjugation(const Terms &t) { return t.d.conjugate(); }
 
 Value modulus(const Terms &t) {
-  Number scale = t.d.like(0).where(t.y.isZero(), t.d / t.y);
+  Number scale = t.d.like(0).where(t.y.isZero(), t.d / t.y.orOne());
   return makeComplex(t, re(t.x) * scale, im(t.x) * scale);
 }
 
 /// The cotangent of `t.x`, given that of its angle.
 Value turn(const Terms &t, Number d) {
   Number square = re(t.x) * re(t.x) + im(t.x) * im(t.x);
-  Number scale = d.like(0).where(square.isZero(), d / square);
+  Number scale = d.like(0).where(square.isZero(), d / square.orOne());
   return makeComplex(t, -im(t.x) * scale, re(t.x) * scale);
 }
 
@@ -199,8 +224,8 @@ void attachAlgebra(MLIRContext *context) {
   attach<difference, SubFOp, complex::SubOp>(context);
   attach<negation, NegFOp, complex::NegOp>(context);
   attach<product, MulFOp, math::FmaOp, complex::MulOp>(context);
-  attach<quotient, DivFOp, complex::DivOp>(context);
-  attach<remainder, RemFOp>(context);
+  attachWide<quotient, DivFOp, complex::DivOp>(context);
+  attachWide<remainder, RemFOp>(context);
   attach<extremum<Predicate::UGE>, MaximumFOp>(context);
   attach<extremum<Predicate::ULE>, MinimumFOp>(context);
   attach<numberExtremum, MaxNumFOp, MinNumFOp>(context);
@@ -212,9 +237,9 @@ void attachAlgebra(MLIRContext *context) {
   attach<signCopy, math::CopySignOp>(context);
   attach<flat, math::FloorOp, math::CeilOp, math::RoundOp, math::RoundEvenOp,
          math::TruncOp>(context);
-  attach<realPower, math::PowFOp>(context);
-  attach<integerPower, math::FPowIOp>(context);
-  attach<angle2, math::Atan2Op, complex::Atan2Op>(context);
+  attachWide<realPower, math::PowFOp>(context);
+  attachWide<integerPower, math::FPowIOp>(context);
+  attachWide<angle2, math::Atan2Op, complex::Atan2Op>(context);
   attach<complexPower, complex::PowOp>(context);
   attach<pairing, complex::CreateOp>(context);
   attach<realPart, complex::ReOp>(context);
@@ -229,37 +254,38 @@ void attachFunctions(MLIRContext *context) {
   using namespace math;
   using std::numbers::ln10, std::numbers::ln2;
   using N = Number;
-  attach<times<[](N, N y) { return y; }>, ExpOp, complex::ExpOp>(context);
-  attach<times<[](N, N y) { return y * ln2; }>, Exp2Op>(context);
-  attach<times<[](N, N y) { return y + 1; }>, ExpM1Op, complex::Expm1Op>(
+  attachWide<times<[](N, N y) { return y; }>, ExpOp, complex::ExpOp>(context);
+  attachWide<times<[](N, N y) { return y * ln2; }>, Exp2Op>(context);
+  attachWide<times<[](N, N y) { return y + 1; }>, ExpM1Op, complex::Expm1Op>(
       context);
-  attach<over<[](N x, N) { return x; }>, LogOp, complex::LogOp>(context);
-  attach<over<[](N x, N) { return x * ln2; }>, Log2Op>(context);
-  attach<over<[](N x, N) { return x * ln10; }>, Log10Op>(context);
-  attach<over<[](N x, N) { return x + 1; }>, Log1pOp, complex::Log1pOp>(
+  attachWide<over<[](N x, N) { return x; }>, LogOp, complex::LogOp>(context);
+  attachWide<over<[](N x, N) { return x * ln2; }>, Log2Op>(context);
+  attachWide<over<[](N x, N) { return x * ln10; }>, Log10Op>(context);
+  attachWide<over<[](N x, N) { return x + 1; }>, Log1pOp, complex::Log1pOp>(
       context);
-  attach<over<[](N, N y) { return y + y; }>, SqrtOp, complex::SqrtOp>(context);
-  attach<times<[](N x, N y) { return y / x * -0.5; }>, RsqrtOp,
-         complex::RsqrtOp>(context);
-  attach<over<[](N, N y) { return y * y * 3; }>, CbrtOp>(context);
-  attach<times<[](N x, N) { return x.either<CosOp, complex::CosOp>(); }>, SinOp,
-         complex::SinOp>(context);
-  attach<times<[](N x, N) { return -x.either<SinOp, complex::SinOp>(); }>,
-         CosOp, complex::CosOp>(context);
-  attach<times<[](N, N y) { return y * y + 1; }>, TanOp, complex::TanOp>(
+  attachWide<over<[](N, N y) { return y + y; }>, SqrtOp, complex::SqrtOp>(
       context);
-  attach<times<[](N x, N) { return x.apply<CoshOp>(); }>, SinhOp>(context);
-  attach<times<[](N x, N) { return x.apply<SinhOp>(); }>, CoshOp>(context);
-  attach<times<[](N, N y) { return 1 - y * y; }>, TanhOp, complex::TanhOp>(
+  attachWide<times<[](N x, N y) { return y / x * -0.5; }>, RsqrtOp,
+             complex::RsqrtOp>(context);
+  attachWide<over<[](N, N y) { return y * y * 3; }>, CbrtOp>(context);
+  attachWide<times<[](N x, N) { return x.either<CosOp, complex::CosOp>(); }>,
+             SinOp, complex::SinOp>(context);
+  attachWide<times<[](N x, N) { return -x.either<SinOp, complex::SinOp>(); }>,
+             CosOp, complex::CosOp>(context);
+  attachWide<times<[](N, N y) { return y * y + 1; }>, TanOp, complex::TanOp>(
       context);
-  attach<over<[](N x, N) { return sqrtOf(1 - x * x); }>, AsinOp>(context);
-  attach<over<[](N x, N) { return -sqrtOf(1 - x * x); }>, AcosOp>(context);
-  attach<over<[](N x, N) { return x * x + 1; }>, AtanOp>(context);
-  attach<over<[](N x, N) { return sqrtOf(x * x + 1); }>, AsinhOp>(context);
-  attach<over<[](N x, N) { return sqrtOf(x * x - 1); }>, AcoshOp>(context);
-  attach<over<[](N x, N) { return 1 - x * x; }>, AtanhOp>(context);
-  attach<times<[](N x, N) { return bell(x); }>, ErfOp>(context);
-  attach<times<[](N x, N) { return -bell(x); }>, ErfcOp>(context);
+  attachWide<times<[](N x, N) { return x.apply<CoshOp>(); }>, SinhOp>(context);
+  attachWide<times<[](N x, N) { return x.apply<SinhOp>(); }>, CoshOp>(context);
+  attachWide<times<[](N, N y) { return 1 - y * y; }>, TanhOp, complex::TanhOp>(
+      context);
+  attachWide<over<[](N x, N) { return sqrtOf(1 - x * x); }>, AsinOp>(context);
+  attachWide<over<[](N x, N) { return -sqrtOf(1 - x * x); }>, AcosOp>(context);
+  attachWide<over<[](N x, N) { return x * x + 1; }>, AtanOp>(context);
+  attachWide<over<[](N x, N) { return sqrtOf(x * x + 1); }>, AsinhOp>(context);
+  attachWide<over<[](N x, N) { return sqrtOf(x * x - 1); }>, AcoshOp>(context);
+  attachWide<over<[](N x, N) { return 1 - x * x; }>, AtanhOp>(context);
+  attachWide<times<[](N x, N) { return bell(x); }>, ErfOp>(context);
+  attachWide<times<[](N x, N) { return -bell(x); }>, ErfcOp>(context);
 }
 
 } // namespace

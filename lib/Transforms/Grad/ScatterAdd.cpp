@@ -19,6 +19,9 @@ namespace {
 
 /// How many times more elements a gather may visit than there are to add.
 constexpr double maxWaste = 16;
+/// This many f32 terms of one sign, added in turn, are within 1e-5 of their
+/// sum.
+constexpr int64_t maxSerialTerms = 128;
 
 /// The factor of `loop` in `expression`, if that is a sum of multiples.
 std::optional<int64_t> getFactor(AffineExpr expression, unsigned loop) {
@@ -77,9 +80,7 @@ public:
     auto elements = static_cast<double>(type.getNumElements());
     if (count(searched) > 1 &&
         count(searched) * elements > maxWaste * count(kept))
-      return scalar.getType().isF16() || scalar.getType().isBF16()
-                 ? createSum(builder, total, sumRowsInF32(scalar))
-                 : addRows(scalar, total);
+      return addRows(scalar, total);
     Value updates = formulas.sum(builder, scalar, list(kept), nullptr);
     return createSum(builder, total,
                      gather(updates, list(kept), list(searched)));
@@ -231,28 +232,30 @@ private:
     return number;
   }
 
-  /// A tensor of `type` with the sums of `rows`, a matrix with one row for each
-  /// iteration of `outer`.
-  Value sumRowsAtOnce(Value rows, ArrayRef<unsigned> outer,
-                      ArrayRef<int64_t> lengths) {
-    auto keyType = RankedTensorType::get(lengths, builder.getI32Type());
+  /// For each iteration of `outer`, the number of the row that it adds to.
+  Value getKeys(ArrayRef<unsigned> outer, ArrayRef<int64_t> lengths,
+                int64_t keyCount) {
+    Type key = builder.getIntegerType(llvm::isInt<32>(keyCount) ? 32 : 64);
+    auto keyType = RankedTensorType::get(lengths, key);
     Value keys = builder.map(keyType, ValueRange(), [&](ValueRange) -> Value {
       SmallVector<Value> counters(ranges.size());
       for (auto [position, loop] : llvm::enumerate(outer))
         counters[loop] = linalg::IndexOp::create(builder, position);
       return arith::IndexCastOp::create(
-          builder, builder.getI32Type(),
+          builder, key,
           flatten(false, [&](size_t n) { return locate(dims[n], counters); }));
     });
-    RowTotals totals(builder, rows,
-                     builder.reshape(keys, keyType.getNumElements()),
-                     type.getNumElements() / getShapedType(rows).getDimSize(1));
+    return builder.reshape(keys, keyType.getNumElements());
+  }
+
+  Value readTotals(RowTotals totals) {
     return builder.map(type, ValueRange(), [&](ValueRange) {
       auto getPlace = [&](size_t n) -> Value {
         return linalg::IndexOp::create(builder, n);
       };
       Value key = flatten(false, getPlace);
-      return totals.get(key, flatten(true, getPlace));
+      return convertLike(builder, totals.get(key, flatten(true, getPlace)),
+                         type);
     });
   }
 
@@ -268,17 +271,38 @@ private:
       order.push_back(*loop);
       row.push_back(ranges[*loop]);
     }
-    Value updates = formulas.sum(builder, scalar, order, nullptr);
+    Value updates =
+        formulas.sum(builder, widen(formulas.builder, scalar), order, nullptr);
     auto lengths =
         llvm::map_to_vector(outer, [&](unsigned n) { return ranges[n]; });
     int64_t rows = ShapedType::getNumElements(lengths);
     int64_t width = ShapedType::getNumElements(row);
+    if (rows == 0 || width == 0)
+      return total ? total : createZeros(builder, type);
+    int64_t keyCount = type.getNumElements() / width;
     CostModel costs = CostModel::of(formulas.getForward());
-    if (costs.getMachine().computeCapability > 0 && rows > 0 && width > 0 &&
-        rows + type.getNumElements() / width <= RowTotals::maxCount)
-      return createSum(builder, total,
-                       sumRowsAtOnce(builder.reshape(updates, {rows, width}),
-                                     outer, lengths));
+    if (costs.getMachine().computeCapability > 0 &&
+        rows + keyCount <= RowTotals::maxCount)
+      return createSum(
+          builder, total,
+          readTotals({builder, builder.reshape(updates, {rows, width}),
+                      getKeys(outer, lengths, keyCount), keyCount}));
+
+    // Many terms add up in f64, in the smaller of the target and the rows.
+    ShapedType updateType = getShapedType(updates);
+    Type element = updateType.getElementType();
+    if (Type exact = getExactType(element);
+        rows > maxSerialTerms && exact != element) {
+      if (keyCount <= rows)
+        element = exact;
+      else
+        updates = builder.reshape(
+            mergeRows(builder, builder.reshape(updates, {rows, width}),
+                      getKeys(outer, lengths, keyCount), keyCount),
+            updateType.getShape());
+    }
+    Value start = total ? convertLike(builder, total, element)
+                        : createZeros(builder, type.clone(element));
 
     auto addRow = [&](OpBuilder &, ValueRange trips,
                       ValueRange carried) -> scf::ValueVector {
@@ -292,19 +316,10 @@ private:
       from.type = to.type = type.clone(row);
       return {to.add(builder, from.read(builder, updates), carried[0])};
     };
-    return createCountedLoops(builder, builder.getLoc(), lengths,
-                              total ? total : createZeros(builder, type),
-                              addRow)[0];
-  }
-
-  /// A bf16 total stops growing at 256 times what is added to it.
-  Value sumRowsInF32(Value scalar) {
-    Type wide = builder.getF32Type();
-    type = type.clone(wide);
-    Value sum =
-        addRows(arith::ExtFOp::create(formulas.builder, wide, scalar), nullptr);
-    return createCastKernel<arith::TruncFOp>(builder, builder.getLoc(), sum,
-                                             scalar.getType());
+    return convertLike(builder,
+                       createCountedLoops(builder, builder.getLoc(), lengths,
+                                          start, addRow)[0],
+                       type);
   }
 
   TensorBuilder &builder;

@@ -28,8 +28,10 @@ LogicalResult expand(tensor::ExpandShapeOp op, Step &step) {
 
 LogicalResult extractSlice(tensor::ExtractSliceOp op, Step &step) {
   Value total = takeOrZeros(step, op.getSource());
-  step.add(op.getSource(),
-           Window(op, op.getType()).add(step.builder, step.get(op), total));
+  Window window(op, op.getType());
+  if (step.backward.hasManyTerms(op.getSource()) && !window.isBlank(total))
+    total = widen(step.builder, total);
+  step.add(op.getSource(), window.add(step.builder, step.get(op), total));
   return success();
 }
 
@@ -67,6 +69,8 @@ LogicalResult extract(tensor::ExtractOp op, Step &step) {
     return success();
   }
   Value total = takeOrZeros(step, tensor);
+  if (step.backward.hasManyTerms(tensor))
+    total = widen(builder, total);
   Value old = tensor::ExtractOp::create(builder, total, op.getIndices());
   step.add(tensor, tensor::InsertOp::create(
                        builder, createSum(builder, old, step.get(op)), total,

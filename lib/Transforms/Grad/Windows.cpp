@@ -53,17 +53,18 @@ static Value skipInsertions(const Window &window, Value whole) {
   return whole;
 }
 
-static bool isZero(Value tensor) {
-  Value element = getFillValue(tensor);
+bool Window::isBlank(Value whole) const {
+  Value element = getFillValue(skipInsertions(*this, whole));
   return element && matchPattern(element, m_AnyZeroFloat());
 }
 
 Value Window::read(TensorBuilder &builder, Value whole) const {
-  whole = skipInsertions(*this, whole);
-  if (isZero(whole))
-    return createZeros(builder, type);
-  return builder.createOrFold<tensor::ExtractSliceOp>(type, whole, offsets,
-                                                      sizes, strides);
+  auto part = RankedTensorType::get(type.getShape(),
+                                    getShapedType(whole).getElementType());
+  if (isBlank(whole))
+    return createZeros(builder, part);
+  return builder.createOrFold<tensor::ExtractSliceOp>(
+      part, skipInsertions(*this, whole), offsets, sizes, strides);
 }
 
 Value Window::write(TensorBuilder &builder, Value part, Value whole) const {
@@ -72,9 +73,49 @@ Value Window::write(TensorBuilder &builder, Value part, Value whole) const {
 }
 
 Value Window::add(TensorBuilder &builder, Value part, Value whole) const {
-  Value old = read(builder, whole);
-  return write(builder, createSum(builder, isZero(old) ? nullptr : old, part),
+  return write(builder,
+               isBlank(whole) ? convertLike(builder, part, whole.getType())
+                              : createSum(builder, read(builder, whole), part),
                whole);
+}
+
+/// Folds the arithmetic from the `known` values to `value`, or returns null.
+static Attribute evaluate(Value value, DenseMap<Value, Attribute> &known) {
+  if (known.contains(value))
+    return known.at(value);
+  Operation *op = value.getDefiningOp();
+  if (!op || !isa<arith::ArithDialect>(op->getDialect()))
+    return nullptr;
+  auto operands = llvm::map_to_vector(
+      op->getOperands(), [&](Value x) { return evaluate(x, known); });
+  SmallVector<OpFoldResult> folded;
+  Attribute result;
+  if (!llvm::is_contained(operands, Attribute()) &&
+      succeeded(op->fold(operands, folded)) && folded.size() == 1) {
+    auto same = dyn_cast<Value>(folded[0]);
+    result = same ? evaluate(same, known) : cast<Attribute>(folded[0]);
+  }
+  return known[value] = result;
+}
+
+bool takesNewRows(tensor::ExtractSliceOp slice, scf::ForOp loop) {
+  constexpr int64_t maxTrips = 1024;
+  std::optional<int64_t> begin = getConstantIntValue(loop.getLowerBound());
+  std::optional<int64_t> step = getConstantIntValue(loop.getStep());
+  std::optional<APInt> trips = loop.getStaticTripCount();
+  if (!begin || !step || !trips || trips->ugt(maxTrips) ||
+      slice.getOffsets().empty() || !slice.isDynamicOffset(0) ||
+      slice.getStaticSize(0) != 1)
+    return false;
+  Value counter = loop.getInductionVar();
+  DenseSet<Attribute> rows;
+  return llvm::all_of(llvm::seq(trips->getZExtValue()), [&](uint64_t trip) {
+    DenseMap<Value, Attribute> known;
+    known[counter] = IntegerAttr::get(
+        counter.getType(), *begin + static_cast<int64_t>(trip) * *step);
+    Attribute row = evaluate(slice.getDynamicOffset(0), known);
+    return row && rows.insert(row).second;
+  });
 }
 
 } // namespace mlir::shoal

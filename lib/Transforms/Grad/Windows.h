@@ -6,6 +6,9 @@
 
 #include "Cotangent.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
 namespace mlir::shoal {
 
 /// A part of a tensor, and its type, which may lack dimensions of one.
@@ -21,12 +24,18 @@ struct Window {
   /// on each other.
   Value read(TensorBuilder &builder, Value whole) const;
   Value write(TensorBuilder &builder, Value part, Value whole) const;
-  /// Adds `part` to the window. Where that is known to be zero, it only writes.
+  /// Whether the window of `whole` is known to hold zeros.
+  bool isBlank(Value whole) const;
+  /// Adds `part` to the window, in the element type of `whole`. Where that is
+  /// blank, it only writes.
   Value add(TensorBuilder &builder, Value part, Value whole) const;
 
   SmallVector<OpFoldResult> offsets, sizes, strides;
   RankedTensorType type;
 };
+
+/// Whether `slice` is known to take another row in each trip of `loop`.
+bool takesNewRows(tensor::ExtractSliceOp slice, scf::ForOp loop);
 
 } // namespace mlir::shoal
 

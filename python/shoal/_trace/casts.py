@@ -6,7 +6,17 @@ import numpy as np
 import numpy.typing as npt
 
 from .constants import constant, scalar_constant
-from .dtypes import BOOL, FLOAT32, DType, element_type, family, part_type, promote, supported
+from .dtypes import (
+    BOOL,
+    FLOAT32,
+    DType,
+    element_type,
+    family,
+    is_half,
+    part_type,
+    promote,
+    supported,
+)
 from .ints import Limit
 from .kernels import elementwise
 from .scope import current
@@ -74,6 +84,12 @@ def promoted(*operands: Operand) -> list[Traced]:
     """Returns the operands in their common type."""
     dtype = result_type(*operands)
     return [cast(x, dtype) for x in operands]
+
+
+def rounded(y: Operand, *operands: Operand) -> Operand:
+    """Returns `y` as f16 or bf16, if it was computed from such operands once they were widened."""
+    dtype = result_type(*operands)
+    return cast(y, dtype) if is_half(dtype) else y
 
 
 @implements(np.real)

@@ -49,6 +49,9 @@ def reduce(
     if dtype is None and ufunc in (np.add, np.multiply):
         dtype = _SUM_TYPES.get(x.dtype.kind)
     x = cast(x, x.dtype if dtype is None else dtype)
+    if ufunc is np.multiply and is_half(x.dtype):
+        # A product's gradient turns it into a loop, which the compiler does not widen.
+        return cast(reduce(ufunc, x, axis, FLOAT32, keepdims, initial, mask), x.dtype)
     axes = sorted(some_axes(axis, x.ndim))
     lengths = [x.shape[n] for n in axes]
     if ufunc.identity is None and initial is None and (0 in lengths or mask is not True):
@@ -117,7 +120,12 @@ def squares(x: Traced) -> Traced:
     return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
 
 
-def _spread(finish: np.ufunc) -> Callable[..., Traced]:
+def _root(total: Operand) -> Traced:
+    """The square root of a sum of squares. As in PyTorch, its slope at 0 is 0."""
+    return where(total == 0, 0, apply_ufunc(np.sqrt, where(total == 0, 1, total)))
+
+
+def _spread(finish: Callable[[Operand], Operand]) -> Callable[..., Traced]:
     def spread(
         a: Traced,
         axis: Ints | None = None,
@@ -128,20 +136,20 @@ def _spread(finish: np.ufunc) -> Callable[..., Traced]:
     ) -> Traced:
         x, result = averaging(a, dtype)
         total = reduce(np.add, squares(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims)
-        return cast(apply_ufunc(finish, total / max(_count(a, axis) - ddof, 0)), part_type(result))
+        return cast(finish(total / max(_count(a, axis) - ddof, 0)), part_type(result))
 
     return spread
 
 
 implements(np.var)(_spread(np.positive))
-implements(np.std)(_spread(np.sqrt))
+implements(np.std)(_spread(_root))
 
 
 @implements(np.linalg.norm)
 def norm(x: Traced, *, axis: Ints | None = None, keepdims: bool = False) -> Traced:
     x, result = averaging(x, None)
     total = reduce(np.add, squares(x), axis, keepdims=keepdims)
-    return cast(apply_ufunc(np.sqrt, total), part_type(result))
+    return cast(_root(total), part_type(result))
 
 
 def _position(ufunc: np.ufunc) -> Callable[..., Traced]:

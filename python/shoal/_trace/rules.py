@@ -44,7 +44,9 @@ def _comparison(test: Callable[[Any, Any], Any], order: str) -> dict[str, Rule]:
 
 def _float_remainder(a: Scalar, b: Scalar) -> Scalar:
     rest = np.fmod(a, b)
-    return np.where(rest == 0, np.copysign(0, b), np.where((rest < 0) != (b < 0), rest + b, rest))
+    sign = np.copysign(1, b)
+    # Adding 0 gives a zero the sign of `b`, and keeps its slope.
+    return np.where(rest * sign < 0, rest + b, (rest * sign + 0) * sign)
 
 
 def _float_floor_divide(a: Scalar, b: Scalar) -> Scalar:
@@ -65,7 +67,12 @@ def _dividing(op: str) -> Rule:
 
 
 def _log_add_exp(a: Scalar, b: Scalar) -> Scalar:
-    return np.maximum(a, b) + np.where(a == b, math.log(2), np.log1p(np.exp(-abs(a - b))))
+    # Either order is smooth through a tie, so unlike `abs` this keeps all derivatives there.
+    high: Scalar = np.where(a > b, a, b)
+    low: Scalar = np.where(a > b, b, a)
+    is_limit = np.isinf(a) & (a == b)
+    gap = np.where(is_limit, 0, low - high)
+    return np.where(is_limit, np.maximum(a, b), high) + np.log1p(np.exp(gap))
 
 
 def _logical(op: str) -> Rule:
