@@ -60,13 +60,16 @@ def test_negative_targets_are_left_out_and_large_ones_stand_out():
     assert_allclose(np.hstack(slopes)[:2], [[0, 0, 0, 0], [0.25, -0.75, 0.25, 0.25]])
 
 
-def test_ids_out_of_range_read_the_nearest_row_and_never_padding():
+def test_ids_out_of_range_give_nan_and_never_padding():
     @shoal.jit(replicas=3, inputs=(shoal.shared(), shoal.split(0)), outputs=shoal.shared())
     def look_up(ids, table):
         return nn.embedding(ids, table, vocabulary=7, over=ALL)
 
     table = normal(7, 2)
-    assert_array_equal(look_up(np.int8([-5, 0, 3, 6, 7, 100]), table), table[[0, 0, 3, 6, 6, 6]])
+    found = np.asarray(look_up(np.int8([0, 3, 6, -1, -5, 7, 100]), table))
+    assert_array_equal(found[:3], table[[0, 3, 6]])
+    assert np.isnan(found[3:]).all()
+    assert np.isnan(np.asarray(look_up(np.uint64([2**63]), table))).all()
 
 
 def test_a_norm_over_a_width_that_does_not_divide():
@@ -104,6 +107,7 @@ def test_bf16_stays_bf16():
         (lambda x: nn.column_linear(x, x.T, over=ALL, sequence=4), "a piece of 2, as a sequence"),
         (lambda x: nn.row_linear(x, x.T, over=ALL, sequence=8), "sequence of 8 tokens, but got 4"),
         (lambda x: nn.embedding(x, x, vocabulary=8, over=ALL), "integers as token ids"),
+        (lambda x: nn.embedding([1], x > 0, vocabulary=4), "a table of floats"),
         (lambda x: nn.embedding([1], x, vocabulary=9, over=ALL), "a piece of 5, as a vocabulary"),
         (lambda x: nn.cross_entropy(x, [1], vocabulary=6), "a target for each row"),
         (lambda x: nn.cross_entropy(x, [1] * 4, vocabulary=6, smoothing=2), "from 0 to 1"),

@@ -6,8 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from .._trace import constant, kernel, loop_index
+from .._trace.casts import result_type, rounded
 from .._trace.collectives import all_reduce
-from .._trace.gradients import stop_gradient
+from .._trace.dtypes import BFLOAT16
+from .._trace.gradients import custom_vjp, stop_gradient
 from .._trace.groups import NONE, Over, groups
 from .._trace.value import Operand
 from ._pieces import join_sequence, mask_padding, sum_parts, widened
@@ -37,15 +39,24 @@ def row_linear(
 
 def gelu(x: Operand) -> Operand:
     """The GELU activation, in the approximation by tanh that GPT-2 uses."""
-    x = constant(x)
-    return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x)))
+    wide = widened(x)
+    square = 0.044715 * wide * wide
+    # From 5 on the tanh is 1 even in f64, and its slope of 0 must not meet an infinity.
+    tanh = np.tanh(math.sqrt(2 / math.pi) * (wide + wide * np.where(square < 5, square, 5)))
+    return rounded(0.5 * wide * (1 + tanh), x)
+
+
+def _softmax(x: Operand, may_be_empty: bool) -> Operand:
+    """With `may_be_empty`, a row that is all -inf gives zeros."""
+    least = np.finfo(x.dtype).min if may_be_empty else None
+    powers = np.exp(x - stop_gradient(x).max(axis=-1, keepdims=True, initial=least))
+    total = powers.sum(axis=-1, keepdims=True)
+    return powers * (1 / np.where(total == 0, 1, total))
 
 
 def softmax(x: Operand) -> Operand:
     """Along the last axis, which is whole."""
-    wide = widened(x)
-    powers = np.exp(wide - stop_gradient(wide).max(axis=-1, keepdims=True))
-    return (powers * (1 / powers.sum(axis=-1, keepdims=True))).astype(constant(x).dtype)
+    return rounded(_softmax(widened(x), may_be_empty=False), x)
 
 
 def layer_norm(
@@ -73,7 +84,14 @@ def layer_norm(
 
     centred = mask_padding(wide - mean(wide), size, over=over)
     normal = centred * (1 / np.sqrt(mean(centred * centred) + epsilon))
-    return normal.astype(constant(x).dtype) * scale + bias
+    return rounded(normal * scale + bias, x, scale, bias)
+
+
+def _with_bf16_cotangent(x: Operand) -> Operand:
+    """Keeps the backward products of an f32 product of bf16 factors as fast as the forward one."""
+    same = custom_vjp(lambda x: x)
+    same.defvjp(lambda x: (x, None), lambda _, dy: (dy.astype(BFLOAT16),))
+    return same(x)
 
 
 def attention(
@@ -90,7 +108,8 @@ def attention(
     """Scaled dot-product attention for the replica's share of `heads`. Nothing is sent.
 
     The operands and the result are [..., tokens, features], split as `column_linear` leaves them.
-    A query sees the keys where `mask` is true; with `causal`, only those up to its own position.
+    A query sees the keys where `mask` is not zero; with `causal`, only those up to its own
+    position. One that sees none gives zeros.
     The mask broadcasts to the weights, [..., own heads, queries, keys], which `dropout` may change.
     """
     own, left = divmod(heads, members := groups(over).size())
@@ -104,12 +123,18 @@ def attention(
         return x.reshape(*x.shape[:-1], own, x.shape[-1] // own)
 
     query, key, value = by_head(query), by_head(key), by_head(value)
-    scores = np.einsum("...qhd,...khd->...hqk", query, key) * (1 / math.sqrt(query.shape[-1]))
+    dtype = result_type(query, key)
+    scores = np.einsum("...qhd,...khd->...hqk", widened(query), widened(key))
+    scores = _with_bf16_cotangent(scores) if dtype == BFLOAT16 else scores
+    scores = scores * (1 / math.sqrt(query.shape[-1]))
     if mask is not None and (mask := constant(mask)).dtype.kind not in "biu":
         raise TypeError(f"expected a mask that is true for the keys to see, but got {mask}")
     if causal:
         seen = kernel(lambda: loop_index(1) <= loop_index(0), scores.shape[-2:])
-        mask = seen if mask is None else seen & mask
-    weights = softmax(scores if mask is None else np.where(mask, scores, -math.inf))
+        mask = seen if mask is None else seen & (mask != 0)
+    scores = scores if mask is None else np.where(mask, scores, -math.inf)
+    weights = _softmax(scores, may_be_empty=True)
+    # The weights' cotangent is a product like the scores, so it needs more range than f16 has.
+    weights = weights.astype(dtype) if dtype == BFLOAT16 else weights
     mixed = np.einsum("...hqk,...khd->...qhd", dropout(weights) if dropout else weights, value)
-    return mixed.reshape(*mixed.shape[:-2], own * mixed.shape[-1])
+    return rounded(mixed, query, key, value).reshape(*mixed.shape[:-2], own * mixed.shape[-1])

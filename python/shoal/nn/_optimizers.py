@@ -11,6 +11,7 @@ from .._trace.dtypes import is_half
 from .._trace.functions import subroutine
 from .._trace.groups import Group
 from .._trace.layouts import shared
+from .._trace.reductions import squares
 from .._trace.trees import Tree, flatten, leaves_like, map_leaves, unflatten
 from .._trace.value import Operand
 from ._pieces import widened
@@ -32,7 +33,11 @@ def _update(
 
     @subroutine
     def update(weight: Operand, *rest: Operand) -> list[Operand]:
-        changed, *kept = rule(widened(weight), *map(widened, rest))
+        if weight.dtype.kind == "c":
+            parts = (rule(*map(part, (weight, *rest))) for part in (np.real, np.imag))
+            changed, *kept = (real + 1j * imag for real, imag in zip(*parts, strict=True))
+        else:
+            changed, *kept = rule(widened(weight), *map(widened, rest))
         return [changed.astype(weight.dtype), *kept]
 
     new = [update(*leaves) for leaves in zip(old, *others, strict=True)]
@@ -117,7 +122,7 @@ def clip_by_norm(gradients: Tree, limit: Operand, marks: Tree) -> Tree:
     for part in apply_marks(marks, gradients, "gradients"):
         cuts = tuple(cut.over for cut in part.layout.cuts)
         for x in map(widened, flatten(part.tree)[0]):
-            totals[cuts] = totals.get(cuts, 0) + (x * x).sum()
+            totals[cuts] = totals.get(cuts, 0) + squares(x).sum()
     for cuts in totals:
         for group in cuts:
             totals[cuts] = all_reduce(totals[cuts], over=group)

@@ -11,12 +11,14 @@ import numpy as np
 
 from .._trace import Layout, constant, elementwise, kernel, loop_index
 from .._trace.axes import Ints, as_ints
+from .._trace.casts import rounded
 from .._trace.collectives import assume_shared, rank
 from .._trace.constants import as_scalar
 from .._trace.dtypes import Shape
 from .._trace.groups import NONE
 from .._trace.scope import current
 from .._trace.value import Operand
+from ._pieces import widened
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = 0x1BD11BDA
@@ -123,4 +125,5 @@ def dropout(x: Operand, rate: float, key: Operand, layout: Layout | None) -> Ope
     x = constant(x)
     if not rate:
         return x
-    return np.where(uniform(key, x.shape, layout) < 1 - rate, x * (1 / (1 - rate)), 0)
+    scaled = rounded(widened(x) * (1 / (1 - rate)), x)
+    return np.where(uniform(key, x.shape, layout) < 1 - rate, scaled, 0)

@@ -12,12 +12,15 @@ import numpy as np
 
 from .._mesh import Mesh
 from .._trace import constant
+from .._trace.casts import rounded
 from .._trace.collectives import broadcast, reduce
 from .._trace.value import Operand
+from ._pieces import widened
 
 
 def _sum_of_rounds(mesh: Mesh, term: Callable[[int], Operand]) -> Operand:
-    return functools.reduce(operator.add, map(term, range(mesh.side)))
+    terms = list(map(term, range(mesh.side)))
+    return rounded(functools.reduce(operator.add, map(widened, terms)), terms[0])
 
 
 def summa_ab(a: Operand, b: Operand, mesh: Mesh) -> Operand:

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._trace import constant
 from .._trace.collectives import all_reduce, rank
+from .._trace.dtypes import family
 from .._trace.gradients import stop_gradient
 from .._trace.groups import NONE, Over
 from .._trace.value import Operand
@@ -24,14 +25,21 @@ def embedding(
 ) -> Operand:
     """Returns the rows `ids` of a table of `vocabulary` rows, from the replica's piece of them.
 
-    `sequence` is as in `row_linear`. An id out of range reads the nearest row.
+    `sequence` is as in `row_linear`. An id outside the vocabulary gives a row of NaN.
     """
-    table = constant(table)
+    ids, table = constant(ids), constant(table)
+    if family(table.dtype) not in "fc":
+        raise TypeError(
+            f"expected a table of floats, which can mark a bad id with NaN, but got {table}; "
+            "convert it with astype"
+        )
     check_piece(len(table), vocabulary, over, "a vocabulary")
     rows = _clamped(ids, vocabulary) - rank(over) * len(table)
     found = np.take(table, rows, axis=0, mode="clip")
     is_own = (rows >= 0) & (rows < len(table))
-    return sum_parts(np.where(is_own[..., None], found, 0), over, sequence)
+    own = np.where(is_own[..., None], found, 0)
+    is_known = (ids >= 0) & (ids < vocabulary)
+    return sum_parts(np.where(is_known[..., None], own, math.nan), over, sequence)
 
 
 def cross_entropy(
@@ -40,7 +48,8 @@ def cross_entropy(
     """Returns each token's loss, from the replica's piece of its `vocabulary` logits.
 
     `smoothing` is the share of the target that is spread evenly over the whole vocabulary.
-    A negative target, such as PyTorch's -100, has a loss of zero, and a too large one has NaN.
+    A negative target, such as PyTorch's -100, has a loss of zero. A too large one makes the loss
+    and its gradient NaN.
     """
     logits, given, targets = widened(logits), constant(targets), _clamped(targets, vocabulary)
     if not logits.ndim or logits.shape[:-1] != targets.shape:
@@ -60,5 +69,5 @@ def cross_entropy(
         expected = (1 - smoothing) * expected + smoothing / vocabulary * real(shifted, 0)
     powers = np.exp(real(shifted, -math.inf))
     total, expected = all_reduce((powers.sum(axis=-1), expected.sum(axis=-1)), over=over)
-    losses = np.where(given.astype(np.int64) < vocabulary, np.log(total) - expected, math.nan)
-    return np.where(given < 0, 0, losses)
+    weight = np.where(given < vocabulary, 1, math.nan).astype(total.dtype)
+    return np.where(given < 0, 0, weight * (np.log(total) - expected))
