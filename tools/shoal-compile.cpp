@@ -16,6 +16,7 @@ using namespace shoal::runtime;
 namespace {
 struct Paths {
   std::optional<std::string> output, report, ptx;
+  GivenPaths read;
   bool summary = false;
 };
 } // namespace
@@ -28,7 +29,7 @@ static void compileFile(const std::string &file,
               {"--ptx", paths.ptx.value_or("")},
               {"--html", options.html},
               {"--trace", options.trace}},
-             {{"--target", options.target}});
+             paths.read);
   OutputFiles files;
   auto add = [&](const std::optional<std::string> &path) {
     return path ? &files.add(*path) : nullptr;
@@ -64,6 +65,7 @@ int main(int argc, char **argv) {
             describeOptions(options), [&](const std::string &file) {
               compileFile(file, options, paths);
             }};
+  noteTargetFile(tool.options, paths.read);
   tool.options.push_back(
       {"-o", "FILE", "Where to write the compiled program",
        [&](const std::string &path) { paths.output = path; }});

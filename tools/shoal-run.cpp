@@ -11,10 +11,10 @@ int main(int argc, char **argv) {
   using namespace shoal::runtime;
   mlir::shoal::CompileOptions compileOptions;
   RunOptions runOptions;
+  GivenPaths read;
   Tool tool{"shoal-run", "Compiles a program and runs it on its replicas.",
             describeOptions(compileOptions), [&](const std::string &file) {
-              checkPaths(runOptions, {{"--target", compileOptions.target}},
-                         {{"--html", compileOptions.html}});
+              checkPaths(runOptions, read, {{"--html", compileOptions.html}});
               OutputFiles files;
               std::optional<Image> image =
                   compile(mlir::shoal::readSource(file), compileOptions,
@@ -25,6 +25,7 @@ int main(int argc, char **argv) {
               run(*image, runOptions);
               files.commit();
             }};
+  noteTargetFile(tool.options, read);
   // Here the trace is measured.
   std::erase_if(tool.options,
                 [](const Option &option) { return option.flag == "--trace"; });

@@ -50,6 +50,19 @@ std::unique_ptr<llvm::MemoryBuffer> readSource(const std::string &path) {
 }
 
 std::unique_ptr<llvm::MemoryBuffer>
+decodeText(std::unique_ptr<llvm::MemoryBuffer> source) {
+  StringRef text = source->getBuffer(), name = source->getBufferIdentifier();
+  ArrayRef<char> bytes(text.data(), text.size());
+  std::string converted;
+  if (text.consume_front("\xEF\xBB\xBF"))
+    source = llvm::MemoryBuffer::getMemBufferCopy(text, name);
+  else if (llvm::hasUTF16ByteOrderMark(bytes) &&
+           llvm::convertUTF16ToUTF8String(bytes, converted))
+    source = llvm::MemoryBuffer::getMemBufferCopy(converted, name);
+  return source;
+}
+
+std::unique_ptr<llvm::MemoryBuffer>
 prepareSource(std::unique_ptr<llvm::MemoryBuffer> source) {
   if (isBytecode(*source))
     return source;
@@ -59,13 +72,7 @@ prepareSource(std::unique_ptr<llvm::MemoryBuffer> source) {
     runtime::fail(
         name.str(),
         ": expected MLIR, but got a compiled file, which shoal-exec runs");
-  ArrayRef<char> bytes(text.data(), text.size());
-  std::string converted;
-  if (text.consume_front("\xEF\xBB\xBF"))
-    source = llvm::MemoryBuffer::getMemBufferCopy(text, name);
-  else if (llvm::hasUTF16ByteOrderMark(bytes) &&
-           llvm::convertUTF16ToUTF8String(bytes, converted))
-    source = llvm::MemoryBuffer::getMemBufferCopy(converted, name);
+  source = decodeText(std::move(source));
   checkBrackets(source->getBuffer(), source->getBufferIdentifier());
   return source;
 }

@@ -13,6 +13,7 @@ set(needs
   zlib1g-dev /usr/include/zlib.h
   libzstd-dev /usr/include/zstd.h
   nlohmann-json3-dev /usr/include/nlohmann/json.hpp
+  libcsv-dev /usr/include/csv.h
   python3-dev ${Python_INCLUDE_DIR}/Python.h)
 
 # Whoever names their own MLIR has chosen their own tools too.

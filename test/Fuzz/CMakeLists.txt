@@ -26,6 +26,16 @@ endfunction()
 
 add_fuzzer(npy NpyFuzzer.cpp Formats/Npy.cpp)
 add_fuzzer(safetensors SafetensorsFuzzer.cpp Formats/Safetensors.cpp)
+add_fuzzer(archive ArchiveFuzzer.cpp
+  Formats/Archive.cpp Formats/Npy.cpp Formats/Safetensors.cpp Formats/Zip.cpp)
 add_fuzzer(target TargetFuzzer.cpp Machine/CallTimes.cpp Machine/TargetFile.cpp)
 add_fuzzer(compiled-file CompiledFileFuzzer.cpp
   Image/CompiledFile.cpp Image/ManifestJson.cpp Image/VerifyManifest.cpp)
+
+if(SHOAL_BUILD_COMPILER)
+  set(tool ${PROJECT_SOURCE_DIR}/tools/target)
+  add_fuzzer(timings TimingsFuzzer.cpp)
+  target_sources(fuzz-timings PRIVATE ${tool}/Csv.cpp ${tool}/Table.cpp ${tool}/TimingFiles.cpp)
+  target_include_directories(fuzz-timings PRIVATE ${tool})
+  target_link_libraries(fuzz-timings ${SHOAL_LIBCSV})
+endif()

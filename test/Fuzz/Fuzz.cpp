@@ -4,10 +4,13 @@
 
 #include "Fuzz.h"
 
+#include "Data/Conversion.h"
 #include "Data/Source.h"
 #include "shoal/Runtime/Error.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 namespace shoal::runtime {
 
@@ -18,9 +21,16 @@ std::string asFile(std::string_view bytes) {
   return "input";
 }
 
-Mapping::Mapping(const Descriptor &, Access)
-    : start(new std::byte[contents.size()]), bytes(std::ssize(contents)) {
-  contents.copy(reinterpret_cast<char *>(start), contents.size());
+/// The one regular file that a reader maps is a temporary one of its own.
+Mapping::Mapping(const Descriptor &file, Access) {
+  struct stat status;
+  bool isScratch = fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode);
+  bytes = isScratch ? status.st_size : std::ssize(contents);
+  start = new std::byte[bytes];
+  if (!isScratch)
+    contents.copy(reinterpret_cast<char *>(start), contents.size());
+  else if (pread(file.get(), start, bytes, 0) != bytes)
+    file.fail();
 }
 Mapping::~Mapping() { delete[] start; }
 void Mapping::prefetch(int64_t, int64_t) const {}
@@ -45,6 +55,10 @@ void loadAsArgument(const HostArray &array) {
   HostLayout layout(tensor, 1);
   std::vector<std::byte> local(layout.localBytes());
   makeArraySource(array, tensor, layout, 1)->load(0, 0, local.data());
+
+  for (const char *narrower : {"i32", "f16", "complex<f32>"})
+    if (auto conversion = Conversion::find(name, *findElementType(narrower)))
+      conversion->check(array, std::nullopt);
 }
 
 } // namespace shoal::runtime

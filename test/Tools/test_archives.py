@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from .programs import echo, named
+from .programs import SHARED, echo, named
+from .test_long_runs import MIB, peak_bytes
 
 PROGRAM = echo(named("layer/w", "3xf32"), named("é", "3xi32"))
 W = np.float32([[1, 2, 3], [4, 5, 6]])
@@ -50,6 +51,15 @@ def test_a_long_compressed_stream(tools, rng):
     np.savez_compressed(tools.folder / "x.npz", x=data)
     program = echo(("50000xf32", "shoal.stream", "shoal.stream"))
     assert np.array_equal(tools.run(program, ["x.npz:x"], "--steps", 5).outputs[0], data)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_large_files_are_never_in_memory_whole(tools, save):
+    save(tools.folder / "x.npz", x=np.zeros((64, MIB // 8)))
+    save_file({"kept": np.zeros(64 * MIB, np.uint8)}, tools.folder / "y.safetensors")
+    program = tools.compile(echo((f"{MIB // 8}xf32", f"shoal.stream, {SHARED}", SHARED)))
+    options = ["--input=x.npz:x", "--steps=64", "--output=y.safetensors:y"]
+    assert peak_bytes(tools, program, *options) < 24 * MIB
 
 
 @pytest.mark.parametrize(

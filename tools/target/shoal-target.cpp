@@ -3,11 +3,13 @@
 
 #include "Files/Descriptor.h"
 #include "Measure.h"
+#include "TimingFiles.h"
+#include "shoal/Compiler/Source.h"
 #include "shoal/Runtime/CommandLine.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Image.h"
 #include "shoal/Runtime/OutputFiles.h"
-#include "shoal/Runtime/Timings.h"
+#include "shoal/Runtime/Paths.h"
 
 #include "llvm/Support/Threading.h"
 
@@ -27,13 +29,16 @@ struct Request {
 static void fitTimings(Machine &machine, const Request &request) {
   std::vector<Timing> timings;
   for (const std::string &path : request.timings) {
-    OutputFiles::protect(path);
+    checkApart({{"-o", request.output.value_or("")}}, {{"--timings", path}});
     constexpr size_t maxBytes = 256 << 20;
     std::string text =
         readFile(path, maxBytes + 1, "cannot read '" + path + "'");
     if (text.size() > maxBytes)
       fail(path, ": expected at most ", maxBytes, " bytes, but got more");
-    std::ranges::copy(parseTimings(text, path), std::back_inserter(timings));
+    auto decoded =
+        mlir::shoal::decodeText(llvm::MemoryBuffer::getMemBuffer(text));
+    std::ranges::copy(parseTimings(decoded->getBuffer(), path),
+                      std::back_inserter(timings));
   }
   fit(machine.transports.at(request.measure.backend), timings);
 }
@@ -58,6 +63,9 @@ static void makeTarget(const std::string &base, Request request) {
             : std::max(llvm::hardware_concurrency().compute_thread_count(), 2U);
 
   fitTimings(machine, request);
+  // A fit may update the target that it starts from.
+  if (!request.timings.empty())
+    OutputFiles::protect("");
   OutputFiles files;
   const OutputFile *file =
       request.output ? &files.add(*request.output) : nullptr;

@@ -10,7 +10,11 @@
 namespace mlir::shoal {
 
 /// Text loses its byte-order mark, and becomes UTF-8 if that says UTF-16.
-/// Throws a `runtime::Error` if it nests too deeply for the parser.
+std::unique_ptr<llvm::MemoryBuffer>
+decodeText(std::unique_ptr<llvm::MemoryBuffer> source);
+
+/// Decodes text, and throws a `runtime::Error` if it nests too deeply for the
+/// parser.
 std::unique_ptr<llvm::MemoryBuffer>
 prepareSource(std::unique_ptr<llvm::MemoryBuffer> source);
 

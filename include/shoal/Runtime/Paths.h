@@ -4,8 +4,7 @@
 #ifndef SHOAL_RUNTIME_PATHS_H
 #define SHOAL_RUNTIME_PATHS_H
 
-#include <string>
-#include <vector>
+#include "shoal/Runtime/CommandLine.h"
 
 namespace shoal::runtime {
 
@@ -16,6 +15,9 @@ struct GivenPath {
   std::string flag, path;
 };
 using GivenPaths = std::vector<GivenPath>;
+
+/// Has the `--target` among `options` add its file, if it names one, to `read`.
+void noteTargetFile(std::vector<Option> &options, GivenPaths &read);
 
 /// Fails if one of `written` is the same regular file as one of `others`,
 /// whether or not it exists yet.

@@ -19,11 +19,6 @@ struct Timing {
   double us;
 };
 
-/// Reads the output of nccl-tests, or a table with the columns
-/// `op,gpus,bytes,microseconds`. Errors start with `origin` and the line.
-std::vector<Timing> parseTimings(std::string_view text,
-                                 const std::string &origin);
-
 /// Timings within one host replace all of the curves. Those across hosts set
 /// the replicas of a host and the network's bandwidth.
 void fit(Machine::Transport &transport, std::span<const Timing> timings);

@@ -1,6 +1,7 @@
 #include "Data/Conversion.h"
 #include "Data/Rows.h"
 #include "Data/Source.h"
+#include "shoal/Runtime/Error.h"
 
 #include <atomic>
 
@@ -33,8 +34,10 @@ public:
       const std::byte *from = array.data() + step * stepBytes + row.host;
       trails[replica].reach(from);
       if (conversion) {
-        conversion->convert(local + row.local, row.localStride, from,
-                            row.hostStride, row.count, array.bigEndian);
+        if (conversion->convert(local + row.local, row.localStride, from,
+                                row.hostStride, row.count,
+                                array.bigEndian) < row.count)
+          fail("an input has changed since its values were checked");
         return;
       }
       copyElements(local + row.local, row.localStride, from, row.hostStride,

@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include <charconv>
+#include <cmath>
 #include <set>
 
 namespace shoal::runtime {
@@ -77,7 +78,10 @@ public:
     return json.get<double>();
   }
   int64_t whole(int64_t low, int64_t high = int64_t(1) << 50) const {
-    if (!json.is_number_unsigned() || json < low || json > high)
+    // Scripts write 80e9 or 8.0 for one.
+    double value = json.is_number() ? json.get<double>() : -1;
+    if (value != std::trunc(value) || value < static_cast<double>(low) ||
+        value > static_cast<double>(high))
       reject(concat("a whole number from ", low, " to ", high));
     return json.get<int64_t>();
   }

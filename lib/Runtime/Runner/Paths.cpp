@@ -3,9 +3,11 @@
 #include "Formats/Archive.h"
 #include "Formats/Literal.h"
 #include "shoal/Runtime/Error.h"
+#include "shoal/Runtime/Machine.h"
 #include "shoal/Runtime/OutputFiles.h"
 #include "shoal/Runtime/Runner.h"
 
+#include <algorithm>
 #include <filesystem>
 
 namespace shoal::runtime {
@@ -23,6 +25,15 @@ static std::optional<std::string> identify(const std::string &path) {
   } catch (const Error &) {
     return std::nullopt;
   }
+}
+
+void noteTargetFile(std::vector<Option> &options, GivenPaths &read) {
+  Option &target = *std::ranges::find(options, "--target", &Option::flag);
+  target.set = [set = target.set, &read](const std::string &value) {
+    set(value);
+    if (!Machine::isBuiltIn(value))
+      read.push_back({"--target", value});
+  };
 }
 
 void checkApart(const GivenPaths &written, const GivenPaths &others) {
