@@ -16,13 +16,16 @@ from ._core.forms import Form
 from ._core.program import Program
 from ._core.resident import Resident, device_numbers, options_for
 from ._core.sources import as_source, bytes_of
+from ._inlining import Outer, inline
 from ._trace import Argument, Cut, Layout, Location, Module, Result, Traced, trace
-from ._trace.binding import Marked, leaves, mark_arguments, mark_results
+from ._trace.arguments import Arguments, hand_over
+from ._trace.binding import Marked, leaves, mark_arguments, mark_results, name_arguments
 from ._trace.dtypes import supported
 from ._trace.groups import ALL, groups
 from ._trace.locations import blaming_user, naming
 from ._trace.scope import active_scope
 from ._trace.trees import NODES, Structure, Tree, flatten, unflatten
+from ._watch import Watch
 
 _NUMBERS = (bool, int, float, complex)
 # Programs that close over equal arrays share one copy of them.
@@ -83,9 +86,14 @@ def _upload(program: Program, position: int, array: npt.NDArray[Any]) -> Residen
 class Compiled:
     """A traced module's program, with the arrays that the trace closed over."""
 
-    def __init__(self, module: Module, **options: Any) -> None:
-        self.program = compile(module.text, **options)
-        self.program.set_result_dtypes(module.dtypes)
+    def __init__(self, module: Module, earlier: "Compiled | None" = None, **options: Any) -> None:
+        """Takes over the program of `earlier`, if only those arrays differ."""
+        self._source = module.text, module.dtypes, options
+        if earlier and earlier._source == self._source:
+            self.program: Program = earlier.program
+        else:
+            self.program = compile(module.text, **options)
+            self.program.set_result_dtypes(module.dtypes)
         self.ints = module.ints
         self._pending = module.constants
         self._constants: list[Resident] = []
@@ -104,6 +112,16 @@ class _Variant(NamedTuple):
     returns: Structure
     # The key that it was traced for, until its first call.
     new_keys: list[tuple[Hashable, ...]]
+    # By position, the arrays that the function changes as scratch space, each with the error to
+    # raise if it comes again.
+    scratch: dict[int, TypeError]
+
+
+class _Trace(NamedTuple):
+    module: Module
+    returns: Structure
+    options: dict[str, Any]
+    scratch: dict[int, TypeError]
 
 
 class Jitted:
@@ -120,21 +138,29 @@ class Jitted:
         except ValueError:  # Some functions written in C have none.
             self._signature = inspect.signature(lambda *args, **kwargs: None)
         self._variants: dict[Hashable, _Variant] = {}
+        self._watch = Watch(function)
+        self._last_scratch: dict[int, object] = {}
 
     def __call__(self, /, *args: Tree, **kwargs: Tree) -> Tree:
         if active_scope.get() is not None:
-            return self._function(*args, **kwargs)
+            bound = self._signature.bind(*args, **kwargs)
+            return inline(self._function, bound, self._inputs, self._outputs, self._options)
         variant, values = self._find(args, kwargs)
+        for position, error in variant.scratch.items():
+            if self._last_scratch.get(position) is values[position]:
+                raise error.with_traceback(None)
         if variant.compiled.ints.limits:
             variant.compiled.ints.check(values)
         results = variant.compiled.run(values)
+        if variant.scratch:
+            self._last_scratch = {position: values[position] for position in variant.scratch}
         if variant.new_keys:
             self._expect_state(variant, len(values), results)
         return results[0] if variant.returns is None else unflatten(variant.returns, results)
 
     def lower(self, /, *args: Tree, **kwargs: Tree) -> str:
         """Returns the MLIR text for a call with these arguments."""
-        return self._trace(args, kwargs)[0].text
+        return self._trace(args, kwargs).module.text
 
     def compile(self, /, *args: Tree, **kwargs: Tree) -> Program:
         """Returns the program for a call with these arguments, which has the `report`."""
@@ -151,9 +177,14 @@ class Jitted:
             values, structure = flatten((args, kwargs))
             key = (structure, *map(_kind, values))
         variant = self._variants.get(key)
-        if variant is None:
-            module, returns, options = self._trace(args, kwargs)
-            variant = self._variants[key] = _Variant(Compiled(module, **options), returns, [key])
+        if self._watch.has_changed():
+            self._variants = {}
+        elif variant:
+            return variant, values
+        self._watch.renew()
+        module, returns, options, scratch = self._trace(args, kwargs)
+        compiled = Compiled(module, variant and variant.compiled, **options)
+        variant = self._variants[key] = _Variant(compiled, returns, [key], scratch)
         return variant, values
 
     def _expect_state(self, variant: _Variant, count: int, results: Sequence[Resident]) -> None:
@@ -181,9 +212,7 @@ class Jitted:
         return options
 
     @blaming_user()
-    def _trace(
-        self, args: Sequence[Tree], kwargs: dict[str, Tree]
-    ) -> tuple[Module, Structure, dict[str, Any]]:
+    def _trace(self, args: Sequence[Tree], kwargs: dict[str, Tree]) -> _Trace:
         bound = self._signature.bind(*args, **kwargs)
         values, structure = flatten((bound.args, bound.kwargs))
         options = self._complete_options(values)
@@ -194,18 +223,27 @@ class Jitted:
             with naming(f"argument '{leaf.path}'"):
                 arguments.append(_describe(leaf, replicas))
         returns: Structure = None
+        scratch: dict[str, TypeError] = {}
 
         def run(*traced: Traced) -> list[Result]:
-            nonlocal returns
-            args, kwargs = unflatten(structure, traced)
-            returned = self._function(*args, **kwargs)
+            nonlocal returns, scratch
+            layouts = [x.layout for x in arguments]
+            args, kwargs = unflatten(structure, map(hand_over, traced, values, layouts))
+            before = Arguments(marked, name_arguments(self._signature, args, kwargs))
+            outer = Outer(options, list(zip(traced, layouts, strict=True)))
+            with outer.tracing():
+                returned = self._function(*args, **kwargs)
             returns, results = mark_results(returned, self._outputs, marked, arguments)
+            scratch = before.check(returned)
+            outer.check(results)
             return results
 
         code = getattr(inspect.unwrap(self._function), "__code__", None)
         location = code and Location(code.co_filename, code.co_firstlineno, 1)
         entry = options.get("entry", "main")
-        return trace(run, arguments, replicas, entry=entry, location=location), returns, options
+        module = trace(run, arguments, replicas, entry=entry, location=location)
+        positions = {n: scratch[x.name] for n, x in enumerate(arguments) if x.name in scratch}
+        return _Trace(module, returns, options, positions)
 
 
 @overload

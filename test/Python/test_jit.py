@@ -134,6 +134,19 @@ def test_large_constants_stay_out_of_the_text(rng):
     assert text.count('shoal.name = "constant') == 1
 
 
+def test_a_long_range_is_computed_and_needs_no_memory():
+    ranges = [np.arange(9000, -9, -7), np.arange(2000).astype(np.uint8).reshape(1, -1, 1)]
+    f = shoal.jit(lambda: ranges, replicas=1, outputs=shoal.shared())
+    assert "constant0" not in f.lower()
+    for result, expected in zip(f(), ranges, strict=True):
+        assert_array_equal(result, expected, strict=True)
+
+
+def test_ones_like_a_replicas_own_array_are_equal_everywhere():
+    ones = shoal.jit(np.ones_like, replicas=2, outputs=shoal.shared())
+    assert_array_equal(ones(X), np.ones(3))
+
+
 def test_a_constant_has_the_value_that_it_had_when_it_was_used():
     scratch = np.arange(1000.0)
 
@@ -143,18 +156,8 @@ def test_a_constant_has_the_value_that_it_had_when_it_was_used():
         scratch[:] = -scratch
         return first - scratch
 
-    for _ in range(2):
-        assert_array_equal(f(np.zeros(1)), [np.arange(1000) * 2])
-        scratch[:] = 0
-
-
-def test_a_read_only_view_has_the_value_that_it_had_when_it_was_traced():
-    table = np.arange(1000.0)
-    view = np.broadcast_to(table, (1, 1000))
-    add = shoal.jit(lambda x: x + view, replicas=1, outputs=shoal.shared())
-    add.compile(1.0)
-    table[:] = 0
-    np.testing.assert_array_equal(add(1.0), [np.arange(1.0, 1001)])
+    for sign in (1, -1):
+        assert_array_equal(f(np.zeros(1)), [np.arange(1000) * 2 * sign])
 
 
 @pytest.mark.parametrize("size", [3, 3000])
@@ -173,6 +176,15 @@ def test_constants_of_any_type_and_memory_order(size):
     for result, expected in zip(results, constants, strict=True):
         assert np.asarray(result).tobytes() == expected.astype(result.dtype).tobytes()
         assert result.dtype == expected.dtype.newbyteorder("=")
+
+
+def test_an_int_argument_is_checked_as_an_index_unless_a_branch_guards_it():
+    row = shoal.jit(lambda x, i: x[i + 1], replicas=2)
+    assert_array_equal(row(X, -4), X[:, 0])
+    with pytest.raises(IndexError, match=r"argument 'i': .* from -3 to 2, but got 3"):
+        row(X, 2)
+    guarded = shoal.jit(lambda x, i: shoal.cond(i < 3, lambda: x[i], x.sum), replicas=2)
+    assert_array_equal(guarded(X, 3), X.sum(1))
 
 
 def test_a_jitted_function_is_inlined_into_another():

@@ -8,6 +8,7 @@ from typing import Any
 from .._core.resident import Places, Resident, device_numbers, find_places, options_for, scatter
 from .._core.sources import as_source
 from .._trace.locations import blaming_user
+from .._watch import Watch
 from .array import Array, run, tiling_of
 from .operations import by_element, tilewise
 from .tiles import retile
@@ -72,10 +73,16 @@ def array(
 
 def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
     """Makes a function of single elements one of distributed arrays, which runs as one kernel."""
-    on_tiles = functools.partial(tilewise, functools.partial(by_element, function))
+    watch = Watch(function)
+    on_tiles: Callable[..., Any] | None = None
 
     @functools.wraps(function)
     def apply(*operands: object, **named: object) -> Any:
+        nonlocal on_tiles
+        if watch.has_changed() or not on_tiles:
+            watch.renew()
+            # Programs are kept by this object, so a new one has none.
+            on_tiles = functools.partial(tilewise, functools.partial(by_element, function))
         with blaming_user():
             return run(on_tiles, [*operands, *named.values()], {"names": tuple(named)})
 

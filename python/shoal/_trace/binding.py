@@ -64,19 +64,28 @@ def apply_marks(marks: Tree, tree: Tree, path: str) -> Iterator[Marked]:
     yield from found
 
 
-def mark_arguments(
-    signature: inspect.Signature, marks: Tree, args: Sequence[Tree], kwargs: dict[str, Tree]
-) -> list[Marked]:
-    """Names a call's arguments, and gives them `marks`: one for all, by position or by name."""
-    parameters = signature.parameters
+def _names(signature: inspect.Signature, args: Sequence[Tree]) -> list[str]:
     names: list[str] = []
-    for name, parameter in parameters.items():
+    for name, parameter in signature.parameters.items():
         if parameter.kind == parameter.VAR_POSITIONAL:
             names += [join(name, number) for number in range(len(args) - len(names))]
         elif parameter.kind != parameter.VAR_KEYWORD:
             names.append(name)
-    given = dict(zip(names, args, strict=False)) | kwargs
+    return names
 
+
+def name_arguments(
+    signature: inspect.Signature, args: Sequence[Tree], kwargs: dict[str, Tree]
+) -> dict[str, Tree]:
+    return dict(zip(_names(signature, args), args, strict=False)) | kwargs
+
+
+def mark_arguments(
+    signature: inspect.Signature, marks: Tree, args: Sequence[Tree], kwargs: dict[str, Tree]
+) -> list[Marked]:
+    """Names a call's arguments, and gives them `marks`: one for all, by position or by name."""
+    parameters, names = signature.parameters, _names(signature, args)
+    given = name_arguments(signature, args, kwargs)
     if isinstance(marks, list | tuple):
         if not len(args) <= len(marks) <= len(names):
             raise TypeError(

@@ -43,19 +43,36 @@ def _is_uniform(array: npt.NDArray[Any]) -> bool:
     return bool((bits.flat[:64] == first).all() and (bits == first).all())
 
 
+def may_change(array: npt.NDArray[Any]) -> bool:
+    """A read-only view still changes with the array that it is a view of."""
+    return any(isinstance(x, np.ndarray) and x.flags.writeable for x in (array, array.base))
+
+
 def _capture(source: object, array: npt.NDArray[Any]) -> Traced:
     """Returns the hidden argument for an array, which is a new one if it changed meanwhile."""
     trace = current().trace
     versions = trace.captured.setdefault(id(source), [])
     last = versions[-1].snapshot if versions else None
     if last is None or not (last is array or np.array_equal(_bits(last), _bits(array))):
-        # A read-only view still changes with the array that it is a view of.
-        may_change = any(
-            isinstance(x, np.ndarray) and x.flags.writeable for x in (array, array.base)
-        )
-        snapshot = array.copy() if may_change else array
+        snapshot = array.copy() if may_change(array) else array
         versions.append(Captured(trace.new_name(), source, snapshot))
     return Traced(versions[-1].name, array.shape, array.dtype, scope=trace.body)
+
+
+def _is_progression(array: npt.NDArray[Any]) -> bool:
+    if array.dtype.kind not in "iu" or array.size not in array.shape or current().is_kernel:
+        return False
+    steps = np.diff(array.ravel())
+    return bool((steps == steps[0]).all())
+
+
+def _progression(array: npt.NDArray[Any]) -> Traced:
+    """Computes integers such as those of `np.arange`, so that the compiler can read a mask."""
+    from .kernels import kernel, loop_index  # It builds on this module.
+
+    first, step = array.flat[0], np.diff(array.flat[:2])[0]
+    axis = array.shape.index(array.size)
+    return kernel(lambda: loop_index(axis).astype(array.dtype) * step + first, array.shape)
 
 
 def _array_constant(source: object) -> Traced:
@@ -70,7 +87,9 @@ def _array_constant(source: object) -> Traced:
         return emit(
             f"tensor.splat {scalar_constant(array.flat[0], dtype).ref} :", array.shape, dtype
         )
-    return _capture(source, array) if array.nbytes > MAX_INLINE_BYTES else inline_constant(array)
+    if array.nbytes <= MAX_INLINE_BYTES:
+        return inline_constant(array)
+    return _progression(array) if _is_progression(array) else _capture(source, array)
 
 
 def inline_constant(array: npt.NDArray[Any]) -> Traced:
@@ -82,6 +101,7 @@ def inline_constant(array: npt.NDArray[Any]) -> Traced:
 def constant(x: Operand) -> Traced:
     """Returns an array or a number as a traced value, which a traced index can index."""
     if isinstance(x, Traced):
+        x.read()
         return x
     if isinstance(x, list | tuple) and any(isinstance(leaf, Traced) for leaf in flatten(x)[0]):
         rows: Any = [constant(row) for row in x]

@@ -1,13 +1,15 @@
 """Loops and branches that are decided when the program runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
 
+from .aliases import REMEDY, Memory, Write
 from .casts import cast
 from .constants import as_scalar, as_tensor, constant
 from .dtypes import BOOL, DType, Shape, describe, promote
 from .kernels import from_index, operand_list, to_index
+from .locations import blame
 from .scope import Scope, current
 from .trees import Tree, flatten, leaves_like, paths, unflatten
 from .value import Operand, Traced, type_of
@@ -68,12 +70,34 @@ def _predicate(x: Operand) -> Traced:
     return as_scalar(cast(x.reshape(()), BOOL))
 
 
+def _handed_back(result: Traced, *candidates: Traced) -> Traced:
+    """Makes an op's result a view of the outer array that one of its regions yields, if any."""
+    for x in candidates:
+        if x.is_array and x.locate().memory.scope.is_visible:
+            return x.as_view(result)
+    return result
+
+
+def _check_writes(writes: Sequence[Write], carried: Container[Memory]) -> None:
+    """Refuses a write that the next trip would have to see other than through the carry."""
+    for write in writes:
+        if write.view.memory.scope.is_visible and write.view.memory not in carried:
+            message = (
+                "a loop changes an array in place that it uses from outside; carry a copy of it, "
+                f"or {REMEDY}"
+            )
+            raise blame(RuntimeError(message), write.location)
+
+
 class _Body:
     """The traced body of a loop, with the values that enter it on the first trip."""
 
     def __init__(self, step: Callable[[Tree], Tree], start: Tree) -> None:
         leaves, self.structure = flatten(start)
         self.first = [constant(x) for x in leaves]
+        originals, writes = self.first, current().trace.writes
+        before = len(writes)
+        reads = {x.locate().memory: x.locate().memory.reads.copy() for x in originals if x.is_array}
         mismatches = [
             f"expected {name} to keep its type from one trip to the next"
             for name in paths(start, "carry")
@@ -83,14 +107,21 @@ class _Body:
             self.slots = [Slot.of(x) for x in self.first]
             with Scope(current().trace) as self.scope:
                 self.arguments = _arguments(self.slots)
-                returned = step(unflatten(self.structure, self.arguments))
+                lent = map(Traced.as_view, originals, self.arguments)
+                returned = step(unflatten(self.structure, lent))
                 results = [constant(x) for x in leaves_like(start, returned, "carry")]
                 needed = list(map(Slot.common, self.arguments, results, mismatches))
                 if needed == self.slots:
                     self.types = _yield(results, self.slots)
                     _come_from(self.arguments, self.first, results)
-                    return
-            self.first = list(map(Slot.fill, needed, self.first))
+                    break
+            # The writes of an attempt that is dropped never happen.
+            for write in writes[before:]:
+                write.is_hidden = True
+            self.first = list(map(Slot.fill, needed, map(replace, self.first)))
+        self._last = results
+        only_carried = {x for x in reads if not any(r.is_visible for r in x.reads - reads[x])}
+        _check_writes(writes[before:], only_carried)
 
     def bind(self, arguments: Sequence[Traced]) -> str:
         pairs = zip(arguments, self.first, strict=True)
@@ -100,7 +131,7 @@ class _Body:
         """Builds the loop, whose number of trips comes from the values that `control` names."""
         results = _values(current().add(op, len(self.slots)), self.slots)
         _come_from(results, self.arguments, control=control)
-        return unflatten(self.structure, results)
+        return unflatten(self.structure, map(_handed_back, results, self._last))
 
 
 def fori_loop(
@@ -120,11 +151,14 @@ def while_loop(
 ) -> Tree:
     """Runs `carry = body(carry)` while `condition(carry)` holds, and returns `carry`."""
     loop = _Body(body, carry)
+    before = len(current().trace.writes)
     with Scope(current().trace) as test:
         tested = _arguments(loop.slots)
         _come_from(tested, loop.arguments)
-        goes_on = _predicate(condition(unflatten(loop.structure, tested)))
-        test.add(f"scf.condition({goes_on.ref}) {operand_list(tested)}", results=0)
+        passed = [replace(x) for x in tested]
+        goes_on = _predicate(condition(unflatten(loop.structure, passed)))
+        test.add(f"scf.condition({goes_on.ref}) {operand_list(passed)}", results=0)
+    _check_writes(current().trace.writes[before:], ())
     block = ", ".join(f"{x.name}: {x.type}" for x in loop.arguments)
     return loop.finish(
         f"scf.while {loop.bind(tested)} : {loop.types} -> {loop.types} "
@@ -138,19 +172,25 @@ def cond(
 ) -> Tree:
     """Returns `if_true(*operands)` or `if_false(*operands)`. Only the chosen one runs."""
     chosen = _predicate(predicate)
+    before = len(current().trace.writes)
     with Scope(current().trace) as first:
         model = if_true(*operands)
         leaves, structure = flatten(model)
         firsts = [constant(x) for x in leaves]
+    writes = [write for write in current().trace.writes[before:] if not write.is_hidden]
+    for write in writes:
+        write.is_hidden = True
     with Scope(current().trace) as second:
         other = if_false(*operands)
         seconds = [constant(x) for x in leaves_like(model, other, "the second branch's result")]
         mismatches = [f"expected one type for {x} in both branches" for x in paths(model, "result")]
         slots = list(map(Slot.common, firsts, seconds, mismatches))
         types = _yield(seconds, slots)
+    for write in writes:
+        write.is_hidden = False
     with first:
-        _yield(firsts, slots)
+        _yield([replace(x) for x in firsts], slots)
     op = f"scf.if {chosen.ref} -> {types} {first.region()} else {second.region()}"
     results = _values(current().add(op, len(slots)), slots)
     _come_from(results, firsts, seconds, control=chosen.name)
-    return unflatten(structure, results)
+    return unflatten(structure, map(_handed_back, results, firsts, seconds))

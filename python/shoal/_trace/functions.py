@@ -1,6 +1,7 @@
 """Functions of the traced program, beside its entry."""
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 
 from .constants import constant
 from .kernels import operand_list
@@ -70,7 +71,7 @@ def subroutine(function: Callable[..., Sequence[Operand]]) -> Callable[..., list
         if key not in known:
             with Scope(current().trace, is_function=True):
                 arguments = list(map(new_argument, values))
-                results = list(map(constant, function(*arguments)))
+                results = list(map(constant, function(*map(replace, arguments))))
                 known[key] = *define(results, last=arguments), results
         symbol, closure, results = known[key]
         op = f"func.call {typed_call(symbol, [*closure, *values], results)}"

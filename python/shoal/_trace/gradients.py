@@ -85,7 +85,8 @@ def value_and_grad(
         operands = list(map(_variable, leaves, names))
         with Scope(trace, is_function=True):
             variables = list(map(new_argument, operands))
-            given = dict(zip(positions, unflatten(structure, variables), strict=True))
+            lent = map(Traced.as_view, operands, variables)
+            given = dict(zip(positions, unflatten(structure, lent), strict=True))
             returned = function(*(given.get(n, x) for n, x in enumerate(args)), **kwargs)
             loss, aux = _split_loss(returned, has_aux)
             extras, aux_structure = flatten(aux)
@@ -211,6 +212,8 @@ class custom_vjp:
     def _trace(
         args: tuple[Tree, ...], forward: Callable[..., Tree], backward: Callable[[Tree, Tree], Tree]
     ) -> Tree:
+        # Either pass may change its arguments in place.
+        inputs = [replace(x) for x in flatten(args)[0] if _has_cotangent(x)]
         pair = forward(*args)
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(f"expected forward to return (result, saved), but got {outline(pair)}")
@@ -220,7 +223,8 @@ class custom_vjp:
             return pair[0]
         with Scope(current().trace, is_function=True):
             given = {n: new_argument(x) for n, x in enumerate(leaves) if _has_cotangent(x)}
-            returned = backward(pair[1], unflatten(structure, map(given.get, range(len(leaves)))))
+            lent = (replace(given[n]) if n in given else None for n in range(len(leaves)))
+            returned = backward(pair[1], unflatten(structure, lent))
             if not isinstance(returned, tuple | list):
                 raise TypeError(
                     f"expected backward to return a tuple of {len(args)} cotangents, but got "
@@ -228,7 +232,6 @@ class custom_vjp:
                 )
             cotangents = _match_cotangents(args, returned, "the result of backward")
             symbol, saved = define(cotangents, last=list(given.values()))
-        inputs = list(filter(_has_cotangent, flatten(args)[0]))
         op = f"shoal.custom_grad {operand_list(values)} of({operand_list(inputs)})"
         results = iter(add_op(f"{op} by {symbol}({operand_list(saved)})", values))
         return unflatten(structure, [next(results) if _has_cotangent(x) else x for x in leaves])

@@ -9,7 +9,9 @@ from .axes import Ints, one_axis, resized
 from .casts import cast
 from .constants import constant
 from .dtypes import INT64
+from .ints import Limit
 from .kernels import along, broadcast_shapes, element, kernel, loop_index, to_index, with_shape
+from .scope import current
 from .shapes import flip
 from .ufuncs import where
 from .value import Operand, Traced, emit, host_array, implements
@@ -26,6 +28,9 @@ def positions(index: Operand, size: int) -> Operand:
     if isinstance(index, Traced):
         if index.size and not size:
             raise IndexError("expected no index into an axis of size 0")
+        # A branch or a loop may well guard its index.
+        if index.weak and current() in (current().trace.body, current().function):
+            current().trace.ints.require(Limit(index.name, -size, size - 1))
         return (
             index if index.dtype.kind == "u" else where(index < 0, cast(index, INT64) + size, index)
         )

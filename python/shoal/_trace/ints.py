@@ -18,7 +18,7 @@ class Formula(NamedTuple):
 
 
 class Limit(NamedTuple):
-    """The range of an int that takes on `dtype`, or with no `dtype`, of an exponent."""
+    """The range of an int that takes on `dtype`, or with no `dtype`, of an index or an exponent."""
 
     name: str
     least: float = 0
@@ -26,6 +26,10 @@ class Limit(NamedTuple):
     dtype: DType | None = None
 
     def error(self, number: int) -> Exception:
+        if self.dtype is None and self.most < math.inf:
+            return IndexError(
+                f"expected an index from {self.least} to {self.most}, but got {number}"
+            )
         if self.dtype is None:
             return ValueError(
                 f"integers cannot be raised to negative powers, such as {number}; use a float base"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy.typing as npt
 
+from .aliases import Write
 from .ints import Ints
 from .locations import Location, blame, here
 
@@ -43,6 +44,8 @@ class Trace:
         self.replicas = replicas
         self.captured: dict[int, list[Captured]] = {}
         self.ints = Ints()
+        # What the in-place operators did, in order.
+        self.writes: list[Write] = []
         self.aliases: dict[Location, str] = {}
         self.callees: list[Callee] = []
         # For each value, a text that names those that it comes from: by default, its op.

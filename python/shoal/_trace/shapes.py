@@ -9,7 +9,7 @@ import numpy.typing as npt
 from .axes import Ints, as_ints, one_axis, some_axes
 from .casts import cast
 from .constants import constant
-from .kernels import broadcast_shapes, broadcast_to, kernel, loop_index, with_shape
+from .kernels import broadcast_shapes, broadcast_to, elementwise, kernel, loop_index, with_shape
 from .scope import current
 from .ufuncs import where
 from .value import Operand, Traced, implements
@@ -20,6 +20,10 @@ def full_like(
     a: Traced, fill_value: Operand, dtype: npt.DTypeLike | None = None, *, shape: Ints | None = None
 ) -> Traced:
     fill = cast(fill_value, a.dtype if dtype is None else dtype)
+    is_zero = not isinstance(fill_value, Traced | list | tuple) and not np.any(fill_value)
+    if a.shape and shape is None and not is_zero:
+        # It has an element for each of `a`, padding included, which the compiler must know.
+        return elementwise(lambda _, x: x, a, broadcast_to(fill, a.shape) if fill.shape else fill)
     full = broadcast_to(fill, a.shape if shape is None else as_ints(shape))
     # To `grad`, zeros like a replica's own array are its own too.
     if not isinstance(fill_value, Traced) and full.name in (sources := current().trace.sources):
@@ -29,9 +33,9 @@ def full_like(
 
 @implements(np.broadcast_arrays)
 def broadcast_arrays(*args: Operand) -> tuple[Traced, ...]:
-    values = [constant(x) for x in args]
+    values: list[Operand] = [constant(x) for x in args]
     shape = broadcast_shapes(*(x.shape for x in values))
-    return tuple(broadcast_to(x, shape) for x in values)
+    return tuple(constant(np.broadcast_to(x, shape)) for x in values)
 
 
 @implements(np.reshape)

@@ -5,11 +5,13 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from operator import itemgetter
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
+from .aliases import ALLOCATING, REMEDY, Memory, Take, View, Write, find_view, same
 from .dtypes import (
     DType,
     OperandType,
@@ -54,13 +56,27 @@ def _dispatch(key: object, name: str, args: Sequence[Any], kwargs: Mapping[str, 
     kwargs = {keyword: value for keyword, value in kwargs.items() if keyword != "out"}
     signature = _signature(implementation)
     try:
-        signature.bind(*args, **kwargs)
+        bound = signature.bind(*args, **kwargs)
     except TypeError as error:
         known = [p.name for p in signature.parameters.values() if p.kind != p.POSITIONAL_ONLY]
         raise TypeError(f"{name}: {error}; when traced it takes {', '.join(known)}") from None
     # Finding the user's line once is much faster than for each op.
     with located(here()):
-        return implementation(*args, **kwargs)
+        for x in (*args, *kwargs.values()):
+            if isinstance(x, Traced):
+                x.read()
+        result = implementation(*args, **kwargs)
+    if viewed := find_view(key, bound.args, bound.kwargs):
+        base, take = viewed
+        if isinstance(result, Traced):
+            return base.as_view(result, take)
+        return [base.as_view(x, lambda a, n=n: take(a)[n]) for n, x in enumerate(result)]
+    if isinstance(result, Traced):
+        # An implementation may hand back its operand, or a view of it, where NumPy copies.
+        result = replace(result)
+        if key in ALLOCATING:
+            result.locate()
+    return result
 
 
 def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., "Traced"]:
@@ -77,8 +93,15 @@ def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., "Traced
     return apply
 
 
-def _operators(ufunc: np.ufunc) -> tuple[Callable[..., "Traced"], Callable[..., "Traced"]]:
-    return _operator(ufunc), _operator(ufunc, reflected=True)
+def _operators(ufunc: np.ufunc) -> tuple[Callable[..., "Traced"], ...]:
+    """Returns the plain operator, the reflected one and the one that works in place."""
+    plain = _operator(ufunc)
+
+    def in_place(self: "Traced", other: Operand) -> "Traced":
+        result = plain(self, other)
+        return self.write(result) if self.is_array else result
+
+    return plain, _operator(ufunc, reflected=True), in_place
 
 
 def _method(function: Callable[..., Any]) -> Callable[..., "Traced"]:
@@ -93,9 +116,9 @@ def _refusal(use: str, remedy: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-@dataclass(frozen=True, eq=False, repr=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Traced:
-    """One replica's tensor, inside a traced function. It acts like an immutable NumPy array."""
+    """One replica's tensor, inside a traced function. It acts like a NumPy array."""
 
     name: str
     shape: Shape
@@ -106,6 +129,8 @@ class Traced:
     weak: bool = False
     scope: Scope = field(default_factory=current)
     origin: Location = field(default_factory=here)
+    # Set once it has a view or is written. `replace` leaves it out, and so makes a copy.
+    place: View | None = field(default=None, init=False)
 
     def check(self) -> None:
         if not self.scope.is_visible:
@@ -116,9 +141,60 @@ class Traced:
             raise blame(RuntimeError(message), here())
 
     @property
+    def is_array(self) -> bool:
+        """Whether NumPy could change it in place, as it cannot a scalar or a Python number."""
+        return bool(self.shape or self.place)
+
+    def locate(self) -> View:
+        """Returns its place in memory. From then on it is an array, even with no dimensions."""
+        self.place = self.place or View(Memory(self.shape, self.scope))
+        return self.place
+
+    def as_view(self, x: "Traced", take: Take | None = same) -> "Traced":
+        """Returns `x` as the part of this value that `take` picks."""
+        x = replace(x)
+        if self.is_array and (x.shape or take is same):
+            x.place = self.locate().part(take)
+        return x
+
+    def read(self) -> None:
+        """Refuses a value that NumPy would have changed through another."""
+        if not self.place:
+            return
+        self.place.memory.reads[self.scope] += 1
+        if write := self.place.missed_write():
+            message = (
+                f"{self} was changed in place at {write.location}, through another view of it or "
+                f"in an inner function, which a traced value cannot follow; {REMEDY}, and use "
+                "the new value"
+            )
+            raise blame(RuntimeError(message), here())
+
+    def write(self, result: "Traced") -> "Traced":
+        """Finishes an in-place operator, which keeps the shape and the dtype."""
+        kinds = "buifc"
+        narrows = kinds.index(family(result.dtype)) > kinds.index(family(self.dtype))
+        if narrows or result.shape != self.shape:
+            raise (TypeError if narrows else ValueError)(
+                f"expected a result that fits {describe(self.shape, self.dtype)} in place, but got "
+                f"{describe(result.shape, result.dtype)}; {REMEDY}"
+            )
+        result, view = result.astype(self.dtype), self.locate()
+        write = Write(view, here(), view.memory.reads.total())
+        view.memory.writes.append(write)
+        current().trace.writes.append(write)
+        # An outer value cannot take a name from in here, and one with no dimensions may stand for
+        # a scalar on the host. Both stay behind, and refuse to be used.
+        written = self if self.scope is current() and self.shape else result
+        written.name, written.place = result.name, view.part(same)
+        return written
+
+    @property
     def ref(self) -> str:
         """Its name as an operand of an op that is built now."""
         self.check()
+        if self.place:
+            self.place.memory.reads[self.scope] += 1
         if (function := current().function) and function is not self.scope.function:
             function.closure.setdefault(self.name, self)
         return self.name
@@ -148,14 +224,25 @@ class Traced:
 
     def __getitem__(self, index: Any) -> "Traced":
         self.check()
+        self.read()
         item: Traced = _implementations["__getitem__"](self, index)
-        return item
+        parts = index if isinstance(index, tuple) else (index,)
+        if any(isinstance(x, Sequence) or getattr(x, "ndim", 0) for x in parts):
+            return replace(item)
+        is_known = not any(isinstance(x, Traced) for x in parts)
+        return self.as_view(item, itemgetter(index) if is_known else None)
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
         raise TypeError(
-            "a traced value cannot be changed in place; make a new one with np.where, "
+            "a part of a traced value cannot be changed in place; make a new one with np.where, "
             "np.concatenate or shoal.scatter_add"
         )
+
+    def __copy__(self, memo: object = None) -> "Traced":
+        self.read()
+        return replace(self)
+
+    __deepcopy__ = __copy__
 
     def __len__(self) -> int:
         if not self.shape:
@@ -183,19 +270,19 @@ class Traced:
         "use np.stack to join traced values, and shoal.constant(table)[index] to look one up",
     )
 
-    __add__, __radd__ = _operators(np.add)
-    __sub__, __rsub__ = _operators(np.subtract)
-    __mul__, __rmul__ = _operators(np.multiply)
-    __truediv__, __rtruediv__ = _operators(np.divide)
-    __floordiv__, __rfloordiv__ = _operators(np.floor_divide)
-    __mod__, __rmod__ = _operators(np.remainder)
-    __pow__, __rpow__ = _operators(np.power)
-    __matmul__, __rmatmul__ = _operators(np.matmul)
-    __and__, __rand__ = _operators(np.bitwise_and)
-    __or__, __ror__ = _operators(np.bitwise_or)
-    __xor__, __rxor__ = _operators(np.bitwise_xor)
-    __lshift__, __rlshift__ = _operators(np.left_shift)
-    __rshift__, __rrshift__ = _operators(np.right_shift)
+    __add__, __radd__, __iadd__ = _operators(np.add)
+    __sub__, __rsub__, __isub__ = _operators(np.subtract)
+    __mul__, __rmul__, __imul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(np.remainder)
+    __pow__, __rpow__, __ipow__ = _operators(np.power)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
+    __and__, __rand__, __iand__ = _operators(np.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
     __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
     __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
     __eq__ = _operator(np.equal)  # type: ignore[assignment]
@@ -209,7 +296,7 @@ class Traced:
     argmin, argmax = _method(np.argmin), _method(np.argmax)
     any, all = _method(np.any), _method(np.all)
     squeeze, swapaxes = _method(np.squeeze), _method(np.swapaxes)
-    ravel = flatten = _method(np.ravel)
+    ravel, flatten = _method(np.ravel), _method(lambda x: np.copy(np.ravel(x)))
     conj = conjugate = _method(np.conjugate)
     clip, round, copy = _method(np.clip), _method(np.round), _method(np.copy)
     dot, take, repeat = _method(np.dot), _method(np.take), _method(np.repeat)
@@ -225,7 +312,7 @@ class Traced:
         return math.prod(self.shape)
 
     def astype(self, dtype: npt.DTypeLike, *, copy: bool = True) -> "Traced":
-        return self._call(np.astype, dtype)
+        return self._call(np.astype, dtype, copy=copy)
 
     def reshape(self, *shape: Any) -> "Traced":
         return self._call(np.reshape, shape[0] if len(shape) == 1 else shape)
@@ -233,8 +320,8 @@ class Traced:
     def transpose(self, *axes: Any) -> "Traced":
         return self._call(np.transpose, axes[0] if len(axes) == 1 else axes or None)
 
-    def _call(self, function: Callable[..., Any], argument: object) -> "Traced":
-        result: Traced = function(self, argument)
+    def _call(self, function: Callable[..., Any], argument: object, **named: Any) -> "Traced":
+        result: Traced = function(self, argument, **named)
         return result
 
 
@@ -252,7 +339,9 @@ def type_of(x: Operand) -> OperandType:
 
 def host_array(x: object) -> npt.NDArray[Any]:
     """Returns an operand that is not traced as an array."""
-    if not isinstance(x, np.ndarray | np.generic | int | float | complex | list | tuple | range):
+    kinds = np.ndarray, np.generic, int, float, complex, list, tuple, range
+    # A result of a program passes `isinstance` as a NumPy array.
+    if not issubclass(type(x), kinds):
         raise TypeError(
             f"expected a traced value, a NumPy array or a number, but got {type(x).__name__}; "
             "an array of any other kind has to be an argument of the traced function"

@@ -1,0 +1,59 @@
+"""Notices when something that a traced function closes over has changed."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import zip_longest
+from typing import Any
+
+from .._trace.locations import here
+from .snapshot import Snapshot
+
+_LARGE_BYTES = 64 << 20
+_MANY_CHANGES = 10
+
+
+class Watch:
+    """Call `renew` before each trace, and `has_changed` before each use of an earlier one."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._roots: dict[int, tuple[str, object]] = {id(function): ("", function)}
+        while isinstance(function, partial):
+            function = function.func
+        self._home = getattr(inspect.unwrap(function), "__module__", None)
+        self._snapshot = Snapshot((), None)
+        self._changes = 0
+
+    def add(self, objects: Mapping[str, object]) -> None:
+        """Takes more that the function reads, by name, from the next `renew` on."""
+        self._roots |= {id(x): (name, x) for name, x in objects.items()}
+
+    def renew(self) -> None:
+        self._snapshot = Snapshot(self._roots.values(), self._home)
+        for name, fact in self._snapshot.facts:
+            if isinstance(fact, bytes | bytearray) and len(fact) > _LARGE_BYTES:
+                _warn(
+                    f"each call compares the {len(fact) >> 20} MiB of '{name}' with what was "
+                    "traced; pass it as an argument, or set its `flags.writeable` to False"
+                )
+
+    def has_changed(self) -> bool:
+        old = self._snapshot
+        if old.hold():
+            return False
+        self._snapshot = Snapshot(self._roots.values(), self._home)
+        pairs = zip_longest(old.facts, self._snapshot.facts)
+        changed = next((a or b for a, b in pairs if a != b), None)
+        self._changes += bool(changed)
+        if changed and self._changes == _MANY_CHANGES:
+            _warn(
+                f"'{changed[0]}' keeps changing, and the function is traced again each time; pass "
+                "it as an argument"
+            )
+        return bool(changed)
+
+
+def _warn(message: str) -> None:
+    where = here()
+    warnings.warn_explicit(message, RuntimeWarning, where.file, where.line)
