@@ -82,7 +82,8 @@ def from_jax(
     """Compiles a function built on `jax.shard_map` or `jax.pmap`, for arguments like these.
 
     The result is called as `fn` is, and has a replica for each device of the mesh. Arguments that
-    `fn` or `donate_argnums` donates become state. `options` are those of `shoal.compile`.
+    `fn` or `donate_argnums` donates become state, and Flax NNX objects are updated in place. Other
+    shapes compile another program. `options` are those of `shoal.compile`.
     """
     check_keywords(options)
     require_jax("shoal.from_jax")

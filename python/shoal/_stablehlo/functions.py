@@ -1,39 +1,23 @@
-"""JAX functions: lowering them to StableHLO, and calling the program with their pytrees."""
+"""JAX functions: a program for each kind of call, which takes and returns their pytrees."""
 
 import inspect
-import io
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import partial
-from typing import Any, Self
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from .._core.program import Program
 from .._core.resident import Resident
+from .._core.sources import as_source
 from .._trace import Location
-from .._trace.locations import here, naming
-from .program import Imported, to_module
-from .reader import read_graph
-
-# For a platform that it does not know, JAX uses no custom calls and unrolls its random generator.
-# What only the others can lower is then reported with the rest of what is not supported.
-_PLATFORMS = ("shoal", "cpu", "cuda")
-
-
-def _is_key(x: Any) -> bool:
-    return hasattr(x, "dtype") and bool(jax.numpy.issubdtype(x.dtype, jax.dtypes.prng_key))
-
-
-def _abstract(x: Any) -> Any:
-    return jax.ShapeDtypeStruct(x.shape, x.dtype) if isinstance(x, Resident) else x
-
-
-def _names(tree: Any, root: str) -> list[str]:
-    paths = (path for path, _ in jax.tree.leaves_with_path(tree))
-    return [
-        ".".join([root, *(jax.tree_util.keystr((x,), simple=True) for x in path)]) for path in paths
-    ]
+from .._trace.dtypes import describe
+from .._trace.locations import here
+from .._watch import Watch
+from .nnx import Pure, call_purely, unbind
+from .statics import NUMBERS, fixed_numbers, is_filtered, is_static, static_positions
+from .variants import Variant, leaf_names
 
 
 def _parameters(fn: Callable[..., Any], count: int) -> list[str]:
@@ -45,56 +29,40 @@ def _parameters(fn: Callable[..., Any], count: int) -> list[str]:
     return [*names, *(f"arg{n}" for n in range(len(names), count))][:count]
 
 
-@jax.tree_util.register_pytree_node_class
-class _Probe:
-    """Tells whether JAX takes it as an array, which it then refuses, before any tracing."""
+class _Fixed(NamedTuple):
+    """A leaf that is part of the program."""
 
-    is_dynamic = False
-
-    def tree_flatten(self) -> tuple[list[object], None]:
-        self.is_dynamic = True
-        return [object()], None
-
-    @classmethod
-    def tree_unflatten(cls, *_: object) -> Self:
-        return cls()
+    kind: type
+    value: Hashable
 
 
-def _own_marks(fn: Any, args: Sequence[Any]) -> tuple[list[int], list[bool]]:
-    """Returns which arguments `fn`, if it is jitted or pmapped, takes as static, and which leaves
-    of the others it donates."""
-    keywords = {}
-    if isinstance(fn, partial) and not fn.args:
-        fn, keywords = fn.func, fn.keywords
-    if not hasattr(fn, "lower"):
-        return [], [False] * len(jax.tree.leaves(args))
-    trace = partial(fn.trace if hasattr(fn, "trace") else fn.lower, **keywords)
-    described = trace(*args).args_info[0]
-    static = []
-    if len(described) < len(args):
-        # JAX does not say which it left out.
-        probes = [_Probe() for _ in args]
-        if described:
-            with suppress(TypeError, ValueError):
-                trace(*probes)
-        static = [n for n, probe in enumerate(probes) if not probe.is_dynamic]
-    if len(described) + len(static) != len(args):
-        raise TypeError("cannot tell which arguments are static; close over them instead")
-    return static, [x.donated for x in jax.tree.leaves(described)]
+def _type(x: Any) -> tuple[tuple[int, ...], Any]:
+    """Returns the shape and the dtype with which JAX takes an array or a number."""
+    if type(x) in NUMBERS:
+        return (), jax.dtypes.canonicalize_dtype(type(x))
+    if not isinstance(x, Resident | np.ndarray | np.generic | jax.Array | jax.ShapeDtypeStruct):
+        x = as_source(x)
+    return x.shape, jax.dtypes.canonicalize_dtype(x.dtype, allow_extended_dtype=True)
 
 
-def _lower(traced: Any) -> Any:
-    failures = []
-    for platform in _PLATFORMS:
-        try:
-            return traced.lower(lowering_platforms=(platform,))
-        except (NotImplementedError, ValueError) as error:
-            failures.append(error)
-    raise failures[0]
+def _kind(x: Any, is_fixed: bool) -> Hashable:
+    """Returns what is equal for two leaves that one program can take in the same place."""
+    if not isinstance(x, Resident) and is_static(x, is_fixed):
+        value = x if isinstance(x, Hashable) else id(x)
+        return _Fixed(type(x), repr(x) if type(x) in NUMBERS else value)
+    shape, dtype = _type(x)
+    # The results of other programs have no sign.
+    return shape, dtype.itemsize if getattr(dtype, "kind", "") in ("i", "u") else dtype
 
 
-class JaxFunction(Imported):
-    """What `shoal.from_jax` returns. It takes and returns the pytrees that the function does."""
+class _Call(NamedTuple):
+    structure: Any
+    leaves: list[Any]
+    kinds: tuple[Hashable, ...]
+
+
+class JaxFunction:
+    """What `shoal.from_jax` returns. It is called as the function is."""
 
     def __init__(
         self,
@@ -108,96 +76,139 @@ class JaxFunction(Imported):
         donors = [donate_argnums] if isinstance(donate_argnums, int) else list(donate_argnums)
         if not set(donors) <= set(range(len(args))):
             raise ValueError(f"expected donate_argnums below {len(args)}, but got {donate_argnums}")
-        args = jax.tree.map(_abstract, tuple(args))
-        static, donated = _own_marks(fn, args)
-        self._static = {n: args[n] for n in static}
+        fn, self._bound = unbind(fn)
+        args, self._donors = (*self._bound, *args), [len(self._bound) + n for n in donors]
+        self._fn, self._options, self._is_filtered = fn, options, is_filtered(fn)
         self._parameters = _parameters(fn, len(args))
-        dynamic = self._without_static(args)
-        self._takes: Any
-        leaves, self._takes = jax.tree.flatten(dynamic)
-
-        def flat(*leaves: Any) -> Any:
-            given = enumerate(self._takes.unflatten(leaves))
-            returned = fn(*(self._static.get(n, x) for n, x in given))
-            outputs = enumerate(jax.tree.leaves(returned))
-            self._key_kinds = {n: jax.random.key_impl(x) for n, x in outputs if _is_key(x)}
-            return returned
-
-        lowered = _lower(jax.jit(flat, keep_unused=True).trace(*leaves))
-        self._gives: Any = jax.tree.structure(lowered.out_info)
-        code = io.BytesIO()
-        lowered.compiler_ir().operation.write_bytecode(code)
+        self._static = {n: args[n] for n in static_positions(fn, args)}
         source = getattr(inspect.unwrap(fn), "__code__", None)
-        at = Location(source.co_filename, source.co_firstlineno, 1) if source else here()
-        graph = read_graph(code.getvalue(), at, "main")
+        self._at = Location(source.co_filename, source.co_firstlineno, 1) if source else here()
+        self._mesh = jax.sharding.get_abstract_mesh()
+        self._precision = jax.default_matmul_precision.value
+        self._watch = Watch(fn)
+        self._watch.add({self._parameters[n]: x for n, x in self._static.items()})
+        self._fixed_numbers: dict[Any, list[bool]] = {}
+        self._variants: dict[Hashable, Variant] = {}
+        # The first call's structure, and by their names, the types and shardings of its arrays.
+        self._structure: Any = None
+        self._examples: dict[str, tuple[Any, Any]] = {}
+        call_purely(lambda *given: self._find(*given) and None, self._bind, self._dynamic(args))
 
-        owners = [n for n, x in enumerate(dynamic) for _ in jax.tree.leaves(x)]
-        names = self._leaf_names(dynamic)
-        for port, name, owner, donates in zip(graph.arguments, names, owners, donated, strict=True):
-            port.name, port.is_donated = name, donates or owner in donors
-        for port, name in zip(graph.results, _names(lowered.out_info, "result"), strict=True):
-            port.name = name
-        self._dtypes = [x.dtype for x in graph.body.arguments]
-        super().__init__(
-            graph, to_module(graph, options.pop("replicas", None), on_whole=True), options
-        )
+    @property
+    def program(self) -> Program:
+        """The program of the latest call."""
+        return self._latest.imported.program
 
-    def _without_static(self, args: Sequence[Any]) -> tuple[Any, ...]:
-        return tuple(None if n in self._static else x for n, x in enumerate(args))
+    @property
+    def report(self) -> dict[str, Any]:
+        """The memory and the calls of one step."""
+        return self.program.report
 
-    def _leaf_names(self, args: Sequence[Any]) -> list[str]:
-        return [x for pair in zip(args, self._parameters, strict=False) for x in _names(*pair)]
-
-    def _mismatch(self, args: Sequence[Any]) -> TypeError:
-        if len(args) != len(self._parameters):
-            names = ", ".join(self._parameters)
-            return TypeError(f"expected the arguments ({names}), but got {len(args)}")
-        found = jax.tree_util.treedef_children(jax.tree.structure(self._without_static(args)))
-        name, wanted, given = next(
-            x
-            for x in zip(self._parameters, self._takes.children(), found, strict=True)
-            if x[1] != x[2]
-        )
-        return TypeError(f"argument '{name}': expected a tree like {wanted}, but got {given}")
+    @property
+    def text(self) -> str:
+        return self._latest.imported.text
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        if keywords:
+        args = (*self._bound, *args)
+        if keywords or len(args) != len(self._parameters):
             rest = self._parameters[len(args) :]
-            if keywords.keys() != set(rest):
+            if keywords.keys() != set(rest) or len(args) > len(self._parameters):
+                named = f" and the keywords ({', '.join(keywords)})" if keywords else ""
                 raise TypeError(
-                    f"expected the arguments ({', '.join(self._parameters)}), but got {len(args)} "
-                    f"and the keywords ({', '.join(keywords)})"
+                    f"expected the arguments ({', '.join(self._parameters)}), but got "
+                    f"{len(args)}{named}"
                 )
             args = (*args, *(keywords[name] for name in rest))
-        leaves, structure = jax.tree.flatten(self._without_static(args) if self._static else args)
-        if self._takes != structure:
-            raise self._mismatch(args)
         for n, value in self._static.items():
             if args[n] != value:
                 raise ValueError(
                     f"expected the static argument '{self._parameters[n]}' to be {value!r}, for "
-                    f"which the function was compiled, but got {args[n]!r}"
+                    f"which the function was compiled, but got {args[n]!r}; call shoal.from_jax "
+                    "once for each value"
                 )
-        for n, x in enumerate(leaves):
-            if not isinstance(x, Resident):
-                with naming(f"argument '{self._names[n]}'"):
-                    leaves[n] = _as_jax_would(x, self._dtypes[n])
-        results: list[Any] = self.run(leaves)
-        for n, kind in self._key_kinds.items():
-            results[n] = jax.random.wrap_key_data(jax.numpy.asarray(results[n]), impl=kind)
-        return self._gives.unflatten(results)
+        return call_purely(self._run, self._bind, self._dynamic(args))
+
+    def _dynamic(self, args: Sequence[Any]) -> Sequence[Any]:
+        if not self._static:
+            return args
+        return tuple(None if n in self._static else x for n, x in enumerate(args))
+
+    def _bind(self, *args: Any) -> Any:
+        return self._fn(*(self._static.get(n, x) for n, x in enumerate(args)))
+
+    def _run(self, pure: Pure, args: Sequence[Any]) -> Any:
+        variant, leaves = self._find(pure, args)
+        return variant(leaves)
+
+    def _find(self, pure: Pure, args: Sequence[Any]) -> tuple[Variant, list[Any]]:
+        leaves, structure = jax.tree.flatten(args)
+        if (fixed := self._fixed_numbers.get(structure)) is None:
+            fixed = self._fixed_numbers[structure] = fixed_numbers(args, self._is_filtered)
+        kinds = tuple(map(_kind, leaves, fixed))
+        precision = jax.default_matmul_precision.value or self._precision
+        if self._watch.has_changed():
+            self._variants = {}
+            # JAX keeps the old values in its traces of inner functions and loop bodies.
+            jax.clear_caches()
+        variant = self._variants.get(key := (structure, kinds, precision))
+        if variant is None:
+            mesh = nullcontext() if self._mesh.empty else jax.sharding.use_abstract_mesh(self._mesh)
+            with mesh, jax.default_matmul_precision(precision):
+                variant = self._compile(pure, args, _Call(structure, leaves, kinds))
+            self._variants[key] = variant
+        self._latest = variant
+        return variant, leaves
+
+    def _compile(self, pure: Pure, args: Sequence[Any], call: _Call) -> Variant:
+        names = [x for pair in zip(args, self._parameters, strict=True) for x in leaf_names(*pair)]
+        dynamic = [n for n, kind in enumerate(call.kinds) if not isinstance(kind, _Fixed)]
+        leaves, is_first = call.leaves.copy(), self._structure is None
+        if is_first:
+            self._structure = call.structure
+            self._examples = {names[n]: (_type(leaves[n]), _sharding(leaves[n])) for n in dynamic}
+        for n in dynamic:
+            if isinstance(leaves[n], Resident) or not (is_first or type(leaves[n]) in NUMBERS):
+                _, sharding = self._examples.get(names[n], (None, None))
+                leaves[n] = jax.ShapeDtypeStruct(*_type(leaves[n]), sharding=sharding)
+        fixed = zip(names, leaves, call.kinds, strict=True)
+        self._watch.add({name: x for name, x, kind in fixed if isinstance(kind, _Fixed)})
+        self._watch.renew()
+        try:
+            variant = Variant(pure, call.structure, leaves, dynamic, self._is_filtered)
+        except Exception as error:
+            if difference := self._difference(call, names, dynamic):
+                kind, text = difference
+                message = f"{text}, for which tracing fails with {type(error).__name__}: {error}"
+                raise kind(message) from error
+            raise
+        donors = [n in self._donors for n, x in enumerate(args) for _ in jax.tree.leaves(x)]
+        variant.compile(names, donors, self._at, self._options)
+        return variant
+
+    def _difference(
+        self, call: _Call, names: Sequence[str], dynamic: Sequence[int]
+    ) -> tuple[type[Exception], str] | None:
+        """Describes the first argument that is not like its example."""
+        trees = zip(
+            self._parameters, self._structure.children(), call.structure.children(), strict=True
+        )
+        for name, wanted, given in trees:
+            if wanted != given:
+                return (
+                    TypeError,
+                    f"argument '{name}': expected a tree like {wanted}, but got {given}",
+                )
+        for n in dynamic:
+            given = _type(call.leaves[n])
+            wanted = self._examples.get(names[n], [given])[0]
+            if wanted != given:
+                return ValueError, (
+                    f"argument '{names[n]}': expected the shape {wanted[0]} and the dtype "
+                    f"{wanted[1]}, or others that the function takes, but got {describe(*given)}"
+                )
+        return None
 
 
-def _as_jax_would(x: Any, dtype: Any) -> Any:
-    """A key is its bits, and without `jax_enable_x64`, 64-bit NumPy arrays are narrowed."""
-    if _is_key(x):
-        return jax.random.key_data(x)
-    if isinstance(x, np.ndarray | np.generic) and jax.dtypes.canonicalize_dtype(x.dtype) == dtype:
-        return np.asarray(x, dtype)
-    # A program would take the bits of an integer with the other sign.
-    if type(x) is int and dtype.kind in "iu":
-        if not np.iinfo(dtype).min <= x <= np.iinfo(dtype).max:
-            raise ValueError(f"expected a number that {dtype} holds, but got {x}")
-    elif isinstance(x, np.ndarray | jax.Array) and {x.dtype.kind, dtype.kind} == {"i", "u"}:
-        raise TypeError(f"expected the dtype {dtype}, but got {x.dtype}")
-    return x
+def _sharding(x: Any) -> Any:
+    sharding = getattr(x, "sharding", None)
+    return sharding if isinstance(sharding, jax.NamedSharding) else None
