@@ -6,6 +6,7 @@
 #include "shoal/Transforms/Costs/Passes.h"
 #include "shoal/Transforms/Equality/Passes.h"
 #include "shoal/Transforms/Grad/Passes.h"
+#include "shoal/Transforms/Padding/Passes.h"
 #include "shoal/Transforms/Passes.h"
 #include "shoal/Transforms/Schedule/Passes.h"
 #include "shoal/Transforms/Sharding/Passes.h"
@@ -136,6 +137,7 @@ void addLowering(OpPassManager &passes, const CompileOptions &options) {
   addConfigure(passes, options);
   addChunkLowering(passes);
   passes.addNestedPass<func::FuncOp>(createCheckPass());
+  passes.addPass(createCheckPaddingPass());
   passes.addPass(createGradPass());
   addProgramPasses(passes.nest<func::FuncOp>(), options);
   addSharding(passes, options);

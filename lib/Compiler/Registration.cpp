@@ -7,6 +7,7 @@
 #include "shoal/Transforms/Costs/Passes.h"
 #include "shoal/Transforms/Equality/Passes.h"
 #include "shoal/Transforms/Grad/Passes.h"
+#include "shoal/Transforms/Padding/Passes.h"
 #include "shoal/Transforms/Passes.h"
 #include "shoal/Transforms/Schedule/Passes.h"
 #include "shoal/Transforms/Sharding/Passes.h"
@@ -29,6 +30,7 @@ void registerPasses() {
   registerShoalCostsPasses();
   registerShoalEqualityPasses();
   registerShoalGradPasses();
+  registerShoalPaddingPasses();
   registerShoalShardingPasses();
   registerShoalSchedulePasses();
   registerShoalSimplifyPasses();

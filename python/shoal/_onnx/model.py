@@ -15,11 +15,12 @@ from .._trace import Argument, Cut, Layout, Location, Module, Result, Traced, lo
 from .._trace.collectives import all_gather
 from .._trace.constants import MAX_INLINE_BYTES
 from .._trace.layouts import shared
+from .batches import check_length_is_unused, whole_batch
 from .evaluator import Evaluator, needed_early
 from .graph import Array, Graph
 from .inputs import bind, describe_inputs, known_value
 from .operators.registry import Faults, Tensor
-from .replication import REPLICATION_FACTOR, check_groups, variable_group
+from .replication import DOMAIN, REPLICATION_FACTOR, check_groups, variable_group
 
 # One mark for all tensors, or marks by name or in order.
 Marks: TypeAlias = Layout | Mapping[str, Layout | None] | Sequence[Layout | None] | None
@@ -71,6 +72,13 @@ def _gathered(x: Tensor, layout: Layout) -> tuple[Tensor, Layout]:
             x, dim=dim, over=over, shape=(*x.shape[:dim], size or 0, *x.shape[dim + 1 :])
         )
     return x, shared() if layout.cuts else layout
+
+
+class _Traced(NamedTuple):
+    module: Module
+    faults: Faults
+    # The value of each of the graph's tensors.
+    values: dict[str, Tensor]
 
 
 class _Step(NamedTuple):
@@ -142,7 +150,7 @@ class Model:
 
     def lower(self, /, *args: object, **kwargs: object) -> str:
         """Returns the MLIR text for these inputs."""
-        return self._trace(*self._describe(bind(self._declared, args, kwargs)), Faults()).text
+        return self._trace(*self._describe(bind(self._declared, args, kwargs))).module.text
 
     @property
     def report(self) -> dict[str, Any]:
@@ -171,37 +179,67 @@ class Model:
         arguments, known = self._describe(values)
         key = (*arguments, *(value.tobytes() for value in known.values()))
         if key not in self._steps:
-            faults = Faults()
-            module = self._trace(arguments, known, faults)
-            try:
-                program = compile(module.text, **self._options)
-            except Error as error:
-                # MLIR gives every place a line and a column, which a node does not have.
-                raise Error(str(error).replace(":0:0: ", ": ")) from None
+            module, faults, tensors = self._trace(arguments, known)
+            program = self._compile(module)
+            if self._is_by_rows(arguments):
+                self._check_whole_batch(arguments, known, tensors)
             program.set_result_dtypes(module.dtypes)
             hidden = enumerate(module.constants, len(arguments) + len(self._weights))
             self._steps[key] = _Step(program, [program.put(*pair) for pair in hidden], faults)
         self._latest = step = self._steps[key]
         return step
 
-    def _trace(self, inputs: list[Argument], known: dict[str, Array], faults: Faults) -> Module:
-        arguments = [*inputs, *self._weight_arguments]
+    def _compile(self, module: Module) -> Program:
+        try:
+            return compile(module.text, **self._options)
+        except Error as error:
+            # MLIR gives every place a line and a column, which a node does not have.
+            raise Error(str(error).replace(":0:0: ", ": ")) from None
+
+    def _is_by_rows(self, inputs: Sequence[Argument]) -> bool:
+        """A model with replicated operators says itself what its replicas exchange."""
+        return any(
+            cut.over.size(self.replicas) > 1 for x in inputs for cut in x.layout.cuts
+        ) and not any(node.operator.startswith(DOMAIN) for node in self._nodes)
+
+    def _check_whole_batch(
+        self, inputs: list[Argument], known: dict[str, Array], values: Mapping[str, Tensor]
+    ) -> None:
+        """Checks what the compiler cannot see in the program for one piece."""
+        longer = whole_batch(self._declared, inputs, self.replicas)
+        if longer == inputs:
+            return
+        probe = self._trace(longer, known, is_probe=True)
+        groups = {cut.over for x in inputs for cut in x.layout.cuts}
+        check_length_is_unused(self._nodes, self.output_names, values, probe.values, len(groups))
+        # Work along an axis of one leaves no trace in a program.
+        if any(x.shape[cut.dim] == 1 for x in inputs for cut in x.layout.cuts):
+            self._compile(probe.module)
+
+    def _trace(
+        self, inputs: list[Argument], known: dict[str, Array], is_probe: bool = False
+    ) -> _Traced:
+        arguments, faults = [*inputs, *self._weight_arguments], Faults()
+        values: dict[str, Tensor] = {**self._constants}
+        by_rows = self._is_by_rows(inputs)
 
         def run(*traced: Traced) -> list[Result]:
-            values = {x.name: value for x, value in zip(arguments, traced, strict=True)}
-            evaluator = Evaluator({**self._constants, **values, **known}, faults)
-            evaluator.run(self._nodes)
+            values.update({x.name: value for x, value in zip(arguments, traced, strict=True)})
+            values.update(known)
+            Evaluator(values, faults).run(self._nodes)
             results = []
             for name, layout in zip(self.output_names, self._output_layouts, strict=True):
                 with located(Location(f"output '{name}'")):
-                    x = evaluator.values[name]
+                    x = values[name]
+                    if is_probe:
+                        layout = replace(layout, cuts=tuple(Cut(*c[:2]) for c in layout.cuts))
                     layout = _without_padding(layout, x, inputs, self.replicas)
-                    results.append(
-                        Result(name, *(_gathered(x, layout) if self._gather else (x, layout)))
-                    )
+                    placed = _gathered(x, layout) if self._gather else (x, layout)
+                    results.append(Result(name, *placed, by_rows=by_rows))
             return [*results, Result("fault", faults.first)] if faults.messages else results
 
-        return trace(run, arguments, self.replicas, location=Location(f"graph '{self._name}'"))
+        location = Location(f"graph '{self._name}'")
+        return _Traced(trace(run, arguments, self.replicas, location=location), faults, values)
 
     def __repr__(self) -> str:
         return f"Model(({', '.join(self.input_names)}) -> ({', '.join(self.output_names)}))"

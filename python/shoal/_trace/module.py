@@ -34,6 +34,8 @@ class Result:
     layout: Layout = field(default_factory=Layout)
     # For state: the position of the argument whose next value this is.
     updates: int | None = None
+    # The compiler must prove that each row follows from the same row of the split arguments.
+    by_rows: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,13 @@ def _finish(result: Result, replicas: int) -> Result:
         value = as_tensor(result.value)
         value.check()
         return replace(result, value=value, layout=result.layout.for_piece(value.shape, replicas))
+
+
+def _requests(result: Result, is_padded: bool) -> list[str]:
+    """Returns the attributes that ask something of the compiler, for a layout as it was given."""
+    dims = [cut.dim % result.value.ndim for cut in result.layout.cuts if cut.size is None]
+    dropped = f"shoal.drop_padding = array<i64: {', '.join(map(str, dims))}>"
+    return [dropped] * (is_padded and bool(dims)) + ["shoal.by_rows"] * result.by_rows
 
 
 def _callees(program: Trace, layouts: Mapping[str, Layout], location: Location) -> str:
@@ -115,8 +124,11 @@ def trace(
         for number, (name, x) in enumerate(zip(names, [*arguments, *hidden], strict=True))
     )
     taken.clear()
+    is_padded = any((c.size or 0) % c.over.size(replicas) for x in arguments for c in x.layout.cuts)
     gives = ",".join(
-        f"\n    {r.value.type} {_attributes(r.name, taken, r.layout)}" for r in results
+        f"\n    {r.value.type} "
+        + _attributes(r.name, taken, r.layout, *_requests(replace(r, layout=given.layout), is_padded))
+        for r, given in zip(results, returned, strict=True)
     )
     layouts = {value.name: x.layout for value, x in zip(values, arguments, strict=True)}
     callees = _callees(program, layouts, location)

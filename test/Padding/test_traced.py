@@ -1,0 +1,196 @@
+"""A function of an uneven split gives what NumPy gives for the whole array, or is refused."""
+
+import numpy as np
+import pytest
+import shoal
+from shoal import all_reduce, nn
+
+# Rows and replicas: a short last piece; one that is empty; pieces of one row; long pieces.
+SPLITS = [(7, 2), (5, 4), (4, 3), (3, 4), (1001, 2)]
+FEATURES = 6
+W = np.linspace(-1, 2, FEATURES)
+
+
+def rows(count):
+    return np.random.default_rng(count).uniform(0.9, 1.1, (count, FEATURES))
+
+
+def jit(function, replicas, outputs=None, **options):
+    marks = {"inputs": (shoal.split(0), shoal.shared()), "outputs": outputs or shoal.shared()}
+    return shoal.jit(function, replicas=replicas, **marks, **options)
+
+
+def mask(x, size, fill=0):
+    return nn.mask_padding(x, size, over=shoal.ALL, dim=0, fill=fill)
+
+
+def is_real(x, size):
+    return (np.arange(len(x)) + shoal.rank() * len(x) < size)[:, None]
+
+
+def softmax(x):
+    powers = np.exp(x - all_reduce(x.max(0), "max"))
+    return powers / all_reduce(powers.sum(0))
+
+
+def sum_by_loop(x, term):
+    return all_reduce(shoal.fori_loop(0, len(x), lambda i, total: total + term(x[i]), 0 * W))
+
+
+def ids(x):
+    return (x[:, 0] * 50).astype(int) % FEATURES
+
+
+def gradient(loss):
+    return lambda x, w, n: shoal.grad(lambda w: loss(x, w, n))(w)
+
+
+REFUSED = {
+    "mean": lambda x, w, n: all_reduce(x.mean(), "mean"),
+    "mean of columns": lambda x, w, n: all_reduce(x.mean(0), "mean"),
+    "mean by hand": lambda x, w, n: all_reduce(x.sum(0) / len(x), "mean"),
+    "mean divided early": lambda x, w, n: all_reduce((x / len(x)).sum(0), "mean"),
+    "mean divided late": lambda x, w, n: all_reduce(x.sum(0)) / len(x) / shoal.ALL.size(),
+    "mean of a masked array": lambda x, w, n: all_reduce(mask(x, n).mean(), "mean"),
+    "mean of pieces": lambda x, w, n: all_reduce(x, "mean"),
+    "variance": lambda x, w, n: all_reduce(x.var(0), "mean"),
+    "minimum": lambda x, w, n: all_reduce(x.min(), "min"),
+    "maximum": lambda x, w, n: all_reduce((-x).max(), "max"),
+    "minimum of pieces": lambda x, w, n: all_reduce(x, "min"),
+    "minimum with the wrong mask": lambda x, w, n: all_reduce(mask(x, n).min(), "min"),
+    "product": lambda x, w, n: all_reduce(x.prod(0), "mul"),
+    "all": lambda x, w, n: all_reduce((x > 0).all(), "and"),
+    "count": lambda x, w, n: all_reduce((x < 1).sum()),
+    "count of ones": lambda x, w, n: all_reduce(np.ones_like(x).sum()),
+    "argmin": lambda x, w, n: shoal.all_gather(x, dim=0).argmin(0),
+    "bias": lambda x, w, n: all_reduce((x + w).sum()),
+    "exponential": lambda x, w, n: all_reduce(np.exp(x).sum()),
+    "exponential after the mask": lambda x, w, n: all_reduce(np.exp(mask(x, n)).sum()),
+    "mask that is too long": lambda x, w, n: all_reduce((np.exp(x) * is_real(x, n + 1)).sum()),
+    "zero times infinity": lambda x, w, n: all_reduce((x * np.log(x)).sum()),
+    "zero by zero": lambda x, w, n: all_reduce(x.T @ (x / x.sum(1, keepdims=True))),
+    "softmax": lambda x, w, n: all_reduce((softmax(x) * x).sum()),
+    "flattened": lambda x, w, n: all_reduce(np.cos(x.T).ravel().sum()),
+    "last row": lambda x, w, n: shoal.all_gather(x, dim=0)[-1],
+    "gathered with its padding": lambda x, w, n: shoal.all_gather(x + 1, dim=0),
+    "loop": lambda x, w, n: sum_by_loop(x, lambda row: (w - row) ** 2),
+    "histogram": lambda x, w, n: all_reduce(shoal.scatter_add(0 * W, ids(x), 1.0)),
+    "condition": lambda x, w, n: shoal.cond(
+        all_reduce(x.min(), "min") > 0, lambda: w, lambda: -w
+    ),
+    "gradient of a mean": gradient(lambda x, w, n: all_reduce(np.mean((x @ w) ** 2), "mean")),
+    "gradient of a bias": gradient(lambda x, w, n: all_reduce(np.sum((w - x) ** 2))),
+    "gradient of a lookup": gradient(lambda x, w, n: all_reduce(w[ids(x)].sum())),
+    "gradient through a masked NaN": gradient(
+        lambda x, w, n: all_reduce(mask(np.log(x * w * w), n).sum())
+    ),
+}
+
+# Each is the replica's function, and what it means for the whole array.
+ACCEPTED = {
+    "sum": (lambda x, w, n: all_reduce(x.sum(0)), lambda x: x.sum(0)),
+    "mean": (lambda x, w, n: all_reduce(x.sum()) / (n * FEATURES), np.mean),
+    "product of matrices": (lambda x, w, n: all_reduce(x.T @ np.exp(x)), lambda x: x.T @ np.exp(x)),
+    "norm": (lambda x, w, n: np.sqrt(all_reduce(np.sum(np.tanh(x) ** 2))), lambda x: np.linalg.norm(np.tanh(x))),
+    "largest magnitude": (lambda x, w, n: all_reduce(abs(x * w).max(), "max"), lambda x: abs(x * W).max()),
+    "any": (lambda x, w, n: all_reduce((x > 1).any(), "or"), lambda x: (x > 1).any()),
+    "masked sum": (lambda x, w, n: all_reduce(mask(np.log(x), n).sum()), lambda x: np.log(x).sum()),
+    "masked minimum": (lambda x, w, n: all_reduce(mask(x, n, np.inf).min(), "min"), np.min),
+    "masked product": (lambda x, w, n: all_reduce(mask(x, n, 1).prod(0), "mul"), lambda x: x.prod(0)),
+    "mask by hand": (lambda x, w, n: all_reduce(((x + w) * is_real(x, n)).sum()), lambda x: (x + W).sum()),
+    "mask from data": (lambda x, w, n: all_reduce(((x + w) * (x > 0)).sum()), lambda x: (x + W).sum()),
+    "large negative mask": (
+        lambda x, w, n: all_reduce((softmax(x + np.where(is_real(x, n), 0, -1e9)) * np.cos(x)).sum(0)),
+        lambda x: (np.exp(x) * np.cos(x)).sum(0) / np.exp(x).sum(0),
+    ),
+    "flattened": (lambda x, w, n: all_reduce(np.sin(x.T).ravel().sum()), lambda x: np.sin(x).sum()),
+    "gathered": (
+        lambda x, w, n: shoal.all_gather(np.exp(x), dim=0, shape=(n, FEATURES)).mean(),
+        lambda x: np.exp(x).mean(),
+    ),
+    "gathered and cut": (lambda x, w, n: shoal.all_gather(x + 1, dim=0)[:n].min(), lambda x: x.min() + 1),
+    "loop": (lambda x, w, n: sum_by_loop(x, lambda row: w * row), lambda x: W * x.sum(0)),
+    "weighted histogram": (
+        lambda x, w, n: all_reduce(shoal.scatter_add(0 * W, ids(x), x[:, 1])),
+        lambda x: np.bincount(ids(x), x[:, 1], FEATURES),
+    ),
+    "gradient of a sum": (
+        gradient(lambda x, w, n: all_reduce(np.sum((x @ w) ** 2 + 1))),
+        lambda x: 2 * x.T @ x @ W,
+    ),
+    "gradient of a masked mean": (
+        gradient(lambda x, w, n: all_reduce(mask((w - x) ** 2, n).sum()) / n),
+        lambda x: 2 * (W - x.mean(0)),
+    ),
+    "gradient of a masked lookup": (
+        gradient(lambda x, w, n: all_reduce(mask(w[ids(x)], n).sum())),
+        lambda x: np.bincount(ids(x), minlength=FEATURES),
+    ),
+}
+
+
+@pytest.mark.parametrize(("size", "replicas"), SPLITS)
+@pytest.mark.parametrize("name", REFUSED)
+def test_padding_that_reaches_a_result_is_refused(name, size, replicas):
+    step = jit(lambda x, w: REFUSED[name](x, w, size), replicas)
+    with pytest.raises(shoal.Error, match=rf"test_traced.py.*no padding.* {size} along .*'x'"):
+        step.compile(rows(size), W)
+
+
+@pytest.mark.parametrize(("size", "replicas"), SPLITS)
+@pytest.mark.parametrize("name", ACCEPTED)
+def test_padding_that_changes_nothing_is_accepted(name, size, replicas):
+    function, whole = ACCEPTED[name]
+    found = jit(lambda x, w: function(x, w, size), replicas)(rows(size), W)
+    np.testing.assert_allclose(np.asarray(found), whole(rows(size)), rtol=1e-9)
+
+
+@pytest.mark.parametrize(("size", "replicas"), SPLITS)
+def test_a_split_result_drops_the_padding_by_itself(size, replicas):
+    found = jit(lambda x, w: np.exp(x + w).T, replicas, shoal.split(-1))(rows(size), W)
+    np.testing.assert_allclose(np.asarray(found), np.exp(rows(size) + W).T)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: x[::-1], lambda x: np.roll(x, 1, 0), lambda x: x - x.mean(0)],
+    ids=["flip", "roll", "centre"],
+)
+def test_padding_must_not_move_into_a_split_result(function):
+    with pytest.raises(shoal.Error, match="no padding"):
+        jit(lambda x, w: function(x), 2, shoal.split(0, size=7)).compile(rows(7), W)
+
+
+def test_the_verdict_is_the_same_for_gpus():
+    function, _ = ACCEPTED["gradient of a masked lookup"]
+    table = np.ones(4096)
+    assert jit(lambda x, w: function(x, w, 1001), 2, target="h100").compile(rows(1001), table)
+
+
+def clipped_step(activation):
+    marks = {"up": shoal.split(1), "down": shoal.split(0)}
+
+    def loss(w, x):
+        hidden = activation(nn.column_linear(x, w["up"], over=shoal.ALL))
+        return np.mean(nn.row_linear(hidden, w["down"], over=shoal.ALL) ** 2)
+
+    def step(w, x):
+        slopes = nn.clip_by_norm(shoal.grad(loss)(w, x), 0.01, marks)
+        return {name: w[name] - slopes[name] for name in w}
+
+    def run(replicas):
+        weights = {"up": rows(7).T, "down": rows(7)}
+        f = shoal.jit(step, replicas=replicas, inputs=(shoal.state(marks), shoal.shared()))
+        return np.asarray(f(weights, rows(3))["down"])
+
+    return run
+
+
+def test_a_hidden_layer_may_be_uneven_if_its_padding_stays_zero():
+    run = clipped_step(nn.gelu)
+    np.testing.assert_allclose(run(3), run(1), rtol=1e-12)
+
+
+def test_the_padding_of_a_gradient_must_not_reach_its_norm():
+    with pytest.raises(shoal.Error, match="no padding"):
+        clipped_step(np.cos)(3)
