@@ -1,10 +1,10 @@
 """A model with a split batch gives the whole batch's answer, or is refused."""
 
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
 import shoal
+
+from . import models
 
 # Rows and replicas: even and uneven, with long pieces and with pieces of one row.
 SPLITS = [(6, 2), (7, 2), (3, 3), (3, 4)]
@@ -42,10 +42,7 @@ ACROSS_ROWS = {
 
 
 def parse(body, batch="n"):
-    header = '<ir_version: 10, opset_import: ["": 18]>'
-    return onnx.parser.parse_model(
-        f"{header} model (float[{batch}, 4] x) => (float[a, b] y) {CONSTANTS} {{ {body} }}"
-    )
+    return models.parse(f"(float[{batch}, 4] x) => (float[a, b] y) {CONSTANTS} {{ {body} }}")
 
 
 def split(model, replicas, **options):
@@ -58,7 +55,7 @@ def split(model, replicas, **options):
 @pytest.mark.parametrize("name", BY_ROWS)
 def test_a_model_that_works_row_by_row(name, rows, replicas, gather, rng):
     model, x = parse(BY_ROWS[name]), rng.standard_normal((rows, 4), np.float32)
-    (whole,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": x})
+    (whole,) = models.reference(model, x=x)
     found = split(model, replicas, gather=gather)(x)
     np.testing.assert_allclose(np.asarray(found), whole, atol=1e-5)
 

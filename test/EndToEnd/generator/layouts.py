@@ -66,6 +66,7 @@ class Split:
         self.type = whole.with_shape(self.shapes[-1])
         texts = (f"#shoal.cut<dim {dim} of {whole.shape[dim]} over {over}>" for over, dim in cuts)
         self.attributes = [f"shoal.split = [{commas(texts)}]"]
+        self.is_padded = any(whole.shape[dim] % groups.size for groups, dim in cuts)
 
     def _joins(self):
         return reversed(list(zip(self.cuts, self.shapes, strict=False)))
@@ -82,6 +83,7 @@ class Split:
         return rows[0]
 
     def establish(self, block, x):
+        """The zeros that `shoal.slice` adds are numbers, which a program may compute with."""
         for cut, shape in self._joins():
             x = collectives.gather_to(block, x, cut, shape)
         x = collectives.equalize(block, x, everyone(self.replicas))

@@ -38,7 +38,8 @@ class Program:
         self._arguments, self._results = [], []
         for _ in range(parts):
             arguments = self._pick_arguments()
-            self._body.seed, *self._body.values = (port.value for port in arguments)
+            self._body.seed = arguments[0].value
+            self._body.values = [self._without_padding(port) for port in arguments[1:]]
             control.fill(self._body, rng.randint(2, 7))
             self._arguments += arguments
             self._results += self._pick_results(arguments)
@@ -63,6 +64,11 @@ class Program:
             layout = pick_layout(rng, self.replicas, Tensor(rng.choice(SHAPES), element))
             layouts += [layout] * rng.randint(1, 3)
         return [Port(self._module.value(one.type), one, rng.random() < 0.25) for one in layouts]
+
+    def _without_padding(self, port):
+        """The compiler refuses a program in which an argument's padding reaches a result."""
+        is_padded = isinstance(port.layout, Split) and port.layout.is_padded
+        return port.layout.establish(self._body, port.value) if is_padded else port.value
 
     def _pick_results(self, arguments):
         rng, body = self._rng, self._body
