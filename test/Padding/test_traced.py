@@ -75,9 +75,7 @@ REFUSED = {
     "gathered with its padding": lambda x, w, n: shoal.all_gather(x + 1, dim=0),
     "loop": lambda x, w, n: sum_by_loop(x, lambda row: (w - row) ** 2),
     "histogram": lambda x, w, n: all_reduce(shoal.scatter_add(0 * W, ids(x), 1.0)),
-    "condition": lambda x, w, n: shoal.cond(
-        all_reduce(x.min(), "min") > 0, lambda: w, lambda: -w
-    ),
+    "condition": lambda x, w, n: shoal.cond(all_reduce(x.min(), "min") > 0, lambda: w, lambda: -w),
     "gradient of a mean": gradient(lambda x, w, n: all_reduce(np.mean((x @ w) ** 2), "mean")),
     "gradient of a bias": gradient(lambda x, w, n: all_reduce(np.sum((w - x) ** 2))),
     "gradient of a lookup": gradient(lambda x, w, n: all_reduce(w[ids(x)].sum())),
@@ -91,16 +89,33 @@ ACCEPTED = {
     "sum": (lambda x, w, n: all_reduce(x.sum(0)), lambda x: x.sum(0)),
     "mean": (lambda x, w, n: all_reduce(x.sum()) / (n * FEATURES), np.mean),
     "product of matrices": (lambda x, w, n: all_reduce(x.T @ np.exp(x)), lambda x: x.T @ np.exp(x)),
-    "norm": (lambda x, w, n: np.sqrt(all_reduce(np.sum(np.tanh(x) ** 2))), lambda x: np.linalg.norm(np.tanh(x))),
-    "largest magnitude": (lambda x, w, n: all_reduce(abs(x * w).max(), "max"), lambda x: abs(x * W).max()),
+    "norm": (
+        lambda x, w, n: np.sqrt(all_reduce(np.sum(np.tanh(x) ** 2))),
+        lambda x: np.linalg.norm(np.tanh(x)),
+    ),
+    "largest magnitude": (
+        lambda x, w, n: all_reduce(abs(x * w).max(), "max"),
+        lambda x: abs(x * W).max(),
+    ),
     "any": (lambda x, w, n: all_reduce((x > 1).any(), "or"), lambda x: (x > 1).any()),
     "masked sum": (lambda x, w, n: all_reduce(mask(np.log(x), n).sum()), lambda x: np.log(x).sum()),
     "masked minimum": (lambda x, w, n: all_reduce(mask(x, n, np.inf).min(), "min"), np.min),
-    "masked product": (lambda x, w, n: all_reduce(mask(x, n, 1).prod(0), "mul"), lambda x: x.prod(0)),
-    "mask by hand": (lambda x, w, n: all_reduce(((x + w) * is_real(x, n)).sum()), lambda x: (x + W).sum()),
-    "mask from data": (lambda x, w, n: all_reduce(((x + w) * (x > 0)).sum()), lambda x: (x + W).sum()),
+    "masked product": (
+        lambda x, w, n: all_reduce(mask(x, n, 1).prod(0), "mul"),
+        lambda x: x.prod(0),
+    ),
+    "mask by hand": (
+        lambda x, w, n: all_reduce(((x + w) * is_real(x, n)).sum()),
+        lambda x: (x + W).sum(),
+    ),
+    "mask from data": (
+        lambda x, w, n: all_reduce(((x + w) * (x > 0)).sum()),
+        lambda x: (x + W).sum(),
+    ),
     "large negative mask": (
-        lambda x, w, n: all_reduce((softmax(x + np.where(is_real(x, n), 0, -1e9)) * np.cos(x)).sum(0)),
+        lambda x, w, n: all_reduce(
+            (softmax(x + np.where(is_real(x, n), 0, -1e9)) * np.cos(x)).sum(0)
+        ),
         lambda x: (np.exp(x) * np.cos(x)).sum(0) / np.exp(x).sum(0),
     ),
     "flattened": (lambda x, w, n: all_reduce(np.sin(x.T).ravel().sum()), lambda x: np.sin(x).sum()),
@@ -108,7 +123,10 @@ ACCEPTED = {
         lambda x, w, n: shoal.all_gather(np.exp(x), dim=0, shape=(n, FEATURES)).mean(),
         lambda x: np.exp(x).mean(),
     ),
-    "gathered and cut": (lambda x, w, n: shoal.all_gather(x + 1, dim=0)[:n].min(), lambda x: x.min() + 1),
+    "gathered and cut": (
+        lambda x, w, n: shoal.all_gather(x + 1, dim=0)[:n].min(),
+        lambda x: x.min() + 1,
+    ),
     "loop": (lambda x, w, n: sum_by_loop(x, lambda row: w * row), lambda x: W * x.sum(0)),
     "weighted histogram": (
         lambda x, w, n: all_reduce(shoal.scatter_add(0 * W, ids(x), x[:, 1])),

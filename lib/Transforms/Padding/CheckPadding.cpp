@@ -86,12 +86,11 @@ public:
            {seed(argument, getPieces(getCuts(argument), replicas), getRows,
                  getData())}});
     Flow flow(partitions, {}, /*hasOtherRows=*/true);
-    for (auto [number, known] :
-         llvm::enumerate(flow.run(function.front(), arguments)))
-      for (const Grid &grid : known.grids)
-        if (function.getResultAttr(number, byRowsAttrName) &&
-            failed(padding::checkRows(function, number, grid, ownsFirst)))
-          return failure();
+    flow.run(function.front(), arguments);
+    for (unsigned number : llvm::seq(function.getNumResults()))
+      if (function.getResultAttr(number, byRowsAttrName) &&
+          failed(padding::checkRows(function, number, flow, ownsFirst)))
+        return failure();
     return success();
   }
 

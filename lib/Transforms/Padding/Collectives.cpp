@@ -32,7 +32,8 @@ Element reduceAt(Reduction op, const Counts &members, Indices indices,
       Element term = withoutPlace(member->at(indices));
       const Source *padding =
           isPadding ? nullptr : member->getPaddingAt(indices);
-      if ((padding || term.leak || (term.padded && !isPadding)) != wantsSuspects)
+      if ((padding || term.leak || (term.padded && !isPadding)) !=
+          wantsSuspects)
         continue;
       total = either(total, padding ? Total{padding, 1, 1, false} : term.total);
       wasDivided |= term.wasDivided || padding;
@@ -103,7 +104,8 @@ Grid flatten(const Grid &grid, Operation *op) {
 class Exchange {
 public:
   Exchange(Grouped op, Members members)
-      : op(op), members(members), type(cast<ShapedType>(op->getResult(0).getType())),
+      : op(op), members(members),
+        type(cast<ShapedType>(op->getResult(0).getType())),
         zero(Element::ofZero(type.getElementType())) {}
 
   /// Gives each rank its piece of what `getWhole` returns for it.

@@ -246,7 +246,9 @@ Flow::List Flow::evaluateLocal(Operation *op) {
 Facts Flow::evaluateRank(RankOp op) {
   Partition ranks = partitions.byRank(op.getGroup());
   if (llvm::all_of(relevant, [&](Partition cut) {
-        return partitions.join(ranks, cut) == partitions.all();
+        // Collectives may move the padding to other groups of that size.
+        return partitions.join(ranks, cut) == partitions.all() &&
+               getLeaders(cut).size() != getLeaders(ranks).size();
       }))
     return everywhere(
         {{}, Element::ofInteger(0, Grouped(op).getGroupSize() - 1)});

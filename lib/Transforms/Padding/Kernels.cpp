@@ -266,7 +266,8 @@ private:
          llvm::zip_equal(before, kernel.getRegionOutputArgs()))
       element.copy = {argument};
     Elements once = iterate(before);
-    for (auto [total, old, next, later] : llvm::zip_equal(totals, before, once, iterate(once))) {
+    for (auto [total, old, next, later] :
+         llvm::zip_equal(totals, before, once, iterate(once))) {
       if (next.isStill(old))
         continue;
       total = next.join(later, /*widen=*/true);

@@ -127,7 +127,20 @@ LogicalResult checkLoss(Operation *user, const Facts &known) {
 }
 
 LogicalResult checkRows(func::FuncOp function, unsigned result,
-                        const Grid &grid, bool ownsFirst) {
+                        const Flow &flow, bool ownsFirst) {
+  llvm::SmallDenseSet<int64_t> dims(
+      llvm::from_range,
+      llvm::make_first_range(getPieces(getResultCuts(function, result),
+                                       getReplicas(function).value_or(1))));
+  Value piece = function.front().getTerminator()->getOperand(result);
+  while (auto gather = piece.getDefiningOp<AllGatherOp>()) {
+    dims.insert(gather.getDim().value_or(0));
+    piece = gather.getInput();
+  }
+  Grid grid = flow.find(piece)->grids.front();
+  for (const Grid &other : flow.find(piece)->grids)
+    grid = grid.join(other);
+
   auto refuseAt = [&](Location loc) {
     return emitError(loc) << "expected each row of "
                           << describe(function, result)
@@ -146,14 +159,13 @@ LogicalResult checkRows(func::FuncOp function, unsigned result,
            << "this works along dimension " << leak.source->dim << " of "
            << describe(*leak.source) << remedy;
 
-  auto dims = getPieces(getResultCuts(function, result),
-                        getReplicas(function).value_or(1));
   for (auto [dim, axis] : llvm::enumerate(grid.getAxes())) {
     const Source *rows = axis.getPadding();
-    if (!rows || rows->piece == 1 || dims.empty())
+    if (!rows || rows->piece == 1)
       continue;
     int64_t first = axis.size() / rows->piece;
-    bool isInOrder = dims.contains(dim) && first * rows->piece == axis.size();
+    bool isInOrder = (dims.empty() || dims.contains(int64_t(dim))) &&
+                     first * rows->piece == axis.size();
     for (const Axis::Class &one : axis.getClasses())
       isInOrder &= bool(one.padding) == ownsFirst ? one.first >= first
                                                   : one.last < first;

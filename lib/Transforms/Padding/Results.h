@@ -26,10 +26,10 @@ LogicalResult checkResult(func::FuncOp function, unsigned result,
 /// it.
 LogicalResult checkLoss(Operation *user, const Facts &known);
 
-/// `grid` is a result for which the first row of each split argument is the
-/// replica's own and the others stand for other replicas' rows, or the reverse.
+/// In `flow`, the first row of each split argument is the replica's own and the
+/// others stand for other replicas' rows, or the reverse.
 LogicalResult checkRows(func::FuncOp function, unsigned result,
-                        const Grid &grid, bool ownsFirst);
+                        const Flow &flow, bool ownsFirst);
 
 } // namespace mlir::shoal::padding
 

@@ -1,5 +1,6 @@
 #include "Scalars.h"
 
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -245,7 +246,7 @@ Position getPosition(Operation *op, Operands x) {
     return x[0].position;
   if (!isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
     return {};
-  bool isLeft = x[1].isKnown();
+  bool isLeft = bool(x[0].position);
   Position position = x[!isLeft].position;
   int64_t constant = x[isLeft].low;
   if (!position || !x[isLeft].isKnown() || !llvm::isInt<48>(constant))
@@ -273,21 +274,18 @@ Element inferRange(InferIntRangeInterface op, Operands x, Split split) {
   });
   if (isa<CastOpInterface>(*op))
     result.total = x[0].total;
-  if (result.isKnown())
-    return result;
-
-  // A range with the length that the position gives it has not wrapped.
-  for (const Element &one : x) {
-    Position position = one.position ? getPosition(op, x) : Position();
-    auto length = [](const Element &y, int64_t stride) {
-      return (uint64_t(y.high) - uint64_t(y.low)) / std::abs(stride);
+  // The position holds if it gives the same range, so that nothing wrapped.
+  if (Element placed = result; (placed.position = getPosition(op, x))) {
+    const Element &from = x[!x[0].position];
+    auto getIndex = [&](int64_t value) {
+      return (value - from.position.offset) / from.position.stride;
     };
-    if (position &&
-        length(result, position.stride) == length(one, one.position.stride) &&
-        (x.size() > 1 || result.low == one.low))
-      result.position = position;
+    confine(placed, getIndex(from.low), getIndex(from.high));
+    if (placed.low == result.low && placed.high == result.high)
+      result = placed;
   }
-  if (isa<arith::CmpIOp>(*op) && bool(x[0].position) != bool(x[1].position)) {
+  if (isa<arith::CmpIOp>(*op) && !result.isKnown() &&
+      bool(x[0].position) != bool(x[1].position)) {
     const Element &bound = x[bool(x[0].position)];
     for (int64_t threshold : {bound.low, bound.high})
       if (llvm::isInt<60>(threshold))
@@ -388,6 +386,9 @@ Element evaluate(Operation *op, Operands x, Split split) {
   Type type = op->getResult(0).getType();
   if (Attribute constant; matchPattern(op, m_Constant(&constant)))
     return Element::ofConstant(constant);
+  if (auto apply = dyn_cast<affine::AffineApplyOp>(op);
+      apply && apply.getMap().isIdentity())
+    return x[0];
   if (isa<arith::SelectOp>(op))
     return choose(x[0], x[1], x[2]);
   std::optional<Kind> kind = getKind(op);

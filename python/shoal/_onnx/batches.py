@@ -28,7 +28,10 @@ def whole_batch(
     for x, argument in zip(declared, inputs, strict=True):
         dims = x.dims or (None,) * len(argument.shape)
         symbols.append(
-            [d if isinstance(d, int) or str(d).isidentifier() and d else (x.name, n) for n, d in enumerate(dims)]
+            [
+                d if isinstance(d, int) or str(d).isidentifier() and d else (x.name, n)
+                for n, d in enumerate(dims)
+            ]
         )
         for dim, over, size in reversed(argument.layout.cuts):
             if over.size(replicas) > 1:
@@ -59,6 +62,11 @@ def _is_alike(piece: Tensor, whole: Tensor) -> bool:
 
 
 def _uses_length(node: Node, piece: Mapping[str, Tensor], whole: Mapping[str, Tensor]) -> bool:
+    if (
+        node.operator == "Trilu"
+        and piece[node.inputs[0]].shape[-2:] != whole[node.inputs[0]].shape[-2:]
+    ):
+        return True
     changed = {
         name
         for name in node.reads()

@@ -127,7 +127,9 @@ def trace(
     is_padded = any((c.size or 0) % c.over.size(replicas) for x in arguments for c in x.layout.cuts)
     gives = ",".join(
         f"\n    {r.value.type} "
-        + _attributes(r.name, taken, r.layout, *_requests(replace(r, layout=given.layout), is_padded))
+        + _attributes(
+            r.name, taken, r.layout, *_requests(replace(r, layout=given.layout), is_padded)
+        )
         for r, given in zip(results, returned, strict=True)
     )
     layouts = {value.name: x.layout for value, x in zip(values, arguments, strict=True)}
