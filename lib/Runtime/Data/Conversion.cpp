@@ -48,50 +48,70 @@ static void storeBits(uint64_t bits, int64_t bytes, std::byte *to) {
                : std::memcpy(to, &bits, 8);
 }
 
-/// Stores one real number, which for a complex target is one of its parts.
 template <typename Number>
-bool Conversion::store(Number value, std::byte *to) const {
-  auto real = static_cast<double>(value);
-  if (target.family == Bool || target.family == Integer) {
+int64_t Conversion::convertReals(std::byte *to, int64_t toStride,
+                                 const std::byte *from, int64_t fromStride,
+                                 int64_t count, bool bigEndian) const {
+  // `store` returns whether the value fits.
+  auto forEach = [=](auto store) {
+    int64_t i = 0;
+    while (i < count && store(load<Number>(from + i * fromStride, bigEndian),
+                              to + i * toStride))
+      ++i;
+    return i;
+  };
+  int64_t bytes = target.family == Complex ? target.bytes / 2 : target.bytes;
+  if (target.family == Bool || target.family == Integer)
     // As a double, the largest 64-bit integer is rounded up to the bound.
-    bool fits = real >= static_cast<double>(low) &&
-                real < static_cast<double>(high) + 1;
-    if (!fits)
-      return false;
-    uint64_t bits =
-        value < 0 ? static_cast<int64_t>(value) : static_cast<uint64_t>(value);
-    storeBits(bits, target.bytes, to);
-    return std::trunc(real) == real;
-  }
-  if (narrow) {
-    std::optional<uint16_t> bits = narrow->encode(real);
-    storeBits(bits.value_or(0), target.bytes, to);
-    return bits.has_value();
-  }
-  if (target.bytes == (target.family == Complex ? 16 : 8)) {
-    std::memcpy(to, &real, sizeof real);
-    return true;
-  }
-  auto rounded = static_cast<float>(value);
-  std::memcpy(to, &rounded, sizeof rounded);
-  return !std::isinf(rounded) || std::isinf(real);
+    return forEach(
+        [bytes, least = static_cast<double>(low),
+         bound = static_cast<double>(high) + 1](Number value, std::byte *at) {
+          auto real = static_cast<double>(value);
+          bool inRange = real >= least && real < bound;
+          if (!inRange)
+            return false;
+          // All doubles beyond the signed range are whole.
+          if (real >= 0x1p63) {
+            storeBits(static_cast<uint64_t>(value), bytes, at);
+            return true;
+          }
+          auto whole = static_cast<int64_t>(value);
+          storeBits(whole, bytes, at);
+          return static_cast<Number>(whole) == value;
+        });
+  if (narrow)
+    return forEach([&](Number value, std::byte *at) {
+      std::optional<uint16_t> bits = narrow->encode(static_cast<double>(value));
+      storeBits(bits.value_or(0), bytes, at);
+      return bits.has_value();
+    });
+  if (bytes == sizeof(double))
+    return forEach([](Number value, std::byte *at) {
+      storeBits(std::bit_cast<uint64_t>(static_cast<double>(value)), 8, at);
+      return true;
+    });
+  return forEach([](Number value, std::byte *at) {
+    auto rounded = static_cast<float>(value);
+    storeBits(std::bit_cast<uint32_t>(rounded), 4, at);
+    return !std::isinf(rounded) || std::isinf(static_cast<double>(value));
+  });
 }
 
 int64_t Conversion::convert(std::byte *to, int64_t toStride,
                             const std::byte *from, int64_t fromStride,
                             int64_t count, bool bigEndian) const {
-  for (int64_t i = 0; i < count; ++i, to += toStride, from += fromStride) {
-    bool fits = source.family == Integer
-                    ? store(load<int64_t>(from, bigEndian), to)
-                    : store(load<double>(from, bigEndian), to);
-    if (target.family == Complex)
-      fits &= store(source.family == Complex ? load<double>(from + 8, bigEndian)
-                                             : 0.0,
-                    to + target.bytes / 2);
-    if (!fits)
-      return i;
-  }
-  return count;
+  count = source.family == Integer
+              ? convertReals<int64_t>(to, toStride, from, fromStride, count,
+                                      bigEndian)
+              : convertReals<double>(to, toStride, from, fromStride, count,
+                                     bigEndian);
+  if (target.family != Complex || count == 0)
+    return count;
+  static constexpr std::array<std::byte, 8> zero{};
+  bool hasPart = source.family == Complex;
+  return convertReals<double>(to + target.bytes / 2, toStride,
+                              hasPart ? from + 8 : zero.data(),
+                              hasPart ? fromStride : 0, count, bigEndian);
 }
 
 void Conversion::failAt(const std::byte *first, int64_t offset,

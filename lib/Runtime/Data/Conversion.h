@@ -37,8 +37,10 @@ private:
   Conversion(const ElementType &source, const ElementType &target,
              bool toUnsigned);
 
+  /// For a complex target, this writes one part of each element.
   template <typename Number>
-  bool store(Number value, std::byte *to) const;
+  int64_t convertReals(std::byte *to, int64_t toStride, const std::byte *from,
+                       int64_t fromStride, int64_t count, bool bigEndian) const;
   [[noreturn]] void failAt(const std::byte *first, int64_t offset,
                            const Shape &shape, const Strides &strides,
                            bool bigEndian) const;

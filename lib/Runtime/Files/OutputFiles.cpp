@@ -55,20 +55,20 @@ static std::string versionOf(const std::string &path) {
 }
 
 /// It stops in /proc, whose links stand for open files rather than for paths.
-std::string OutputFile::resolve(const std::string &given) {
-  std::string context = cannotWrite(given);
-  fs::path path = given;
+std::string OutputFile::resolve(const std::string &path) {
+  std::string context = cannotWrite(path);
+  fs::path file = path;
   for (int hops = 0; hops < 40; ++hops) {
     std::error_code error;
     fs::path folder =
-        fs::canonical(path.has_parent_path() ? path.parent_path() : ".", error);
+        fs::canonical(file.has_parent_path() ? file.parent_path() : ".", error);
     if (error)
       failSystem(context, error.value());
-    path = folder / path.filename();
-    fs::path next = fs::read_symlink(path, error);
-    if (error || path.native().starts_with("/proc/"))
-      return path;
-    path = folder / next;
+    file = folder / file.filename();
+    fs::path next = fs::read_symlink(file, error);
+    if (error || file.native().starts_with("/proc/"))
+      return file;
+    file = folder / next;
   }
   failSystem(context, ELOOP);
 }
