@@ -10,11 +10,16 @@
 namespace shoal::runtime {
 namespace matmul {
 
-/// Room for the copies of a strip, a block and a tile.
+/// A deep product goes through C in patches of this many rows and columns.
+constexpr int64_t patchSize = 512;
+
+/// Room for the copies of a strip, a block and a tile, and for the totals of a
+/// patch. Pages that no product touches take no memory.
 struct alignas(lineBytes) Scratch {
   std::byte a[maxTileRows * maxBlockDepth * sizeof(double)];
   std::byte b[maxBlockBytes];
   std::byte c[maxTileRows * maxTileVectors * lineBytes];
+  double totals[patchSize * patchSize];
 };
 
 namespace {
@@ -174,6 +179,53 @@ private:
   Lookahead nextStrip, nextBlock;
 };
 
+/// `p` is one matrix, of no more elements than a patch. C holds each slab's
+/// sums in turn.
+template <typename In>
+void multiplySlabs(const ShoalMatmul &p, View<const In> a, View<const In> b,
+                   View<float> c, InstructionSet set, Scratch &scratch) {
+  auto forElements = [&](auto visit) {
+    bool byRows = c.column == 1;
+    View<float> lines = byRows ? c : c.transposed();
+    auto [count, length] = byRows ? std::pair(p.m, p.n) : std::pair(p.n, p.m);
+    for (int64_t i = 0; i < count; ++i)
+      for (int64_t j = 0; j < length; ++j)
+        visit(*lines.from(i, j).data, scratch.totals[i * length + j]);
+  };
+  forElements(
+      [&](float &sum, double &total) { total = p.accumulate ? sum : -0.0; });
+  ShoalMatmul slab = p;
+  slab.accumulate = 0;
+  for (int64_t k = 0; k < p.k; k += slabDepth) {
+    slab.k = std::min(slabDepth, p.k - k);
+    Multiplier<In, float>(slab, set, scratch)
+        .run(a.from(0, k).data, b.from(k, 0).data, c.data);
+    forElements([](float &sum, double &total) { total += sum; });
+  }
+  forElements(
+      [](float &sum, double &total) { sum = static_cast<float>(total); });
+}
+
+template <typename In>
+void multiplyDeep(const ShoalMatmul &product, const In *a, const In *b,
+                  float *c, InstructionSet set, Scratch &scratch) {
+  ShoalMatmul p = stack(product), patch = p;
+  patch.batch = 1;
+  int64_t columns = patchSize * patchSize / std::min(p.m, patchSize);
+  int64_t rows = patchSize * patchSize / std::min(p.n, columns);
+  for (int64_t batch = 0; batch < p.batch; ++batch) {
+    for (int64_t i = 0; i < p.m; i += rows) {
+      for (int64_t j = 0; j < p.n; j += columns) {
+        patch.m = std::min(rows, p.m - i);
+        patch.n = std::min(columns, p.n - j);
+        multiplySlabs(patch, viewOf(a, p.a, batch).from(i, 0),
+                      viewOf(b, p.b, batch).from(0, j),
+                      viewOf(c, p.c, batch).from(i, j), set, scratch);
+      }
+    }
+  }
+}
+
 template <typename In, typename T>
 void multiply(const ShoalMatmul &p, const void *a, const void *b, void *c,
               InstructionSet set, Scratch &scratch) {
@@ -186,6 +238,11 @@ void multiply(const ShoalMatmul &p, const void *a, const void *b, void *c,
                             p.m, p.n);
     return;
   }
+  if constexpr (std::is_same_v<T, float>)
+    if (p.k > slabDepth)
+      return multiplyDeep(p, static_cast<const In *>(a),
+                          static_cast<const In *>(b), static_cast<T *>(c), set,
+                          scratch);
   Multiplier<In, T>(p, set, scratch)
       .run(static_cast<const In *>(a), static_cast<const In *>(b),
            static_cast<T *>(c));

@@ -15,8 +15,7 @@ static constexpr int64_t fewRows = 64;
 
 static int64_t ceilDiv(int64_t x, int64_t y) { return (x + y - 1) / y; }
 
-/// Makes one tall product of a batch that shares B, if the strides allow.
-static ShoalMatmul stack(ShoalMatmul p) {
+ShoalMatmul stack(ShoalMatmul p) {
   if (p.m == 1) {
     p.a.row = p.a.batch;
     p.c.row = p.c.batch;

@@ -13,6 +13,8 @@ namespace shoal::runtime::matmul {
 /// The terms of a sum are added in runs of this many, and then the runs' sums.
 /// That loses less than one long run would. No block splits a run.
 inline constexpr int64_t runDepth = 128;
+/// An f32 product adds this many terms in f32, and such slabs in f64.
+inline constexpr int64_t slabDepth = 32 * runDepth;
 inline constexpr int64_t maxBlockDepth = 8 * runDepth;
 inline constexpr int64_t maxBlockBytes = 256 << 10;
 
@@ -30,6 +32,9 @@ struct Plan {
   /// Whether an operand is copied before kernels read it.
   bool packsA, packsB;
 };
+
+/// Makes one tall product of a batch that shares B, if the strides allow.
+ShoalMatmul stack(ShoalMatmul p);
 
 /// No size of `product` may be zero.
 Plan makePlan(const ShoalMatmul &product, const TileShapes &tiles);

@@ -1,5 +1,6 @@
 #include "Object.h"
 #include "../RunLlvm.h"
+#include "LaneSums.h"
 #include "shoal/Runtime/Abi.h"
 #include "shoal/Runtime/CpuFeatures.h"
 
@@ -17,8 +18,9 @@ namespace mlir::shoal {
 
 /// The few passes of -O3 that matter to loops of straight-line code.
 constexpr StringLiteral kernelPipeline =
-    "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
-    "loop-mssa(loop-rotate,licm),loop(indvars,loop-idiom,loop-deletion,"
+    "function(lower-expect,early-cse,instcombine<no-verify-fixpoint>,"
+    "simplifycfg,loop-mssa(loop-rotate,licm),loop(indvars,loop-idiom,loop-"
+    "deletion,"
     "loop-unroll-full),early-cse,instcombine<no-verify-fixpoint>,"
     "loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg)";
 
@@ -96,8 +98,10 @@ FailureOr<std::string> compileObject(ModuleOp module, const Cpu &cpu,
   for (llvm::Function &function : *code)
     if (!function.isDeclaration())
       setAttributes(function, cpu);
-  if (effort == Effort::Vectorize)
+  if (effort == Effort::Vectorize) {
     optimize(*code, *machine, kernelPipeline);
+    blockLaneSums(*code);
+  }
 
   return generate(*code, *machine, llvm::CodeGenFileType::ObjectFile,
                   module.getLoc());

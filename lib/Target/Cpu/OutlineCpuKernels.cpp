@@ -2,12 +2,14 @@
 /// The loops of a kernel, or of one part of it. They are scalar, and shaped so
 /// that LLVM vectorizes the innermost.
 
+#include "../Kernel/Blocks.h"
 #include "../Kernel/Body.h"
 #include "../Kernel/Carry.h"
 #include "../Kernel/Outline.h"
 #include "Cut.h"
 #include "Extrema.h"
 #include "Parts.h"
+#include "SumPlan.h"
 #include "shoal/Target/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -76,16 +78,29 @@ public:
 private:
   /// The `width` trips of a loop from `start` on, or as many as it has left.
   struct Window {
-    /// Null for the whole loop. It is a multiple of `width`.
+    /// Null for the whole loop.
     Value start;
     int64_t width;
+    /// The number of trips. If null, `start` is a multiple of `width`.
+    Value count = nullptr;
   };
 
+  Value countTrips(size_t depth);
   /// Loops over a window in steps of `step`, and calls `inside` with the index.
   void sweep(size_t depth, int64_t step, MutableArrayRef<Value> held,
              function_ref<void(Value)> inside);
   void buildLoop(size_t depth, MutableArrayRef<Value> held);
   void buildTiles(size_t depth, MutableArrayRef<Value> held);
+  /// Builds the loops from the outermost reducing one inward, once for each
+  /// tile of the loops from `depth` on.
+  void buildSums(size_t depth, MutableArrayRef<Value> held);
+  void endTrip(MutableArrayRef<Value> held);
+  /// Takes a step for each total that the loops from `depth` inward reach.
+  void forTotals(size_t depth, Blocks::Step step, MutableArrayRef<Value> held);
+  Value scaleAndAdd(Value high, int64_t scale, Value low) {
+    return arith::AddIOp::create(
+        b, arith::MulIOp::create(b, high, constant(scale)), low);
+  }
   Value constant(int64_t value) {
     return arith::ConstantIndexOp::create(b, value);
   }
@@ -93,6 +108,8 @@ private:
   ImplicitLocOpBuilder &b;
   ArrayRef<Loop> loops;
   KernelBody body;
+  Blocks blocks;
+  std::optional<SumPlan> plan;
   bool tiled;
   unsigned firstOutput;
   /// For each output, how many loops lie outside its load and its store.
@@ -105,9 +122,12 @@ private:
 
 LoopBuilder::LoopBuilder(ImplicitLocOpBuilder &b, const Kernel &kernel,
                          ValueRange arguments, bool tiled)
-    : b(b), loops(kernel.nest.loops), body(b, kernel, arguments), tiled(tiled),
+    : b(b), loops(kernel.nest.loops), body(b, kernel, arguments),
+      blocks(kernel), plan(SumPlan::find(loops, blocks)), tiled(tiled),
       firstOutput(linalg::LinalgOp(kernel.op).getNumDpsInputs()),
       indices(loops.size()) {
+  if (plan)
+    blocks.allocate(b, plan->slots);
   for (const Loop &loop : loops)
     windows.push_back({{}, loop.size});
   for (unsigned i = firstOutput; i < kernel.op->getNumOperands(); ++i) {
@@ -128,6 +148,8 @@ void LoopBuilder::build(size_t depth, MutableArrayRef<Value> held) {
         value = body.load(firstOutput + output, indices);
     if (tiled && depth + 2 == loops.size())
       buildTiles(depth, held);
+    else if (plan && depth == plan->first)
+      buildSums(depth, held);
     else
       buildLoop(depth, held);
   }
@@ -142,15 +164,22 @@ void LoopBuilder::keepToPart(const Cut &cut, Value part) {
                        cut.width};
 }
 
-void LoopBuilder::sweep(size_t depth, int64_t step, MutableArrayRef<Value> held,
-                        function_ref<void(Value)> inside) {
+Value LoopBuilder::countTrips(size_t depth) {
   int64_t size = loops[depth].size;
   Window window = windows[depth];
-  Value zero = constant(0);
-  Value end = constant(std::min(size, window.width));
-  if (size > window.width && size % window.width != 0)
-    end = arith::MinUIOp::create(
-        b, end, arith::SubIOp::create(b, constant(size), window.start));
+  if (window.count)
+    return window.count;
+  Value most = constant(std::min(size, window.width));
+  if (size <= window.width || size % window.width == 0)
+    return most;
+  return arith::MinUIOp::create(
+      b, most, arith::SubIOp::create(b, constant(size), window.start));
+}
+
+void LoopBuilder::sweep(size_t depth, int64_t step, MutableArrayRef<Value> held,
+                        function_ref<void(Value)> inside) {
+  Window window = windows[depth];
+  Value zero = constant(0), end = countTrips(depth);
   buildFor(b, zero, end, constant(step), held, [&](Value index) {
     inside(window.start ? arith::AddIOp::create(b, window.start, index)
                         : index);
@@ -161,7 +190,73 @@ void LoopBuilder::buildLoop(size_t depth, MutableArrayRef<Value> held) {
   sweep(depth, 1, held, [&](Value index) {
     indices[depth] = index;
     build(depth + 1, held);
+    if (plan && depth == plan->carrier)
+      endTrip(held);
   });
+}
+
+void LoopBuilder::buildSums(size_t depth, MutableArrayRef<Value> held) {
+  if (depth == loops.size()) {
+    forTotals(plan->first, Blocks::Step::Start, held);
+    buildLoop(plan->first, held);
+    return forTotals(plan->first, Blocks::Step::Finish, held);
+  }
+  int64_t width = plan->widths[depth];
+  if (loops[depth].reduces || windows[depth].width <= width)
+    return buildSums(depth + 1, held);
+  Value end = countTrips(depth);
+  if (Value start = windows[depth].start)
+    end = arith::AddIOp::create(b, start, end);
+  sweep(depth, width, held, [&](Value start) {
+    Value left = arith::SubIOp::create(b, end, start);
+    windows[depth] = {start, width,
+                      arith::MinUIOp::create(b, constant(width), left)};
+    buildSums(depth + 1, held);
+  });
+}
+
+void LoopBuilder::endTrip(MutableArrayRef<Value> held) {
+  Value trip = constant(0);
+  for (size_t depth = plan->first; depth <= plan->carrier; ++depth)
+    if (loops[depth].reduces)
+      trip = scaleAndAdd(trip, loops[depth].size, indices[depth]);
+  Value done = arith::AddIOp::create(b, trip, constant(1));
+  // Other outputs stay out of the branch, which would hide a running maximum.
+  SmallVector<Value> totals(held.size());
+  for (const Blocks::Sum &sum : blocks.sums)
+    totals[sum.output] = held[sum.output];
+  buildIf(b, Blocks::isBoundary(b, done, plan->period), totals,
+          [&] { forTotals(plan->carrier + 1, Blocks::Step::Carry, totals); });
+  for (const Blocks::Sum &sum : blocks.sums)
+    held[sum.output] = totals[sum.output];
+}
+
+void LoopBuilder::forTotals(size_t depth, Blocks::Step step,
+                            MutableArrayRef<Value> held) {
+  if (depth < loops.size()) {
+    if (loops[depth].reduces)
+      return forTotals(depth + 1, step, held);
+    return sweep(depth, 1, {}, [&](Value index) {
+      indices[depth] = index;
+      forTotals(depth + 1, step, held);
+    });
+  }
+  Value slot = constant(0);
+  for (size_t loop = plan->first; loop < loops.size(); ++loop) {
+    if (loops[loop].reduces)
+      continue;
+    slot = scaleAndAdd(slot, plan->widths[loop], indices[loop]);
+    if (Value start = windows[loop].start)
+      slot = arith::SubIOp::create(b, slot, start);
+  }
+  for (const Blocks::Sum &sum : blocks.sums) {
+    unsigned operand = firstOutput + sum.output;
+    if (Value &total = held[sum.output])
+      total = Blocks::take(b, step, sum, slot, total);
+    else
+      body.store(Blocks::take(b, step, sum, slot, body.load(operand, indices)),
+                 operand, indices);
+  }
 }
 
 void LoopBuilder::buildTiles(size_t depth, MutableArrayRef<Value> held) {

@@ -1,5 +1,6 @@
 #include "ItemBuilder.h"
 #include "../Kernel/Carry.h"
+#include "shoal/Analysis/Sums.h"
 #include "shoal/Dialect/Shoal/Types.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -12,8 +13,19 @@ using Digit = Schedule::Digit;
 ItemBuilder::ItemBuilder(ScalarBuilder &b, const Kernel &kernel,
                          const Schedule &schedule, ValueRange arguments)
     : b(b), kernel(kernel), schedule(schedule), body(b, kernel, arguments),
+      blocks(kernel),
       firstOutput(kernel.op->getNumOperands() - schedule.outputs.size()),
-      indices(kernel.nest.loops.size()) {}
+      indices(kernel.nest.loops.size()) {
+  llvm::erase_if(blocks.sums, [&](const Blocks::Sum &sum) {
+    return !schedule.outputs[sum.output].held;
+  });
+  int64_t lanes = schedule.isFastItem() ? schedule.lanes : 1;
+  int64_t trips = llvm::divideCeilSigned(schedule.getTrips(),
+                                         schedule.spread * schedule.parts);
+  if (trips <= blockTerms / (schedule.lanes / lanes))
+    blocks.sums.clear();
+  blocks.allocate(b, lanes);
+}
 
 Value ItemBuilder::number(int64_t value) {
   return b.integer(b.getIntegerType(schedule.needs64Bits() ? 64 : 32), value);
@@ -89,6 +101,15 @@ void ItemBuilder::storeTotals(ArrayRef<Value> totals) {
   }
 }
 
+void ItemBuilder::forSums(Blocks::Step step, MutableArrayRef<Value> totals) {
+  size_t outputs = schedule.outputs.size();
+  for (const Blocks::Sum &sum : blocks.sums)
+    for (size_t at = sum.output; at < totals.size(); at += outputs)
+      totals[at] = Blocks::take(
+          b, step, sum, b.integer(b.getIndexType(), int64_t(at / outputs)),
+          totals[at]);
+}
+
 /// All loads come before all stores, so nothing keeps the lanes of an operand
 /// from becoming one access, even in place.
 void ItemBuilder::computeLanes(int64_t lanes, MutableArrayRef<Value> totals) {
@@ -102,6 +123,12 @@ void ItemBuilder::computeLanes(int64_t lanes, MutableArrayRef<Value> totals) {
                     : SmallVector<Value>(lanes);
   }
   for (int64_t lane = 0; lane < lanes; ++lane) {
+    if (!blocks.sums.empty() && (lane == 0 || !schedule.isFastItem())) {
+      Value before =
+          b.make<AddIOp>(termsBefore, b.integer(b.getIndexType(), lane));
+      buildIf(b, Blocks::isBoundary(b, before, blockTerms), totals,
+              [&] { forSums(Blocks::Step::Carry, totals); });
+    }
     MutableArrayRef<Value> own =
         totals.slice(schedule.isFastItem() ? lane * outputs : 0, outputs);
     auto present =
@@ -145,10 +172,23 @@ void ItemBuilder::buildTrip(int64_t lanes, MutableArrayRef<Value> totals) {
     computeLanes(lanes, totals);
 }
 
+Value ItemBuilder::numberTrip() {
+  Type index = b.getIndexType();
+  Value count = b.integer(index, 0);
+  for (const Digit &digit : schedule.tripDigits) {
+    Value size = b.integer(index, kernel.nest.loops[digit.loop].size);
+    count = b.make<AddIOp>(b.make<MulIOp>(count, size), indices[digit.loop]);
+  }
+  return count;
+}
+
 void ItemBuilder::buildLoops(ArrayRef<Digit> digits, int64_t lanes,
                              MutableArrayRef<Value> totals) {
-  if (digits.empty())
+  if (digits.empty()) {
+    if (!blocks.sums.empty())
+      termsBefore = numberTrip();
     return buildTrip(lanes, totals);
+  }
   Value zero = number(0), size = number(digits.front().size);
   buildFor(b, zero, size, number(1), totals, [&](Value position) {
     decode(position, digits.take_front());
@@ -159,16 +199,26 @@ void ItemBuilder::buildLoops(ArrayRef<Digit> digits, int64_t lanes,
 void ItemBuilder::buildTrips(Value first, int64_t step,
                              MutableArrayRef<Value> totals) {
   Value trips = number(schedule.getTrips());
+  forSums(Blocks::Step::Start, totals);
   buildFor(b, first, trips, number(step), totals, [&](Value position) {
     decode(position, schedule.tripDigits);
+    if (!blocks.sums.empty()) {
+      Value trip = b.make<DivUIOp>(position, number(step));
+      Value terms = number(schedule.isFastItem() ? 1 : schedule.lanes);
+      termsBefore =
+          b.make<IndexCastUIOp>(b.getIndexType(), b.make<MulIOp>(trip, terms));
+    }
     buildTrip(schedule.lanes, totals);
   });
+  forSums(Blocks::Step::Finish, totals);
 }
 
 void ItemBuilder::buildWholeItem() {
   auto build = [&](int64_t lanes) {
     SmallVector<Value> totals = loadTotals(lanes);
+    forSums(Blocks::Step::Start, totals);
     buildLoops(schedule.tripDigits, lanes, totals);
+    forSums(Blocks::Step::Finish, totals);
     storeTotals(totals);
   };
   if (schedule.isFastItem())

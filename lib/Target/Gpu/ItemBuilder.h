@@ -4,6 +4,7 @@
 #ifndef SHOAL_TARGET_GPU_ITEMBUILDER_H
 #define SHOAL_TARGET_GPU_ITEMBUILDER_H
 
+#include "../Kernel/Blocks.h"
 #include "../Kernel/Body.h"
 #include "../Scalar/ScalarBuilder.h"
 #include "Schedule.h"
@@ -40,6 +41,10 @@ private:
   void forLaneCounts(MutableArrayRef<Value> totals,
                      function_ref<void(int64_t)> build);
 
+  /// How many of the item's iterations come before the present indices.
+  Value numberTrip();
+  void forSums(Blocks::Step step, MutableArrayRef<Value> totals);
+
   SmallVector<Value> getIndices(int64_t lane);
   /// The alignment to promise for an access, which lets LLVM join the lanes.
   llvm::MaybeAlign getAlignment(unsigned operand, int64_t lane,
@@ -51,6 +56,10 @@ private:
   const Kernel &kernel;
   const Schedule &schedule;
   KernelBody body;
+  /// It has no sums unless one thread takes more terms than a block has.
+  Blocks blocks;
+  /// How many terms the thread has taken before the present trip.
+  Value termsBefore;
   unsigned firstOutput;
   /// Those of the first lane.
   SmallVector<Value> indices;

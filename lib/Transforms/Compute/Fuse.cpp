@@ -2,6 +2,7 @@
 #include "MergeKernels.h"
 #include "RedoResult.h"
 #include "SimplifyKernels.h"
+#include "SplitProducts.h"
 
 #include "shoal/Analysis/Contraction.h"
 #include "shoal/Transforms/Passes.h"
@@ -225,12 +226,12 @@ struct FusePass final : impl::FusePassBase<FusePass> {
     }
     if (redoCheapResults(function))
       simplifyKernels(function);
-    function.walk([](Operation *op) {
-      auto kernel = dyn_cast<GenericOp>(op);
-      if (kernel && isMatrixProduct(kernel) && !isFloatContraction(kernel))
+    function.walk([](GenericOp kernel) {
+      if (isMatrixProduct(kernel) && !isFloatContraction(kernel))
         splitOffExtensions(kernel);
-      placeStartingValues(op);
     });
+    splitDeepProducts(function);
+    function.walk(placeStartingValues);
     rewriteGreedily(function, RewritePatternSet(&getContext()));
   }
 };

@@ -1,3 +1,4 @@
+#include "Accumulators.h"
 #include "Lowerings.h"
 
 #include "shoal/Dialect/Shoal/Shoal.h"
@@ -181,8 +182,14 @@ struct GeneralizePass final : impl::GeneralizePassBase<GeneralizePass> {
 
     IRRewriter rewriter(&getContext());
     function.walk([&](linalg::GenericOp kernel) {
-      if (needsHost(kernel))
-        lowerToHostLoops(rewriter, kernel);
+      if (!needsHost(kernel))
+        return;
+      // Loops compute in the types that they name.
+      for (OpOperand &output : kernel.getOutputsMutable()) {
+        widenHalves(kernel, output);
+        protectLongSum(kernel, output, /*onHost=*/true);
+      }
+      lowerToHostLoops(rewriter, kernel);
     });
     function.walk(
         [&](tensor::EmptyOp empty) { fillForReaders(rewriter, empty); });

@@ -1,5 +1,5 @@
+#include "Accumulators.h"
 #include "FloatFlags.h"
-#include "Kernel.h"
 
 #include "shoal/Transforms/Passes.h"
 
@@ -69,7 +69,9 @@ private:
   IRMapping widened;
 };
 
-void widen(linalg::GenericOp kernel, OpOperand &output) {
+} // namespace
+
+void widenHalves(linalg::GenericOp kernel, OpOperand &output) {
   BlockArgument total = kernel.getMatchingBlockArgument(&output);
   Type half = total.getType();
   if (!isa<Float16Type, BFloat16Type>(half))
@@ -106,6 +108,8 @@ void widen(linalg::GenericOp kernel, OpOperand &output) {
   Value narrow = createCastKernel<arith::TruncFOp>(builder, loc, result, half);
   result.replaceAllUsesExcept(narrow, narrow.getDefiningOp());
 }
+
+namespace {
 
 /// Frees the order of a plain sum or product. One whose running total is used
 /// on the way, as in compensated summation, keeps its order.
@@ -152,9 +156,10 @@ struct WidenAccumulatorsPass final
       for (OpOperand &output : kernel.getOutputsMutable()) {
         if (kernel.getMatchingIndexingMap(&output).isPermutation())
           continue;
-        widen(kernel, output);
+        widenHalves(kernel, output);
         if (!deterministic)
           allowReordering(kernel, output);
+        protectLongSum(kernel, output);
       }
     });
   }

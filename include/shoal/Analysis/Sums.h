@@ -1,0 +1,31 @@
+/// \file
+/// Which outputs of a linalg op are sums that f32 cannot add up in one run.
+
+#ifndef SHOAL_ANALYSIS_SUMS_H
+#define SHOAL_ANALYSIS_SUMS_H
+
+#include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
+
+namespace mlir::shoal {
+
+/// An f32 total of this many terms of one sign is within 7.6e-6 of their sum.
+/// A longer sum adds blocks of so many in f32, and the blocks' totals in f64.
+constexpr int64_t blockTerms = 128;
+
+/// A boolean on each addition of a long sum that may not be reordered at will.
+/// If true, the blocks follow the order of the loops; if false, there are none.
+constexpr StringLiteral inBlocksAttrName = "in_blocks";
+
+/// Returns the ops that add terms to an output of f32 or of complex f32, or
+/// none if the body does anything else with the running total. A select or a
+/// branch may skip terms. With `mayStore`, the total before or after a trip may
+/// also be yielded for other outputs.
+SmallVector<Operation *> getAdditions(linalg::LinalgOp op, OpOperand &output,
+                                      bool mayStore = false);
+
+/// Whether a sum is real and all its additions have the `reassoc` flag.
+bool isOrderFree(Value total, ArrayRef<Operation *> additions);
+
+} // namespace mlir::shoal
+
+#endif // SHOAL_ANALYSIS_SUMS_H

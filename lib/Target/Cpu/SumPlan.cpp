@@ -1,0 +1,53 @@
+#include "SumPlan.h"
+#include "shoal/Analysis/Sums.h"
+
+namespace mlir::shoal {
+
+/// For all sums together. A row of a tile is then still long enough to stream.
+constexpr int64_t maxSlots = 8192;
+/// Tiles are whole vectors.
+constexpr int64_t widthUnit = 64;
+
+static int64_t chooseWidth(int64_t size, int64_t most) {
+  if (size <= most)
+    return size;
+  int64_t even =
+      llvm::divideCeilSigned(size, llvm::divideCeilSigned(size, most));
+  return std::min<int64_t>(llvm::alignTo(even, widthUnit), most);
+}
+
+std::optional<SumPlan> SumPlan::find(ArrayRef<LoopNest::Loop> loops,
+                                     const Blocks &blocks) {
+  if (blocks.sums.empty())
+    return std::nullopt;
+  SmallVector<size_t> reducing;
+  for (auto [depth, loop] : llvm::enumerate(loops))
+    if (loop.reduces)
+      reducing.push_back(depth);
+  SumPlan plan;
+  plan.first = reducing.front();
+
+  // Where the order is free, a block has whole inner loops.
+  int64_t room = blockTerms;
+  while (!blocks.ordered && !reducing.empty() &&
+         (reducing.back() + 1 == loops.size() ||
+          loops[reducing.back()].size <= room))
+    room = std::max<int64_t>(room / loops[reducing.pop_back_val()].size, 1);
+  if (reducing.empty())
+    return std::nullopt;
+  plan.carrier = reducing.back();
+  plan.period = int64_t(llvm::bit_floor(uint64_t(room)));
+
+  int64_t most = std::max<int64_t>(
+      maxSlots / int64_t(llvm::PowerOf2Ceil(blocks.sums.size())), 1);
+  plan.widths.resize(loops.size());
+  for (size_t depth = loops.size() - 1; depth > plan.first; --depth) {
+    if (loops[depth].reduces)
+      continue;
+    plan.widths[depth] = chooseWidth(loops[depth].size, most / plan.slots);
+    plan.slots *= plan.widths[depth];
+  }
+  return plan;
+}
+
+} // namespace mlir::shoal

@@ -1,0 +1,32 @@
+/// \file
+/// Where the loops of a CPU kernel end the blocks of its long sums.
+
+#ifndef SHOAL_TARGET_CPU_SUMPLAN_H
+#define SHOAL_TARGET_CPU_SUMPLAN_H
+
+#include "../Kernel/Blocks.h"
+
+namespace mlir::shoal {
+
+/// An innermost loop that LLVM may vectorize is not cut here, but by
+/// `blockLaneSums`.
+struct SumPlan {
+  /// Returns none if the loops need no blocks.
+  static std::optional<SumPlan> find(ArrayRef<LoopNest::Loop> loops,
+                                     const Blocks &blocks);
+
+  /// The outermost reducing loop.
+  size_t first = 0;
+  /// A block ends after every `period` trips of this loop. They are counted on
+  /// through the reducing loops around it.
+  size_t carrier = 0;
+  int64_t period = 1;
+  /// For each parallel loop inside `first`, the width of its tiles. The totals
+  /// of one tile take `slots` places on the stack.
+  SmallVector<int64_t> widths;
+  int64_t slots = 1;
+};
+
+} // namespace mlir::shoal
+
+#endif // SHOAL_TARGET_CPU_SUMPLAN_H

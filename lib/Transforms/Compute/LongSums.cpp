@@ -1,0 +1,110 @@
+#include "Accumulators.h"
+
+#include "shoal/Analysis/Sums.h"
+#include "shoal/Transforms/WideTotals.h"
+
+namespace mlir::shoal {
+namespace {
+using linalg::GenericOp;
+
+bool isLinear(AffineExpr index) {
+  auto binary = dyn_cast<AffineBinaryOpExpr>(index);
+  return !binary || ((index.getKind() == AffineExprKind::Add ||
+                      index.getKind() == AffineExprKind::Mul) &&
+                     isLinear(binary.getLHS()) && isLinear(binary.getRHS()));
+}
+
+/// At least as many iterations as meet in one element of the output. Each
+/// linear index settles one loop that no earlier index has.
+double countTerms(GenericOp kernel, OpOperand &output) {
+  SmallVector<int64_t> ranges = kernel.getStaticLoopRanges();
+  llvm::SmallBitVector seen(ranges.size());
+  for (AffineExpr index : kernel.getMatchingIndexingMap(&output).getResults()) {
+    int64_t *longest = nullptr;
+    for (auto [loop, range] : llvm::enumerate(ranges)) {
+      if (seen[loop] || !isLinear(index) || !index.isFunctionOfDim(loop))
+        continue;
+      seen.set(loop);
+      if (!longest || range > *longest)
+        longest = &range;
+    }
+    if (longest)
+      *longest = 1;
+  }
+  return llvm::product_of(ranges, 1.0);
+}
+
+/// Whether the output's elements are those of the parallel loops.
+bool followsParallelLoops(GenericOp kernel, OpOperand &output) {
+  AffineMap map = kernel.getMatchingIndexingMap(&output);
+  for (auto [loop, kind] : llvm::enumerate(kernel.getIteratorTypesArray()))
+    if (map.isFunctionOfDim(loop) != (kind == utils::IteratorType::parallel))
+      return false;
+  return llvm::all_of(map.getResults(),
+                      llvm::IsaPred<AffineDimExpr, AffineConstantExpr>);
+}
+
+/// Blocks need all totals to take their terms in the same loops.
+bool suitsBlocks(GenericOp kernel, OpOperand &output) {
+  return !getAdditions(kernel, output).empty() &&
+         llvm::all_of(kernel.getOutputsMutable(), [&](OpOperand &other) {
+           return kernel.getMatchingIndexingMap(&other).isPermutation() ||
+                  followsParallelLoops(kernel, other);
+         });
+}
+
+Value convert(OpBuilder &builder, Location loc, Value tensor, Type element,
+              Value (*each)(ImplicitLocOpBuilder &, Value)) {
+  auto type = cast<RankedTensorType>(tensor.getType());
+  return createKernel(
+      builder, loc, type.clone(element),
+      {{tensor, builder.getMultiDimIdentityMap(type.getRank())}},
+      [&](OpBuilder &body, ValueRange elements) {
+        ImplicitLocOpBuilder b(loc, body);
+        return each(b, elements[0]);
+      });
+}
+
+/// The body then sums only the terms of its own iteration in f32.
+void accumulateInF64(GenericOp kernel, OpOperand &output) {
+  BlockArgument total = kernel.getMatchingBlockArgument(&output);
+  Type narrow = total.getType(), wide = getWideType(narrow);
+  ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
+  output.set(convert(b, b.getLoc(), output.get(), wide, toWide));
+
+  Operation *yield = kernel.getBody()->getTerminator();
+  b.setInsertionPointToStart(kernel.getBody());
+  total.replaceAllUsesExcept(createEmptySum(b, narrow), yield);
+  total.setType(wide);
+  b.setInsertionPoint(yield);
+  OpOperand *own = kernel.getMatchingYieldValue(&output);
+  Value terms = own->get(), next = addToWide(b, total, terms);
+  own->set(next);
+  for (OpOperand &other : yield->getOpOperands())
+    if (other.get() == total || other.get() == terms)
+      other.set(toNarrow(b, other.get() == total ? total : next));
+
+  Value result = kernel.getTiedOpResult(&output);
+  result.setType(output.get().getType());
+  b.setInsertionPointAfter(kernel);
+  Value rounded = convert(b, b.getLoc(), result, narrow, toNarrow);
+  result.replaceAllUsesExcept(rounded, rounded.getDefiningOp());
+}
+
+} // namespace
+
+void protectLongSum(GenericOp kernel, OpOperand &output, bool onHost) {
+  SmallVector<Operation *> additions =
+      getAdditions(kernel, output, /*mayStore=*/true);
+  if (additions.empty() || countTerms(kernel, output) <= blockTerms)
+    return;
+  if (onHost || !suitsBlocks(kernel, output))
+    return accumulateInF64(kernel, output);
+  if (isOrderFree(kernel.getMatchingBlockArgument(&output), additions))
+    return;
+  for (Operation *op : additions)
+    if (!op->hasAttr(inBlocksAttrName))
+      op->setAttr(inBlocksAttrName, BoolAttr::get(op->getContext(), true));
+}
+
+} // namespace mlir::shoal
