@@ -262,10 +262,26 @@ TEST_P(MatmulTest, MultipliesHalvesInSinglePrecision) {
 }
 
 TEST_P(MatmulTest, KeepsLongSumsAccurate) {
-  // One running sum would be off by 1000.
+  // One running sum would be off by 1000, and one of the runs' sums by 10.
   float tenth = 0.1F, one = 1, c = 0;
   matmul({ShoalF32, 0, 1, 1, 1, 1'000'000, {}, {}, {}}, &tenth, &one, &c);
-  EXPECT_NEAR(c, 100'000, 20);
+  EXPECT_NEAR(c, 100'000, 0.5);
+}
+
+TEST_P(MatmulTest, CrossesTheEdgesOfSlabs) {
+  for (Layout layout : {Layout::Rows, Layout::Columns})
+    expectExactInEachType({2, 3, 70, 8200, layout, layout, layout});
+}
+
+TEST(Matmul, GivesEachPatchOfADeepProductItsOwnElements) {
+  constexpr int64_t m = 520, n = 515, k = 4100;
+  std::vector<float> a(m), b(n), c(m * n, 1);
+  for (int64_t i = 0; i < m; ++i)
+    a[i] = b[i % n] = static_cast<float>(i % n % 23);
+  Matmul()({ShoalF32, 1, 1, m, n, k, {0, 1, 0}, {0, 0, 1}, {0, n, 1}}, a.data(),
+           b.data(), c.data());
+  for (int64_t i = 0; i < m * n; ++i)
+    ASSERT_EQ(c[i], 1 + k * a[i / n] * b[i % n]) << i;
 }
 
 TEST_P(MatmulTest, GivesTheSameBitsInEveryLayout) {

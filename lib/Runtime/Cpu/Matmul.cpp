@@ -29,6 +29,10 @@ View<T> viewOf(T *data, const ShoalStrides &strides, int64_t batch) {
   return {data + batch * strides.batch, strides.row, strides.column};
 }
 
+bool hasSlabs(const ShoalMatmul &p) {
+  return p.scalar != ShoalF64 && p.k > slabDepth;
+}
+
 /// Follows a plan. A and B hold `In`, and C holds `T`.
 template <typename In, typename T>
 class Multiplier {
@@ -56,7 +60,36 @@ private:
   };
 
   void multiplyMatrix(View<const In> a, View<const In> b, View<T> c) {
-    for (int64_t k = 0; k < p.k; k += plan.blockDepth) {
+    if (!hasSlabs(p))
+      return multiplySlab(a, b, c, 0);
+    forTotals(
+        c, [&](T &sum, double &total) { total = p.accumulate ? sum : -0.0; });
+    for (int64_t k = 0; k < p.k; k += slabDepth) {
+      multiplySlab(a, b, c, k);
+      forTotals(
+          c, [](T &sum, double &total) { sum = static_cast<T>(total += sum); });
+    }
+  }
+
+  template <typename Visit>
+  void forTotals(View<T> c, Visit visit) {
+    int64_t lines = p.m, length = p.n;
+    if (c.column != 1) {
+      c = c.transposed();
+      std::swap(lines, length);
+    }
+    for (int64_t i = 0; i < lines; ++i)
+      for (int64_t j = 0; j < length; ++j)
+        visit(*c.from(i, j).data, scratch.totals[i * length + j]);
+  }
+
+  int64_t endOfSlab(int64_t k) const {
+    return hasSlabs(p) ? std::min(k - k % slabDepth + slabDepth, p.k) : p.k;
+  }
+
+  void multiplySlab(View<const In> a, View<const In> b, View<T> c,
+                    int64_t first) {
+    for (int64_t k = first; k < endOfSlab(first); k += plan.blockDepth) {
       for (int64_t j = 0; j < p.n; j += plan.blockWidth) {
         Block block = blockAt(b, k, j);
         nextBlock = lookPastBlock(b, k, j);
@@ -67,8 +100,9 @@ private:
   }
 
   Block blockAt(View<const In> b, int64_t k, int64_t j) const {
-    return {b.from(k, j), std::min(plan.blockDepth, p.k - k),
-            std::min(plan.blockWidth, p.n - j), p.accumulate || k > 0};
+    return {b.from(k, j), std::min(plan.blockDepth, endOfSlab(k) - k),
+            std::min(plan.blockWidth, p.n - j),
+            hasSlabs(p) ? k % slabDepth > 0 : p.accumulate || k > 0};
   }
 
   /// Covers the next block, or the later panels if there is only one.
@@ -76,8 +110,8 @@ private:
     Block next{};
     if (j + plan.blockWidth < p.n)
       next = blockAt(b, k, j + plan.blockWidth);
-    else if (k + plan.blockDepth < p.k)
-      next = blockAt(b, k + plan.blockDepth, 0);
+    else if (int64_t deeper = k + blockAt(b, k, j).depth; deeper < p.k)
+      next = blockAt(b, deeper, 0);
     else if (k == 0 && j == 0 && plan.panelWidth < p.n && !plan.packsB)
       next = blockAt(b, 0, plan.panelWidth);
     return {next.b, next.depth, next.width};
@@ -179,36 +213,10 @@ private:
   Lookahead nextStrip, nextBlock;
 };
 
-/// `p` is one matrix, of no more elements than a patch. C holds each slab's
-/// sums in turn.
-template <typename In>
-void multiplySlabs(const ShoalMatmul &p, View<const In> a, View<const In> b,
-                   View<float> c, InstructionSet set, Scratch &scratch) {
-  auto forElements = [&](auto visit) {
-    bool byRows = c.column == 1;
-    View<float> lines = byRows ? c : c.transposed();
-    auto [count, length] = byRows ? std::pair(p.m, p.n) : std::pair(p.n, p.m);
-    for (int64_t i = 0; i < count; ++i)
-      for (int64_t j = 0; j < length; ++j)
-        visit(*lines.from(i, j).data, scratch.totals[i * length + j]);
-  };
-  forElements(
-      [&](float &sum, double &total) { total = p.accumulate ? sum : -0.0; });
-  ShoalMatmul slab = p;
-  slab.accumulate = 0;
-  for (int64_t k = 0; k < p.k; k += slabDepth) {
-    slab.k = std::min(slabDepth, p.k - k);
-    Multiplier<In, float>(slab, set, scratch)
-        .run(a.from(0, k).data, b.from(k, 0).data, c.data);
-    forElements([](float &sum, double &total) { total += sum; });
-  }
-  forElements(
-      [](float &sum, double &total) { sum = static_cast<float>(total); });
-}
-
-template <typename In>
-void multiplyDeep(const ShoalMatmul &product, const In *a, const In *b,
-                  float *c, InstructionSet set, Scratch &scratch) {
+/// The totals of a patch fit in the scratch memory.
+template <typename In, typename T>
+void multiplyPatches(const ShoalMatmul &product, const In *a, const In *b, T *c,
+                     InstructionSet set, Scratch &scratch) {
   ShoalMatmul p = stack(product), patch = p;
   patch.batch = 1;
   int64_t columns = patchSize * patchSize / std::min(p.m, patchSize);
@@ -218,9 +226,10 @@ void multiplyDeep(const ShoalMatmul &product, const In *a, const In *b,
       for (int64_t j = 0; j < p.n; j += columns) {
         patch.m = std::min(rows, p.m - i);
         patch.n = std::min(columns, p.n - j);
-        multiplySlabs(patch, viewOf(a, p.a, batch).from(i, 0),
-                      viewOf(b, p.b, batch).from(0, j),
-                      viewOf(c, p.c, batch).from(i, j), set, scratch);
+        Multiplier<In, T>(patch, set, scratch)
+            .run(viewOf(a, p.a, batch).from(i, 0).data,
+                 viewOf(b, p.b, batch).from(0, j).data,
+                 viewOf(c, p.c, batch).from(i, j).data);
       }
     }
   }
@@ -238,11 +247,10 @@ void multiply(const ShoalMatmul &p, const void *a, const void *b, void *c,
                             p.m, p.n);
     return;
   }
-  if constexpr (std::is_same_v<T, float>)
-    if (p.k > slabDepth)
-      return multiplyDeep(p, static_cast<const In *>(a),
-                          static_cast<const In *>(b), static_cast<T *>(c), set,
-                          scratch);
+  if (hasSlabs(p))
+    return multiplyPatches(p, static_cast<const In *>(a),
+                           static_cast<const In *>(b), static_cast<T *>(c), set,
+                           scratch);
   Multiplier<In, T>(p, set, scratch)
       .run(static_cast<const In *>(a), static_cast<const In *>(b),
            static_cast<T *>(c));

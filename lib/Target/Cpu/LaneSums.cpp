@@ -7,7 +7,8 @@
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/IR/Dominators.h"
 #include "llvm/IR/IRBuilder.h"
-#include "llvm/IR/MDBuilder.h"
+#include "llvm/Transforms/Utils/LoopUtils.h"
+#include "llvm/Transforms/Utils/ScalarEvolutionExpander.h"
 
 namespace mlir::shoal {
 namespace {
@@ -17,8 +18,9 @@ using llvm::PHINode;
 
 /// A loop that is left only at the end of a trip.
 struct LongLoop {
-  const llvm::Loop *blocks;
-  BasicBlock *header, *latch;
+  const llvm::Loop *trips;
+  BasicBlock *before, *latch;
+  llvm::Value *firstBlock;
   SmallVector<PHINode *> sums;
 };
 
@@ -61,99 +63,116 @@ bool isSum(PHINode &first, const llvm::Loop &loop) {
          llvm::none_of(unknown, [](auto &entry) { return entry.second > 0; });
 }
 
-/// Puts a new block, as yet without an end, on an edge.
-BasicBlock *divert(BasicBlock *from, BasicBlock *to) {
-  BasicBlock *between =
-      BasicBlock::Create(from->getContext(), "", from->getParent(), to);
-  from->getTerminator()->replaceSuccessorWith(to, between);
-  to->replacePhiUsesWith(from, between);
-  return between;
-}
-
-/// On its way back the loop counts its trips, and after each block it goes
-/// through `carry`.
+/// Puts a loop over the blocks around the loop, and gives it the test for the
+/// end. A trip then costs no more than before.
 void addBlocks(const LongLoop &loop) {
-  Instruction *branch = loop.latch->getTerminator();
-  BasicBlock *exit =
-      branch->getSuccessor(branch->getSuccessor(0) == loop.header);
-  BasicBlock *after = divert(loop.latch, exit);
-  BasicBlock *back = divert(loop.latch, loop.header);
-  llvm::LLVMContext &context = back->getContext();
-  BasicBlock *carry = BasicBlock::Create(context, "", back->getParent());
-  for (PHINode &phi : loop.header->phis())
-    phi.addIncoming(phi.getIncomingValueForBlock(back), carry);
-  llvm::IRBuilder<> top(&loop.header->front());
-  llvm::IRBuilder<> counting(back), carrying(carry), finishing(after);
-  auto addPhi = [&](llvm::Value *first) {
-    PHINode *phi = top.CreatePHI(first->getType(), 3);
-    for (BasicBlock *entry : llvm::predecessors(loop.header))
-      phi->addIncoming(first, entry);
+  BasicBlock *header = loop.trips->getHeader();
+  Instruction *test = loop.latch->getTerminator();
+  BasicBlock *end = loop.latch->splitBasicBlock(test);
+  BasicBlock *start =
+      loop.before->splitBasicBlock(loop.before->getTerminator());
+  test->replaceSuccessorWith(header, start);
+  header->replacePhiUsesWith(end, loop.latch);
+  loop.latch->getTerminator()->eraseFromParent();
+  llvm::IRBuilder<> starting(start->getTerminator()), ending(test);
+  auto carry = [&](llvm::Value *first, llvm::Value *next) {
+    PHINode *phi = starting.CreatePHI(first->getType(), 2);
+    phi->addIncoming(first, loop.before);
+    phi->addIncoming(next, end);
     return phi;
   };
 
-  for (PHINode *sum : loop.sums) {
-    llvm::Value *last = sum->getIncomingValueForBlock(back);
-    llvm::Type *narrow = sum->getType();
-    llvm::Type *type = narrow->getWithNewType(top.getDoubleTy());
-    PHINode *wide = addPhi(llvm::ConstantFP::getNegativeZero(type));
-    auto add = [&](llvm::IRBuilder<> &b) {
-      return b.CreateFAdd(wide, b.CreateFPExt(last, type));
-    };
-    llvm::Value *total = finishing.CreateFPTrunc(add(finishing), narrow);
-    last->replaceUsesWithIf(total, [&](llvm::Use &use) {
-      BasicBlock *block = cast<Instruction>(use.getUser())->getParent();
-      return block != after && !loop.blocks->contains(block);
-    });
-    wide->addIncoming(wide, back);
-    wide->addIncoming(add(carrying), carry);
-    sum->setIncomingValueForBlock(carry,
-                                  llvm::ConstantFP::getNegativeZero(narrow));
+  for (PHINode &phi : header->phis()) {
+    llvm::Value *last = phi.getIncomingValueForBlock(loop.latch), *next = last;
+    if (llvm::is_contained(loop.sums, &phi)) {
+      llvm::Type *type = phi.getType()->getWithNewType(ending.getDoubleTy());
+      llvm::Value *none = llvm::ConstantFP::getNegativeZero(type);
+      PHINode *wide = carry(none, none);
+      llvm::Value *sum =
+          ending.CreateFAdd(wide, ending.CreateFPExt(last, type));
+      wide->setIncomingValueForBlock(end, sum);
+      last->replaceUsesWithIf(
+          ending.CreateFPTrunc(sum, phi.getType()), [&](llvm::Use &use) {
+            BasicBlock *block = cast<Instruction>(use.getUser())->getParent();
+            return block != end && !loop.trips->contains(block);
+          });
+      next = llvm::ConstantFP::getNegativeZero(phi.getType());
+    }
+    phi.setIncomingValueForBlock(
+        start, carry(phi.getIncomingValueForBlock(start), next));
   }
 
-  PHINode *room = addPhi(top.getInt32(blockTerms));
-  llvm::Value *left = counting.CreateSub(room, top.getInt32(1));
-  room->addIncoming(left, back);
-  room->addIncoming(top.getInt32(blockTerms), carry);
-  counting.CreateCondBr(
-      counting.CreateIsNull(left), carry, loop.header,
-      llvm::MDBuilder(context).createBranchWeights(1, blockTerms - 1));
-  carrying.CreateBr(loop.header);
-  finishing.CreateBr(exit);
+  llvm::Type *count = loop.firstBlock->getType();
+  llvm::IRBuilder<> top(&header->front()), counting(loop.latch);
+  PHINode *room = top.CreatePHI(count, 2);
+  llvm::Value *left =
+      counting.CreateSub(room, llvm::ConstantInt::get(count, 1));
+  room->addIncoming(
+      carry(loop.firstBlock, llvm::ConstantInt::get(count, blockTerms)), start);
+  room->addIncoming(left, loop.latch);
+  counting.CreateCondBr(counting.CreateIsNull(left), end, header);
 }
 
-void blockSums(llvm::Function &function, llvm::TargetLibraryInfo library) {
-  llvm::DominatorTree dominators(function);
-  llvm::LoopInfo loops(dominators);
+/// Builds, before the loop, the number of trips that whole blocks leave over,
+/// from 1 to `blockTerms`.
+llvm::Value *countFirstBlock(const llvm::Loop &loop,
+                             llvm::ScalarEvolution &evolution) {
+  llvm::IRBuilder<> b(loop.getLoopPreheader()->getTerminator());
+  llvm::Value *repeats =
+      llvm::SCEVExpander(evolution, "")
+          .expandCodeFor(evolution.getBackedgeTakenCount(&loop), nullptr,
+                         b.GetInsertPoint());
+  repeats = b.CreateZExtOrTrunc(repeats, b.getInt32Ty());
+  return b.CreateAdd(b.CreateURem(repeats, b.getInt32(blockTerms)),
+                     b.getInt32(1));
+}
+
+SmallVector<LongLoop> findLongLoops(llvm::Function &function,
+                                    llvm::TargetLibraryInfo library,
+                                    llvm::DominatorTree &dominators,
+                                    llvm::LoopInfo &loops) {
   llvm::AssumptionCache assumptions(function);
+  llvm::ScalarEvolution evolution(function, library, assumptions, dominators,
+                                  loops);
   SmallVector<LongLoop> found;
-  {
-    llvm::ScalarEvolution evolution(function, library, assumptions, dominators,
-                                    loops);
-    for (llvm::Loop *loop : loops.getLoopsInPreorder()) {
-      LongLoop next{loop, loop->getHeader(), loop->getLoopLatch(), {}};
-      if (!next.latch || loop->getExitingBlock() != next.latch)
-        continue;
-      for (PHINode &phi : next.header->phis())
-        if (isSum(phi, *loop))
-          next.sums.push_back(&phi);
-      if (next.sums.empty())
-        continue;
-      // Zero stands for a number that is large or unknown.
-      unsigned trips = evolution.getSmallConstantMaxTripCount(loop);
-      if (trips == 0 || trips > blockTerms)
-        found.push_back(next);
-    }
+  for (llvm::Loop *loop : loops.getLoopsInPreorder()) {
+    BasicBlock *latch = loop->getLoopLatch();
+    if (!latch || loop->getExitingBlock() != latch)
+      continue;
+    auto sums = llvm::filter_to_vector(
+        llvm::make_pointer_range(loop->getHeader()->phis()),
+        [&](PHINode *phi) { return isSum(*phi, *loop); });
+    if (sums.empty() || !evolution.hasLoopInvariantBackedgeTakenCount(loop))
+      continue;
+    // Zero stands for a number that is large or unknown.
+    unsigned trips = evolution.getSmallConstantMaxTripCount(loop);
+    if (trips != 0 && trips <= blockTerms)
+      continue;
+    if (!loop->getLoopPreheader())
+      llvm::InsertPreheaderForLoop(loop, &dominators, &loops, nullptr,
+                                   /*PreserveLCSSA=*/false);
+    found.push_back({loop,
+                     loop->getLoopPreheader(),
+                     latch,
+                     countFirstBlock(*loop, evolution),
+                     {sums.begin(), sums.end()}});
   }
-  llvm::for_each(found, addBlocks);
+  return found;
 }
 
 } // namespace
 
 void blockLaneSums(llvm::Module &module) {
   llvm::TargetLibraryInfoImpl library(module.getTargetTriple());
-  for (llvm::Function &function : module)
-    if (!function.isDeclaration())
-      blockSums(function, llvm::TargetLibraryInfo(library));
+  for (llvm::Function &function : module) {
+    if (function.isDeclaration())
+      continue;
+    llvm::DominatorTree dominators(function);
+    llvm::LoopInfo loops(dominators);
+    SmallVector<LongLoop> found = findLongLoops(
+        function, llvm::TargetLibraryInfo(library), dominators, loops);
+    llvm::for_each(found, addBlocks);
+  }
 }
 
 } // namespace mlir::shoal

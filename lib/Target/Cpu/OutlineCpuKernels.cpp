@@ -94,6 +94,7 @@ private:
   /// Builds the loops from the outermost reducing one inward, once for each
   /// tile of the loops from `depth` on.
   void buildSums(size_t depth, MutableArrayRef<Value> held);
+  void buildJammed(MutableArrayRef<Value> held);
   void endTrip(MutableArrayRef<Value> held);
   /// Takes a step for each total that the loops from `depth` inward reach.
   void forTotals(size_t depth, Blocks::Step step, MutableArrayRef<Value> held);
@@ -123,7 +124,7 @@ private:
 LoopBuilder::LoopBuilder(ImplicitLocOpBuilder &b, const Kernel &kernel,
                          ValueRange arguments, bool tiled)
     : b(b), loops(kernel.nest.loops), body(b, kernel, arguments),
-      blocks(kernel), plan(SumPlan::find(loops, blocks)), tiled(tiled),
+      blocks(kernel), plan(SumPlan::find(kernel, blocks)), tiled(tiled),
       firstOutput(linalg::LinalgOp(kernel.op).getNumDpsInputs()),
       indices(loops.size()) {
   if (plan)
@@ -198,7 +199,10 @@ void LoopBuilder::buildLoop(size_t depth, MutableArrayRef<Value> held) {
 void LoopBuilder::buildSums(size_t depth, MutableArrayRef<Value> held) {
   if (depth == loops.size()) {
     forTotals(plan->first, Blocks::Step::Start, held);
-    buildLoop(plan->first, held);
+    if (plan->jammed > 1)
+      buildJammed(held);
+    else
+      buildLoop(plan->first, held);
     return forTotals(plan->first, Blocks::Step::Finish, held);
   }
   int64_t width = plan->widths[depth];
@@ -213,6 +217,33 @@ void LoopBuilder::buildSums(size_t depth, MutableArrayRef<Value> held) {
                       arith::MinUIOp::create(b, constant(width), left)};
     buildSums(depth + 1, held);
   });
+}
+
+void LoopBuilder::buildJammed(MutableArrayRef<Value> held) {
+  size_t rows = plan->first, columns = rows + 1;
+  auto addRows = [&](Value first, int64_t count) {
+    auto each = llvm::map_to_vector(llvm::seq(count), [&](int64_t n) -> Value {
+      return arith::AddIOp::create(b, first, constant(n));
+    });
+    sweep(columns, 1, {}, [&](Value column) {
+      indices[columns] = column;
+      SmallVector<Value> totals(held.size());
+      for (Value row : each) {
+        indices[rows] = row;
+        totals = body.compute(indices, totals);
+      }
+      for (auto [output, total] : llvm::enumerate(totals))
+        body.store(total, firstOutput + output, indices);
+    });
+  };
+  int64_t rest = loops[rows].size % plan->jammed;
+  Value zero = constant(0), end = constant(loops[rows].size - rest);
+  buildFor(b, zero, end, constant(plan->jammed), {}, [&](Value first) {
+    addRows(first, plan->jammed);
+    endTrip(held);
+  });
+  if (rest > 0)
+    addRows(end, rest);
 }
 
 void LoopBuilder::endTrip(MutableArrayRef<Value> held) {

@@ -1,12 +1,17 @@
 #include "SumPlan.h"
 #include "shoal/Analysis/Sums.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
+
 namespace mlir::shoal {
 
 /// For all sums together. A row of a tile is then still long enough to stream.
 constexpr int64_t maxSlots = 8192;
 /// Tiles are whole vectors.
 constexpr int64_t widthUnit = 64;
+/// A larger body hides the cost of its totals.
+constexpr unsigned maxJammedOps = 8;
+constexpr int64_t jammedRows = 4;
 
 static int64_t chooseWidth(int64_t size, int64_t most) {
   if (size <= most)
@@ -16,10 +21,11 @@ static int64_t chooseWidth(int64_t size, int64_t most) {
   return std::min<int64_t>(llvm::alignTo(even, widthUnit), most);
 }
 
-std::optional<SumPlan> SumPlan::find(ArrayRef<LoopNest::Loop> loops,
+std::optional<SumPlan> SumPlan::find(const Kernel &kernel,
                                      const Blocks &blocks) {
   if (blocks.sums.empty())
     return std::nullopt;
+  ArrayRef<LoopNest::Loop> loops = kernel.nest.loops;
   SmallVector<size_t> reducing;
   for (auto [depth, loop] : llvm::enumerate(loops))
     if (loop.reduces)
@@ -27,11 +33,14 @@ std::optional<SumPlan> SumPlan::find(ArrayRef<LoopNest::Loop> loops,
   SumPlan plan;
   plan.first = reducing.front();
 
-  // Where the order is free, a block has whole inner loops.
+  // A block has whole inner loops if it can.
   int64_t room = blockTerms;
-  while (!blocks.ordered && !reducing.empty() &&
-         (reducing.back() + 1 == loops.size() ||
-          loops[reducing.back()].size <= room))
+  auto fits = [&](size_t depth) {
+    if (blocks.ordered)
+      return room % loops[depth].size == 0;
+    return depth + 1 == loops.size() || loops[depth].size <= room;
+  };
+  while (!reducing.empty() && fits(reducing.back()))
     room = std::max<int64_t>(room / loops[reducing.pop_back_val()].size, 1);
   if (reducing.empty())
     return std::nullopt;
@@ -47,6 +56,16 @@ std::optional<SumPlan> SumPlan::find(ArrayRef<LoopNest::Loop> loops,
     plan.widths[depth] = chooseWidth(loops[depth].size, most / plan.slots);
     plan.slots *= plan.widths[depth];
   }
+
+  linalg::LinalgOp op = kernel.op;
+  if (plan.first + 2 == loops.size() && !loops.back().reduces &&
+      int64_t(blocks.sums.size()) == op.getNumDpsInits() &&
+      llvm::hasNItemsOrLess(*op.getBlock(), maxJammedOps) &&
+      llvm::none_of(*op.getBlock(), [](Operation &inner) {
+        return isa<math::MathDialect>(inner.getDialect()) ||
+               inner.getNumRegions() > 0;
+      }))
+    plan.jammed = jammedRows;
   return plan;
 }
 

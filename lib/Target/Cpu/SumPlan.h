@@ -12,7 +12,7 @@ namespace mlir::shoal {
 /// `blockLaneSums`.
 struct SumPlan {
   /// Returns none if the loops need no blocks.
-  static std::optional<SumPlan> find(ArrayRef<LoopNest::Loop> loops,
+  static std::optional<SumPlan> find(const Kernel &kernel,
                                      const Blocks &blocks);
 
   /// The outermost reducing loop.
@@ -25,6 +25,9 @@ struct SumPlan {
   /// of one tile take `slots` places on the stack.
   SmallVector<int64_t> widths;
   int64_t slots = 1;
+  /// How many rows a plain sum of columns adds for one load and store of its
+  /// totals, in their order. That pays for the blocks.
+  int64_t jammed = 1;
 };
 
 } // namespace mlir::shoal
