@@ -34,13 +34,15 @@ def expect_kernel(program, loops, inputs, expected, body, tolerance=TOLERANCE):
     """Each of `expected` is an output that starts from zeros."""
     outputs = [(np.zeros_like(array), subscripts) for array, subscripts in expected]
     name = f"%k{len(program.lines)}"
-    program.lines.append(f"{name}:{len(outputs)} = {generic(program, loops, inputs, outputs, body)}")
+    program.lines.append(
+        f"{name}:{len(outputs)} = {generic(program, loops, inputs, outputs, body)}"
+    )
     for n, (array, _) in enumerate(expected):
         program.expect(array, f"tensor.cast {name}#{n} : $T to $T // {loops} {body!r}", tolerance)
 
 
 def tenths(*shape, dtype=np.float32):
-    """Equal terms lose the most. They differ between elements of a result that keeps an axis."""
+    """The roundings of equal terms do not cancel."""
     return np.full(shape, TENTH).astype(dtype)
 
 
@@ -149,10 +151,10 @@ def test_kernels_with_several_results(tools, options):
         %b = arith.addf %x2, %double : f32
         %c = arith.maximumf %x3, %x0 : f32
         linalg.yield %a, %b, %c, %double : f32, f32, f32, f32"""
-    for loops, x, kept in ("Ij", x, "j"), ("iJ", x.T.copy(), "i"):
+    for loops, y, kept in ("Ij", x, "j"), ("iJ", x.T.copy(), "i"):
         axis, whole = 1 - loops.index(kept), subscripts(loops)
-        totals = [(y, kept) for y in (exact(x, axis), exact(2 * x, axis), x.max(axis))]
-        expect_kernel(program, loops, [(x, whole)], [*totals, (2 * x, whole)], body)
+        totals = [(z, kept) for z in (exact(y, axis), exact(2 * y, axis), y.max(axis))]
+        expect_kernel(program, loops, [(y, whole)], [*totals, (2 * y, whole)], body)
 
     body = """%a = arith.addf %x1, %x0 : f32
         %b = arith.addf %x2, %x0 : f32
@@ -164,7 +166,9 @@ def test_kernels_with_several_results(tools, options):
 def test_outputs_that_collide_and_running_sums(tools):
     program = CheckedProgram()
     x = tenths(2 * TERMS)
-    expect_kernel(program, "i", [(x, "i")], [(exact(x.reshape(2, -1), 1), f"i floordiv {TERMS}")], ADD)
+    expect_kernel(
+        program, "i", [(x, "i")], [(exact(x.reshape(2, -1), 1), f"i floordiv {TERMS}")], ADD
+    )
     after = np.cumsum(x, dtype=np.float64).astype(np.float32)
     expected = [(exact(x), ""), (after, "I"), (np.append(np.float32(0), after[:-1]), "I")]
     body = "%y = arith.addf %x1, %x0 : f32\n linalg.yield %y, %y, %x1 : f32, f32, f32"

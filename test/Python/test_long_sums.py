@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-
 import shoal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from .programs import run_python
 
@@ -27,7 +26,11 @@ def repeated(x, times):
 @MODES
 def test_a_hundred_million_terms(options):
     def sums(one, row):
-        return repeated(one, 10**8).sum(), repeated(row, 10**4).sum(), repeated(row[:16], 10**7).sum(0)
+        return (
+            repeated(one, 10**8).sum(),
+            repeated(row, 10**4).sum(),
+            repeated(row[:16], 10**7).sum(0),
+        )
 
     whole, rows, columns = alone(sums, np.array(TENTH), np.full(10**4, TENTH), **options)
     assert_allclose([whole, rows, *(10 * columns)], 10**8 * EXACT, rtol=1e-5)
@@ -38,10 +41,26 @@ def test_statistics_dots_and_gradients(options):
     def results(x):
         signs = np.where(np.arange(x.size) % 2 == 0, x, -x)
         slope = shoal.grad(lambda w: (w * x).sum())(x[0])
-        return x.mean(), signs.var(), np.linalg.norm(x), x @ x, np.cbrt(x).sum(), slope, x.cumsum()[-1]
+        return (
+            x.mean(),
+            signs.var(),
+            np.linalg.norm(x),
+            x @ x,
+            np.cbrt(x).sum(),
+            slope,
+            x.cumsum()[-1],
+        )
 
     n = 10**6
-    expected = [EXACT, EXACT**2, n**0.5 * EXACT, n * EXACT**2, n * np.cbrt(EXACT), n * EXACT, n * EXACT]
+    expected = [
+        EXACT,
+        EXACT**2,
+        n**0.5 * EXACT,
+        n * EXACT**2,
+        n * np.cbrt(EXACT),
+        n * EXACT,
+        n * EXACT,
+    ]
     assert_allclose(alone(results, np.full(n, TENTH), **options), expected, rtol=1e-5)
 
 
@@ -75,9 +94,6 @@ def test_sums_that_feed_a_collective_in_tiles(deterministic):
 @pytest.mark.slow
 def test_gpu_threads_that_share_a_sum_and_still_take_many_terms():
     run_python("""
-        def sums(x):
-            return np.broadcast_to(x, (1400, *x.shape)).sum(0)
-        x = np.full((1, 65536), 0.1, np.float32)
-        got = shoal.jit(sums, replicas=1, backend="nccl")(x)
-        np.testing.assert_allclose(got, 140, rtol=2e-6)
+        total = shoal.jit(lambda x: np.broadcast_to(x, 4 * 10**7).sum(), replicas=1, backend="nccl")
+        np.testing.assert_allclose(total(np.float32([0.1])), 4 * 10**6, rtol=2e-6)
     """)

@@ -61,6 +61,9 @@ def WidenAccumulatorsPass : Shoal_ComputePass<"shoal-widen-accumulators"> {
     Needs and keeps kernel form. An f16 or bf16 sum or product accumulates in f32,
     and a kernel of its own rounds it once. The ops that accumulate are marked
     `reassoc`, and `contract` with their multiplies, so that they vectorize.
+    The additions of an f32 sum of more than 128 terms that may not be reordered get
+    `in_blocks = true`, unless they have that attribute. Where code generation cannot
+    add such a sum in blocks, it accumulates in f64.
   }];
   let options = [
     Option<"deterministic", "deterministic", "bool", "false",
@@ -85,7 +88,8 @@ def FusePass : Shoal_ComputePass<"shoal-fuse"> {
     their users, and merges every other elementwise kernel into its first user, which
     takes over the results that are still needed and not cheap to redo. Contractions stay recognisable. A
     fill that starts a tied output, an insertion or a loop ends up right before that
-    op, and serves only it. `docs/compute.md` gives the policy and its reasons.
+    op, and serves only it. A matrix product too deep for f32 becomes a batch and a
+    sum. `docs/compute.md` gives the policy and its reasons.
   }];
 }
 
