@@ -16,6 +16,10 @@ constexpr int64_t blockTerms = 128;
 /// If true, the blocks follow the order of the loops; if false, there are none.
 constexpr StringLiteral inBlocksAttrName = "in_blocks";
 
+/// A unit attribute of a `tensor.expand_shape` whose user takes any strides, so
+/// that a slice is not copied for it.
+constexpr StringLiteral keepsStridesAttrName = "keeps_strides";
+
 /// Returns the ops that add terms to an output of f32 or of complex f32, or
 /// none if the body does anything else with the running total. A select or a
 /// branch may skip terms. With `mayStore`, the total before or after a trip may

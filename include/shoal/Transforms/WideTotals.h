@@ -8,10 +8,10 @@
 
 namespace mlir::shoal {
 
-Type getWideType(Type narrow);
-Value toWide(ImplicitLocOpBuilder &b, Value narrow);
-Value toNarrow(ImplicitLocOpBuilder &b, Value wide);
-Value addToWide(ImplicitLocOpBuilder &b, Value wide, Value narrow);
+Type getTypeInF64(Type narrow);
+Value toF64(ImplicitLocOpBuilder &b, Value narrow);
+Value toF32(ImplicitLocOpBuilder &b, Value wide);
+Value addInF64(ImplicitLocOpBuilder &b, Value wide, Value narrow);
 
 /// The total of no terms. That is -0, since 0 + -0 is not -0.
 Value createEmptySum(ImplicitLocOpBuilder &b, Type narrow);

@@ -4,6 +4,7 @@
 #include "Bufferizer.h"
 #include "Calls.h"
 #include "shoal/Analysis/BufferRange.h"
+#include "shoal/Analysis/Sums.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -17,6 +18,20 @@ static ShapedType getResultType(Operation *op) {
 static bool isEmptyTensor(Value value) {
   auto type = dyn_cast<TensorType>(value.getType());
   return type && type.getNumElements() == 0;
+}
+
+static MemRefType getExpandedType(tensor::ExpandShapeOp op, MemRefType source) {
+  ArrayRef<int64_t> shape = op.getResultType().getShape();
+  SmallVector<int64_t> strides(shape.size(), 1);
+  for (auto [group, stride] :
+       llvm::zip_equal(op.getReassociationIndices(), getStrides(source))) {
+    int64_t inner = 1;
+    for (int64_t dim : llvm::reverse(group)) {
+      strides[dim] = stride * inner;
+      inner *= shape[dim];
+    }
+  }
+  return getBufferType(shape, source.getElementType(), strides);
 }
 
 template <typename SliceOp>
@@ -146,6 +161,12 @@ LogicalResult Bufferizer::convert(Operation &op) {
   if (isa<tensor::EmptyOp>(op) ||
       (op.getNumResults() == 1 && isEmptyTensor(op.getResult(0))))
     return define(builder.allocate(getResultType(&op)));
+  if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op);
+      expand && op.hasAttr(keepsStridesAttrName)) {
+    Value source = get(expand.getSrc());
+    return define(
+        builder.view(source, getExpandedType(expand, getMemRefType(source))));
+  }
   if (isReshape(&op))
     return define(builder.viewAs(builder.makeContiguous(get(op.getOperand(0))),
                                  getResultType(&op)));

@@ -39,7 +39,7 @@ Blocks::Blocks(const Kernel &kernel) {
 
 void Blocks::allocate(ImplicitLocOpBuilder &b, int64_t slots) {
   for (Sum &sum : sums) {
-    Type wide = getWideType(sum.type);
+    Type wide = getTypeInF64(sum.type);
     Value doubles = arith::ConstantIntOp::create(
         b, slots * getElementBytes(wide) / int64_t(sizeof(double)), 32);
     Value address =
@@ -53,10 +53,10 @@ Value Blocks::take(ImplicitLocOpBuilder &b, Step step, const Sum &sum,
                    Value slot, Value total) {
   Value wide =
       step == Step::Start
-          ? toWide(b, total)
-          : addToWide(b, memref::LoadOp::create(b, sum.slots, slot), total);
+          ? toF64(b, total)
+          : addInF64(b, memref::LoadOp::create(b, sum.slots, slot), total);
   if (step == Step::Finish)
-    return toNarrow(b, wide);
+    return toF32(b, wide);
   memref::StoreOp::create(b, wide, sum.slots, slot);
   return createEmptySum(b, sum.type);
 }

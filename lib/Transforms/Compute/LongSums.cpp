@@ -68,9 +68,9 @@ Value convert(OpBuilder &builder, Location loc, Value tensor, Type element,
 /// The body then sums only the terms of its own iteration in f32.
 void accumulateInF64(GenericOp kernel, OpOperand &output) {
   BlockArgument total = kernel.getMatchingBlockArgument(&output);
-  Type narrow = total.getType(), wide = getWideType(narrow);
+  Type narrow = total.getType(), wide = getTypeInF64(narrow);
   ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
-  output.set(convert(b, b.getLoc(), output.get(), wide, toWide));
+  output.set(convert(b, b.getLoc(), output.get(), wide, toF64));
 
   Operation *yield = kernel.getBody()->getTerminator();
   b.setInsertionPointToStart(kernel.getBody());
@@ -78,16 +78,16 @@ void accumulateInF64(GenericOp kernel, OpOperand &output) {
   total.setType(wide);
   b.setInsertionPoint(yield);
   OpOperand *own = kernel.getMatchingYieldValue(&output);
-  Value terms = own->get(), next = addToWide(b, total, terms);
+  Value terms = own->get(), next = addInF64(b, total, terms);
   own->set(next);
   for (OpOperand &other : yield->getOpOperands())
     if (other.get() == total || other.get() == terms)
-      other.set(toNarrow(b, other.get() == total ? total : next));
+      other.set(toF32(b, other.get() == total ? total : next));
 
   Value result = kernel.getTiedOpResult(&output);
   result.setType(output.get().getType());
   b.setInsertionPointAfter(kernel);
-  Value rounded = convert(b, b.getLoc(), result, narrow, toNarrow);
+  Value rounded = convert(b, b.getLoc(), result, narrow, toF32);
   result.replaceAllUsesExcept(rounded, rounded.getDefiningOp());
 }
 

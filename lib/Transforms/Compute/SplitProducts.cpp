@@ -188,6 +188,7 @@ private:
       groups[dim].push_back(dim + 1);
       map = map.insertResult(piece, dim);
       x = tensor::ExpandShapeOp::create(b, getType(x, map, all), x, groups);
+      x.getDefiningOp()->setAttr(keepsStridesAttrName, b.getUnitAttr());
     });
     return all;
   }

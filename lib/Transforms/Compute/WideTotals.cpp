@@ -17,21 +17,21 @@ static Value castParts(ImplicitLocOpBuilder &b, Value x, Type part) {
   return complex::CreateOp::create(b, ComplexType::get(part), re, im);
 }
 
-Type getWideType(Type narrow) {
+Type getTypeInF64(Type narrow) {
   Type f64 = Float64Type::get(narrow.getContext());
   return isa<ComplexType>(narrow) ? ComplexType::get(f64) : f64;
 }
 
-Value toWide(ImplicitLocOpBuilder &b, Value narrow) {
+Value toF64(ImplicitLocOpBuilder &b, Value narrow) {
   return castParts<arith::ExtFOp>(b, narrow, b.getF64Type());
 }
 
-Value toNarrow(ImplicitLocOpBuilder &b, Value wide) {
+Value toF32(ImplicitLocOpBuilder &b, Value wide) {
   return castParts<arith::TruncFOp>(b, wide, b.getF32Type());
 }
 
-Value addToWide(ImplicitLocOpBuilder &b, Value wide, Value narrow) {
-  Value term = toWide(b, narrow);
+Value addInF64(ImplicitLocOpBuilder &b, Value wide, Value narrow) {
+  Value term = toF64(b, narrow);
   if (isa<ComplexType>(wide.getType()))
     return complex::AddOp::create(b, wide, term);
   return arith::AddFOp::create(b, wide, term);

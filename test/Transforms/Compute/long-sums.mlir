@@ -1,0 +1,11 @@
+// RUN: shoal-opt %s --shoal-lower='entry=deep replicas=1 target=h100' | FileCheck %s --check-prefix=GPU
+// RUN: shoal-opt %s --shoal-lower='entry=deep replicas=1' | FileCheck %s --check-prefix=CPU
+
+// The inputs are not copied: the pool holds just 24 pieces of the result.
+// GPU: shoal.pool_bytes = 1572864
+// GPU: outs({{.*}} : memref<24x128x128xf32>)
+// CPU: shoal.pool_bytes = 0
+func.func @deep(%a: tensor<128x100000xf32>, %b: tensor<100000x128xf32>, %c: tensor<128x128xf32>) -> tensor<128x128xf32> {
+  %product = linalg.matmul ins(%a, %b : tensor<128x100000xf32>, tensor<100000x128xf32>) outs(%c : tensor<128x128xf32>) -> tensor<128x128xf32>
+  return %product : tensor<128x128xf32>
+}
