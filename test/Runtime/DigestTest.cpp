@@ -21,7 +21,8 @@ TEST(Digest, PartsAddUpToTheWhole) {
     uint64_t sum = 0;
     for (size_t at = 0; at < bytes.size(); at += length)
       sum += digestBytes(
-          std::span(bytes).subspan(at, std::min(length, bytes.size() - at)), at);
+          std::span(bytes).subspan(at, std::min(length, bytes.size() - at)),
+          at);
     EXPECT_EQ(sum, digestBytes(bytes)) << length;
   }
 }

@@ -17,8 +17,8 @@ namespace shoal::runtime {
 /// and end with the process.
 class RunLock {
 public:
-  /// Fails if another run has `path`, at which a file could be written.
-  explicit RunLock(std::string path);
+  /// Fails if another run has the `given` path, which must be one to write to.
+  explicit RunLock(std::string given);
 
   /// Locks the file that is now at the path, or fails as the constructor does.
   void renew();

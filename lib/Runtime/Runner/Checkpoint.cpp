@@ -80,7 +80,7 @@ Checkpoint::Checkpoint(const Manifest &manifest, const RunOptions &options,
     std::ranges::copy_if(outputs->allStreams(), std::back_inserter(streams),
                          &Result::hasSteps);
     checkWritable(options);
-    lock.emplace(options.checkpoint);
+    lock = std::make_unique<RunLock>(options.checkpoint);
     if (fs::exists(options.checkpoint))
       open();
     for (Result *stream : outputs->allStreams())
@@ -166,7 +166,8 @@ int64_t Checkpoint::stepsToNext(int64_t step) const {
 }
 
 void Checkpoint::checkInputs(const Inputs &inputs, const Storage &storage) {
-  digests.emplace(manifest, inputs, storage.replicas(), resumed);
+  digests = std::make_unique<InputDigests>(manifest, inputs, storage.replicas(),
+                                           resumed);
   std::vector<std::string> changed =
       digests->findChanged(metadata, digests->collect(processes));
   std::erase_if(changed, [&](const std::string &name) {

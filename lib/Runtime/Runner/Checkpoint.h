@@ -55,8 +55,8 @@ private:
   const RunOptions &options;
   Processes *processes;
   bool hasFile;
-  std::optional<RunLock> lock;
-  std::optional<InputDigests> digests;
+  std::unique_ptr<RunLock> lock;
+  std::unique_ptr<InputDigests> digests;
   std::vector<Value> values;
   std::vector<Result *> streams;
   std::map<std::string, HostArray> stored;

@@ -59,9 +59,11 @@ struct Held {
   bool isLaunched = false, awaitsLauncher = false;
   int signal = 0;
   std::chrono::steady_clock::time_point time;
-} held;
+};
 
 } // namespace
+
+static constinit Held held;
 
 HeldSignals::HeldSignals(bool isLaunched) {
   held.isLaunched = isLaunched;
