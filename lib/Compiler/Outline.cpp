@@ -88,8 +88,11 @@ public:
       arguments.push_back(
           {mix(argument.getArgNumber(), getElementTypeOrSelf(argument))});
     digest = mix(digest, function.getName());
-    for (Block &block : function.getBody())
-      digest = use(digest, follow(block, arguments));
+    for (Block &block : function.getBody()) {
+      // This changes `digest` too.
+      SmallVector<Term> results = follow(block, arguments);
+      digest = use(digest, results);
+    }
   }
 
   uint64_t digest = 0;

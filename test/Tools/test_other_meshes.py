@@ -81,3 +81,12 @@ def test_a_language_model_whose_padding_is_masked_on_one_mesh_only(tools, rng):
     np.testing.assert_allclose(done.outputs[0], unbroken, atol=1e-5)
     message = tools.error(program(2, 2, np.tanh), [table, ids], "--checkpoint=ck", "--steps=4")
     assert "another program" in message
+
+
+def test_another_program_is_refused_when_both_are_lowered(tools):
+    tools.run(tools.lower(averaging(2), "replicas=2"), inputs(2), "--checkpoint=ck")
+    other = tools.lower(averaging(4).replace("subf", "addf"), "replicas=4")
+    assert "another program" in tools.error(other, inputs(4), "--checkpoint=ck")
+    same = tools.lower(averaging(4), "replicas=4")
+    (w,) = tools.run(same, inputs(4), "--checkpoint=ck", "--steps=2").outputs
+    np.testing.assert_allclose(w, -1.1, rtol=1e-6)

@@ -58,12 +58,13 @@ struct Held {
   std::atomic_flag isBusy;
   bool isLaunched = false, awaitsLauncher = false;
   int signal = 0;
-  std::chrono::steady_clock::time_point time;
+  /// On the steady clock.
+  std::chrono::nanoseconds time{};
 };
 
 } // namespace
 
-static constinit Held held;
+static Held held;
 
 HeldSignals::HeldSignals(bool isLaunched) {
   held.isLaunched = isLaunched;
@@ -81,7 +82,7 @@ const std::atomic<bool> &HeldSignals::haveCome() const { return held.hasCome; }
 /// sends one to the process and again to its group, and a launcher passes on
 /// what a terminal or a batch system has sent to all.
 static bool hold(int signal, pid_t sender) {
-  auto now = std::chrono::steady_clock::now();
+  auto now = std::chrono::steady_clock::now().time_since_epoch();
   bool isFromLauncher = held.isLaunched && sender == getppid();
   if (held.hasCome)
     return (isFromLauncher && std::exchange(held.awaitsLauncher, false)) ||
