@@ -1,72 +1,62 @@
-"""Times `shoal-compile` on programs of growing length, to show that its time grows linearly.
+"""Times tracing and compiling, for programs at a usual size and at ten times that.
 
-The peer of each size is the same kind of program at a tenth of the size, in the same run.
+The peer of each time is the same program at a tenth of the size, in the same run. Times are the
+processor's, and compiling includes loading. Arguments pick the programs whose names hold them.
 """
 
-import statistics
+import os
+import re
 import subprocess
-import tempfile
+import sys
 import time
-from collections.abc import Callable
+from collections import Counter
 from pathlib import Path
 
-COMPILER = Path(__file__).parents[2] / "build/bin/shoal-compile"
-SIZES = [100, 1000, 10000]
-VECTOR = "tensor<256xf32>"
+import shoal
+from growing_programs import PROGRAMS, Growing
+
+OPT = Path(__file__).parents[2] / "build/bin/shoal-opt"
+# Ten times the job may take this many times as long before its passes are timed one by one.
+SUSPECT = 15
 
 
-def function(arguments: list[str], body: list[str], results: list[str]) -> str:
-    types = ", ".join([VECTOR] * len(results))
-    lines = [*body, f"return {', '.join(results)} : {types}"]
-    return f"func.func @main({', '.join(arguments)}) -> ({types}) {{\n" + "\n".join(lines) + "\n}"
+def seconds(program: Growing, n: int) -> tuple[float, float]:
+    start = time.process_time()
+    text = program.make(n)
+    traced = time.process_time()
+    shoal.compile(text, **program.options)
+    return traced - start, time.process_time() - traced
 
 
-def chain(n: int) -> str:
-    """Each all-reduce needs the one before, and a kernel lies between them."""
-    body = []
-    for i in range(n):
-        body.append(f"%s{i} = shoal.all_reduce add %x{i} : {VECTOR}")
-        body.append(f"%x{i + 1} = arith.mulf %s{i}, %x0 : {VECTOR}")
-    return function([f"%x0: {VECTOR}"], body, [f"%x{n}"])
-
-
-def updates(n: int) -> str:
-    """An SGD step over n tensors of state."""
-    arguments = [f"%w{i}: {VECTOR} {{shoal.next = {i}}}, %g{i}: {VECTOR}" for i in range(n)]
-    body = [f"%m{i} = shoal.all_reduce mean %g{i} : {VECTOR}" for i in range(n)]
-    body += [f"%n{i} = arith.subf %w{i}, %m{i} : {VECTOR}" for i in range(n)]
-    return function(arguments, body, [f"%n{i}" for i in range(n)])
-
-
-def inserts(n: int) -> str:
-    """One long chain of aliases."""
-    body = [
-        f"%x{i + 1} = tensor.insert_slice %part into %x{i}[{i % 251}] [4] [1]"
-        f" : tensor<4xf32> into {VECTOR}"
-        for i in range(n)
-    ]
-    return function([f"%x0: {VECTOR}", "%part: tensor<4xf32>"], body, [f"%x{n}"])
-
-
-def seconds_to_compile(text: str, rounds: int) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "program.mlir")
-        source.write_text(text)
-        times = []
-        for _ in range(rounds):
-            start = time.perf_counter()
-            subprocess.run([COMPILER, source, "--replicas", "8", "-o", "/dev/null"], check=True)
-            times.append(time.perf_counter() - start)
-    return statistics.median(times)
+def slowest_pass(program: Growing, n: int) -> str:
+    """By MLIR's own timer, which takes wall time."""
+    options = " ".join(f"{key.replace('_', '-')}={x}" for key, x in program.options.items())
+    command = [str(OPT), f"--shoal-lower={options}", "--mlir-timing", "--mlir-disable-threading"]
+    command += ["--verify-each=false", "--emit-bytecode", "-o", "/dev/null"]
+    done = subprocess.run(
+        command, input=program.make(n), capture_output=True, text=True, check=True
+    )
+    passes: Counter[str] = Counter()
+    for spent, name in re.findall(r"([\d.]+) \(.*%\) +(\w+Pass)", done.stderr):
+        passes[name] += round(1000 * float(spent))
+    ((name, milliseconds),) = passes.most_common(1)
+    return f"{name} {milliseconds} ms"
 
 
 def main() -> None:
-    programs: list[Callable[[int], str]] = [chain, updates, inserts]
-    print(f"{'seconds':10}" + "".join(f"{size:>9}" for size in SIZES) + "  last ratio")
-    for program in programs:
-        times = [seconds_to_compile(program(n), 1 if n == SIZES[-1] else 3) for n in SIZES]
-        cells = "".join(f"{seconds:9.2f}" for seconds in times)
-        print(f"{program.__name__:10}{cells}{times[-1] / times[-2]:11.1f}x", flush=True)
+    os.environ["SHOAL_CACHE_DIR"] = ""
+    sys.setrecursionlimit(10_000)
+    seconds(PROGRAMS[0], 1)
+    columns = ["n", "trace", "10 n", "compile", "10 n", "ratio"]
+    print(f"{'seconds':58}" + "".join(f"{column:>8}" for column in columns))
+    for program in PROGRAMS:
+        if sys.argv[1:] and not any(word in program.name for word in sys.argv[1:]):
+            continue
+        small, large = seconds(program, program.usual), seconds(program, 10 * program.usual)
+        cells = "".join(f"{a:8.2f}{b:8.2f}" for a, b in zip(small, large, strict=True))
+        ratio = sum(large) / sum(small)
+        culprit = f"  {slowest_pass(program, 10 * program.usual)}" if ratio > SUSPECT else ""
+        print(f"{program.name:58}{program.usual:8}{cells}{ratio:7.1f}x{culprit}", flush=True)
 
 
 if __name__ == "__main__":

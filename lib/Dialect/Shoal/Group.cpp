@@ -183,15 +183,23 @@ static Groups getStridedGroups(int64_t replicas, int64_t stride, int64_t size) {
   return groups;
 }
 
+/// The groups by their lowest members.
+static SmallVector<DenseI64ArrayAttr>
+sortGroups(ArrayRef<DenseI64ArrayAttr> listed) {
+  auto keyed = llvm::map_to_vector(listed, [](DenseI64ArrayAttr members) {
+    return std::pair(*llvm::min_element(members.asArrayRef()), members);
+  });
+  if (!llvm::is_sorted(keyed, llvm::less_first()))
+    llvm::sort(keyed, llvm::less_first());
+  return llvm::to_vector(llvm::make_second_range(keyed));
+}
+
 Groups GroupAttr::getGroups(int64_t replicas) const {
   if (std::optional<int64_t> stride = getStrideFor(replicas))
     return getStridedGroups(replicas, *stride, getLargestSize(replicas));
   Groups groups;
-  for (DenseI64ArrayAttr members : getListed())
-    groups.emplace_back(members.asArrayRef().begin(),
-                        members.asArrayRef().end());
-  std::ranges::sort(groups, {},
-                    [](const auto &group) { return std::ranges::min(group); });
+  for (ArrayRef<int64_t> members : sortGroups(getListed()))
+    groups.emplace_back(members.begin(), members.end());
   return groups;
 }
 
@@ -209,21 +217,26 @@ static GroupAttr spellStrided(MLIRContext *context, int64_t replicas,
   return GroupAttr::get(context, GroupForm::Strided, stride, size, {});
 }
 
+/// Every fold of an op asks this, so a list that is canonical is only read.
 GroupAttr GroupAttr::getCanonical(int64_t replicas) const {
-  int64_t size = getLargestSize(replicas);
   if (std::optional<int64_t> stride = getStrideFor(replicas))
-    return spellStrided(getContext(), replicas, *stride, size);
+    return spellStrided(getContext(), replicas, *stride,
+                        getLargestSize(replicas));
 
-  Groups groups = getGroups(replicas);
-  int64_t stride = groups[0].size() > 1 ? groups[0][1] - groups[0][0] : 1;
+  SmallVector<DenseI64ArrayAttr> listed = sortGroups(getListed());
+  ArrayRef<int64_t> first = listed.front();
+  int64_t size = std::ssize(first), stride = size > 1 ? first[1] - first[0] : 1;
+  auto isStrided = [&](ArrayRef<int64_t> members) {
+    return std::ssize(members) == size && members[0] / stride % size == 0 &&
+           llvm::all_of(llvm::seq(size), [&](int64_t rank) {
+             return members[rank] == members[0] + rank * stride;
+           });
+  };
   if (stride > 0 && replicas % (stride * size) == 0 &&
-      groups == getStridedGroups(replicas, stride, size))
+      llvm::all_of(listed, isStrided))
     return spellStrided(getContext(), replicas, stride, size);
-
-  auto listed = llvm::map_to_vector(groups, [&](const auto &members) {
-    return DenseI64ArrayAttr::get(getContext(),
-                                  llvm::to_vector_of<int64_t>(members));
-  });
+  if (getListed() == ArrayRef(listed))
+    return *this;
   return get(getContext(), GroupForm::Listed, 1, 1, listed);
 }
 

@@ -47,18 +47,28 @@ static bool fillsOutputOf(const Step &step, Operation *op) {
          llvm::is_contained(kernel.getOutputs(), fill->getOperand(0));
 }
 
+/// Each op is looked at once, however deep it lies: an op that holds blocks
+/// takes over what their steps do to memory from outside.
+static void addWork(Step &step, Operation *op) {
+  SmallVector<Block *> blocks = getHostBlocks(op);
+  if (blocks.empty() || !op->hasTrait<OpTrait::HasRecursiveMemoryEffects>())
+    return step.accesses.append(getAssumedAccesses(op));
+  for (Block *block : blocks) {
+    Steps inner(*block);
+    step.innerBytes = std::max(step.innerBytes, LiveBytes(inner).getPeak());
+    for (const Step &own : inner.steps)
+      for (const Access &access : own.accesses)
+        if (!inner.findTemporary(access.range.root))
+          step.accesses.push_back(access);
+  }
+}
+
 Steps::Steps(Block &block, bool joinFills) {
-  DenseMap<Operation *, int> stepOf;
+  DenseMap<Operation *, SmallVector<int, 1>> inputsOf;
   for (Operation &op : block.without_terminator()) {
     if (isa<memref::AllocOp>(op))
       continue;
-    SmallVector<int, 1> inputs;
-    op.walk([&](Operation *user) {
-      for (Value operand : user->getOperands())
-        if (auto maker = stepOf.find(operand.getDefiningOp());
-            maker != stepOf.end())
-          inputs.push_back(maker->second);
-    });
+    SmallVector<int, 1> inputs = inputsOf.lookup(&op);
     if (inputs.empty() && isMemoryEffectFree(&op))
       continue;
     if (joinFills && !steps.empty() && fillsOutputOf(steps.back(), &op))
@@ -66,12 +76,10 @@ Steps::Steps(Block &block, bool joinFills) {
     else
       steps.emplace_back().op = &op;
     Step &step = steps.back();
-    stepOf[&op] = size() - 1;
+    for (Operation *user : op.getUsers())
+      inputsOf[block.findAncestorOpInBlock(*user)].push_back(size() - 1);
     step.inputs.append(inputs);
-    step.accesses.append(getAssumedAccesses(&op));
-    for (Block *inner : getHostBlocks(&op))
-      step.innerBytes =
-          std::max(step.innerBytes, LiveBytes(Steps(*inner)).getPeak());
+    addWork(step, &op);
   }
 
   for (auto [index, step] : llvm::enumerate(steps))

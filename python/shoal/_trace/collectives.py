@@ -25,7 +25,7 @@ _KINDS_BY_FAMILY = {"u": {"min": "umin", "max": "umax"}, "b": {"min": "and", "ma
 def _group(over: Over) -> Group:
     """Returns the group, once it is known to fit the traced function's replicas."""
     group = groups(over)
-    group.members(current().trace.replicas)
+    group.sizes(current().trace.replicas)
     return group
 
 
@@ -46,10 +46,12 @@ def _build(op: str, x: Traced, details: str, group: Group, shape: Shape | None =
 
 def _own_size(group: Group) -> Operand:
     """Returns the size of the replica's own group, as a uint64."""
+    if len(group.sizes()) == 1:
+        return np.uint64(group.size())
     sizes = np.zeros(current().trace.replicas, np.uint64)
     for members in group.members():
         sizes[list(members)] = len(members)
-    return sizes[0] if (sizes == sizes[0]).all() else constant(sizes)[rank()]
+    return constant(sizes)[rank()]
 
 
 def _reduce(
@@ -72,7 +74,7 @@ def _cut(x: Traced, dim: int | None, group: Group) -> tuple[str, Group, Shape]:
 
 
 def _known_rank(rank: int, group: Group) -> int:
-    smallest = min(map(len, group.members()))
+    smallest = min(group.sizes())
     if not 0 <= operator.index(rank) < smallest:
         raise ValueError(f"expected a rank from 0 to {smallest - 1} in {group}, but got {rank}")
     return operator.index(rank)

@@ -2,7 +2,8 @@
 
 import operator
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TypeAlias
 
 from .scope import active_scope
@@ -22,48 +23,65 @@ class Group:
     # None where it follows from the replica count.
     _stride: int | None = 1
     _size: int | None = 1
-    _listed: Members = ()
+    # The spelling says the same, and remembers its hash.
+    _listed: Members = field(default=(), compare=False)
 
     def __repr__(self) -> str:
         return f"<{self.spelling}>"
 
     def members(self, replicas: int | None = None) -> Members:
         """Returns each group's replicas in rank order, with the groups by their lowest replica."""
-        if replicas is None:
-            scope = active_scope.get()
-            if scope is None:
-                raise TypeError(f"outside a traced function, {self} needs the number of replicas")
-            replicas = scope.trace.replicas
-        if self._listed:
-            if (named := sum(map(len, self._listed))) != replicas:
-                raise ValueError(
-                    f"expected groups of all {replicas} replicas, but {self} has {named}"
-                )
-            return self._listed
-        size = self._size or replicas
-        if replicas % (block := size * (self._stride or 1)):
-            raise ValueError(
-                f"expected groups that divide {replicas} replicas, but {self} needs a multiple "
-                f"of {block}"
-            )
-        stride = self._stride or replicas // size
-        return tuple(
-            tuple(range(first, first + size * stride, stride))
-            for start in range(0, replicas, size * stride)
-            for first in range(start, start + stride)
-        )
+        return _members(self, self._count(replicas))
+
+    def sizes(self, replicas: int | None = None) -> frozenset[int]:
+        """Returns the numbers of replicas that the groups have."""
+        return _sizes(self, self._count(replicas))
 
     def size(self, replicas: int | None = None) -> int:
         """Returns the number of replicas in a group, which all groups must agree on."""
-        sizes = set(map(len, self.members(replicas)))
-        if len(sizes) > 1:
+        size, *others = self.sizes(replicas)
+        if others:
             raise ValueError(f"expected groups of one size, but got {self}")
-        return sizes.pop()
+        return size
 
     def ranks(self, replicas: int | None = None) -> tuple[int, ...]:
         """Returns each replica's rank."""
         places = (pair for group in self.members(replicas) for pair in enumerate(group))
         return tuple(rank for rank, _ in sorted(places, key=operator.itemgetter(1)))
+
+    def _count(self, replicas: int | None) -> int:
+        if replicas is not None:
+            return replicas
+        scope = active_scope.get()
+        if scope is None:
+            raise TypeError(f"outside a traced function, {self} needs the number of replicas")
+        return scope.trace.replicas
+
+
+# Every collective asks these, so only the first may take time in the number of replicas.
+@lru_cache(maxsize=32)
+def _members(group: Group, replicas: int) -> Members:
+    if group._listed:
+        if (named := sum(map(len, group._listed))) != replicas:
+            raise ValueError(f"expected groups of all {replicas} replicas, but {group} has {named}")
+        return group._listed
+    size = group._size or replicas
+    if replicas % (block := size * (group._stride or 1)):
+        raise ValueError(
+            f"expected groups that divide {replicas} replicas, but {group} needs a multiple "
+            f"of {block}"
+        )
+    stride = group._stride or replicas // size
+    return tuple(
+        tuple(range(first, first + size * stride, stride))
+        for start in range(0, replicas, size * stride)
+        for first in range(start, start + stride)
+    )
+
+
+@lru_cache(maxsize=256)
+def _sizes(group: Group, replicas: int) -> frozenset[int]:
+    return frozenset(map(len, _members(group, replicas)))
 
 
 ALL = Group("all", _size=None)

@@ -5,16 +5,19 @@ the compiler is. The compiler then checks the answer.
 """
 
 import re
+from array import array
+from collections import deque
 from collections.abc import Hashable, Iterable, Mapping
 from functools import lru_cache, reduce
 from typing import TypeAlias
 
-from .groups import ALL, Group, groups, strided
+from .groups import ALL, Group, Members, groups, strided
 from .layouts import Layout
 from .scope import Trace
 
-# For each replica, the lowest one that holds the same value.
-Classes: TypeAlias = tuple[int, ...]
+# For each replica, the lowest one that holds the same value. They are packed, since bytes remember
+# their hash: a lookup in a cache then takes no time in the number of replicas.
+Classes: TypeAlias = bytes
 
 _NAME = re.compile(r"%v\d+")
 _LOCAL = ("rank", "slice", "vary")
@@ -23,25 +26,49 @@ _SAME_FOR_MEMBERS = ("all_reduce", "all_gather", "broadcast")
 
 def _by_key(keys: Iterable[Hashable]) -> Classes:
     firsts: dict[Hashable, int] = {}
-    return tuple(firsts.setdefault(key, replica) for replica, key in enumerate(keys))
+    found = [firsts.setdefault(key, replica) for replica, key in enumerate(keys)]
+    return array("i", found).tobytes()
 
 
+def _firsts(classes: Classes) -> list[int]:
+    return array("i", classes).tolist()
+
+
+@lru_cache(maxsize=256)
 def _meet(a: Classes, b: Classes) -> Classes:
-    return a if a == b or not any(b) else _by_key(zip(a, b, strict=True))
+    return _by_key(zip(_firsts(a), _firsts(b), strict=True))
+
+
+def _join(firsts: list[int], joined: Members) -> Classes:
+    """Returns the classes that result if those that share a group become one."""
+
+    def find(replica: int) -> int:
+        while firsts[replica] != replica:
+            firsts[replica] = firsts[firsts[replica]]
+            replica = firsts[replica]
+        return replica
+
+    for members in joined:
+        for member in members:
+            firsts[find(member)] = find(members[0])
+    return _by_key(map(find, range(len(firsts))))
 
 
 @lru_cache(maxsize=256)
 def _after(op: str, group: Group, before: Classes) -> Classes:
     """Returns the classes of the result of a `shoal` op, given those of its operands."""
-    replicas = len(before)
+    firsts = _firsts(before)
+    replicas = len(firsts)
     if op == "assume_shared":
-        for members in group.members(replicas):
-            joined = {before[member] for member in members}
-            before = tuple(min(joined) if first in joined else first for first in before)
-        return before
+        return _join(firsts, group.members(replicas))
     if op not in _LOCAL:
-        inputs = {m: tuple(before[n] for n in g) for g in group.members(replicas) for m in g}
-        before = _by_key(inputs[replica] for replica in range(replicas))
+        # Groups whose operands are the same, rank by rank, get the same key.
+        leaders: dict[tuple[int, ...], int] = {}
+        keys: dict[int, int] = {}
+        for members in group.members(replicas):
+            leader = leaders.setdefault(tuple(firsts[m] for m in members), members[0])
+            keys.update(dict.fromkeys(members, leader))
+        before = _by_key(keys[replica] for replica in range(replicas))
     return before if op in _SAME_FOR_MEMBERS else _meet(before, _by_key(group.ranks(replicas)))
 
 
@@ -55,15 +82,16 @@ def _declared(shared: Group | None, cuts: tuple[Group, ...], replicas: int) -> C
 
 @lru_cache(maxsize=256)
 def _spell(classes: Classes) -> Group | None:
+    firsts = _firsts(classes)
     members: dict[int, list[int]] = {}
-    for replica, first in enumerate(classes):
+    for replica, first in enumerate(firsts):
         members.setdefault(first, []).append(replica)
-    if len(members) in (1, len(classes)):
+    if len(members) in (1, len(firsts)):
         return ALL if len(members) == 1 else None
     listed, first_group = groups(members.values()), members[0]
-    if len(first_group) > 1 and len(classes) % (first_group[1] * len(first_group)) == 0:
+    if len(first_group) > 1 and len(firsts) % (first_group[1] * len(first_group)) == 0:
         regular = strided(first_group[1], len(first_group))
-        if regular.members(len(classes)) == listed.members(len(classes)):
+        if regular.members(len(firsts)) == listed.members(len(firsts)):
             return regular
     return listed
 
@@ -80,20 +108,25 @@ def find_marks(
             sources[name] = _NAME.findall(trace.sources.get(name, ""))
             pending += sources[name]
 
-    everyone = (0,) * trace.replicas
+    everyone = _by_key([0] * trace.replicas)
     classes = dict.fromkeys(sources, everyone)
     for name in sources.keys() & layouts.keys():
         layout = layouts[name]
         classes[name] = _declared(layout.shared, tuple(c.over for c in layout.cuts), trace.replicas)
-    computed = sorted(sources.keys() - layouts.keys(), key=lambda name: int(name[2:]))
-    # What a loop carries comes from later values too.
-    changed = True
-    while changed:
-        changed = False
-        for name in computed:
-            found = reduce(_meet, map(classes.__getitem__, sources[name]), everyone)
-            if name in trace.exchanges:
-                found = _after(*trace.exchanges[name], found)
-            changed |= found != classes[name]
+    readers: dict[str, list[str]] = {name: [] for name in sources}
+    for name in sources.keys() - layouts.keys():
+        for source in sources[name]:
+            readers[source].append(name)
+    # What a loop carries comes from later values too, so a value may be visited again.
+    stale = sources.keys() - layouts.keys()
+    queue = deque(sorted(stale, key=lambda name: int(name[2:])))
+    while queue:
+        stale.remove(name := queue.popleft())
+        found = reduce(_meet, map(classes.__getitem__, sources[name]), everyone)
+        if name in trace.exchanges:
+            found = _after(*trace.exchanges[name], found)
+        if found != classes[name]:
             classes[name] = found
+            queue.extend(woken := set(readers[name]) - stale)
+            stale |= woken
     return {name: _spell(classes[name]) for name in names}

@@ -145,12 +145,14 @@ def _collective_broadcast(grid: Evaluator, op: Op, *operands: View) -> list[Trac
 
 def _within_groups(pairs: Lists, count: int) -> tuple[Group, Sequence[tuple[int, int]]]:
     """Finds the smallest groups that all do the same, so that the others need not take part."""
-    for size in (n for n in range(2, count) if count % n == 0):
-        for stride in (n for n in range(1, count) if count // size % n == 0):
-            ranks = strided(stride, size).ranks(count)
-            moves = {(ranks[a], ranks[b]) for a, b in pairs}
-            stays = all(b - a == (ranks[b] - ranks[a]) * stride for a, b in pairs)
-            if stays and len(moves) * (count // size) == len(pairs):
+    divisors = [n for n in range(1, count) if count % n == 0]
+    for size in divisors[1:]:
+        for stride in (n for n in divisors if count // size % n == 0):
+            block = stride * size
+            if any(a // block != b // block or (b - a) % stride for a, b in pairs):
+                continue
+            moves = {(a // stride % size, b // stride % size) for a, b in pairs}
+            if len(moves) * (count // size) == len(pairs):
                 return as_group(strided(stride, size).members(count)), sorted(moves)
     return ALL, [(a, b) for a, b in pairs]
 
