@@ -73,7 +73,8 @@ def LegalizeKindsPass : Pass<"shoal-legalize-kinds", "::mlir::func::FuncOp"> {
     |---|---|
     | `square_sum` | Square, then `add`. |
     | `keep_nan` | Integer `min` or `max` of keys that order as the floats do, with NaN at the winning end. |
-    | `int16` | Widen to i32 and truncate the result; `mean` divides afterwards. |
+    | `int16` | Widen to i32 and truncate the result. |
+    | `rank_order`, for `mean` | `add`, and a division in the kernel after it. f16 is summed in f32: widened first, or folded as below if that is predicted to be faster. |
     | `bitwise`, or `rank_order` with `deterministic` | `all_to_all`, a local fold in rank order, and `all_gather`. Groups that differ in size fold one `broadcast` after another. |
 
     Needs `shoal.replicas`, and no collectives on empty tensors.

@@ -1,8 +1,11 @@
 #include "OrderedFold.h"
 #include "TensorBuilder.h"
+#include "shoal/Analysis/CostModel.h"
+#include "shoal/Analysis/Equality.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 #include "shoal/Transforms/Passes.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -62,26 +65,54 @@ void compareAsIntegers(Reduction op) {
 }
 
 /// Sign extension keeps the unsigned order as well as the signed one.
-void widenToI32(Reduction op) {
+void widenTo32Bits(Reduction op) {
   TensorBuilder builder(op);
-  Type narrow = getElementType(op), wide = builder.getI32Type();
-  Value k = op.getKind() == Kind::Mean ? builder.groupSize(op, wide) : nullptr;
-  if (k)
-    op.setKind(Kind::Add);
-  auto extend = [&](Value x) -> Value {
-    return arith::ExtSIOp::create(builder, wide, x);
+  Type narrow = getElementType(op);
+  Type wide =
+      narrow.isInteger() ? Type(builder.getI32Type()) : builder.getF32Type();
+  auto convertTo = [&](Type type) {
+    return [&builder, type](Value x) {
+      return convertScalarToDtype(builder, builder.getLoc(), x, type,
+                                  /*isUnsignedCast=*/false);
+    };
   };
-  auto truncate = [&](Value x) -> Value {
-    return arith::TruncIOp::create(builder, narrow, x);
-  };
-  carryAs(op, builder, wide, extend, [&](Value x) {
-    // The sum wraps in i16 before it is divided.
-    return truncate(k ? arith::DivSIOp::create(builder, extend(truncate(x)), k)
-                      : x);
-  });
+  carryAs(op, builder, wide, convertTo(wide), convertTo(narrow));
 }
 
-void legalize(Reduction op, bool deterministic) {
+/// NCCL's own average scales each operand first, by a 1/k that is rounded to
+/// the element type, and cannot be reduced in a switch.
+void sumThenDivide(Reduction op) {
+  op.setKind(Kind::Add);
+  Value sums = op.getResult();
+  // The levels of a mean across hosts or copies need no kernel between them.
+  if (sums.hasOneUse() && dependsOnOrder(op) && !op.getGroup().isRagged())
+    if (auto next = dyn_cast<AllReduceOp>(*sums.user_begin());
+        next && next.getKind() == Kind::Mean)
+      sums = next;
+  TensorBuilder builder(op);
+  builder.setInsertionPointAfterValue(sums);
+  Value means = buildMeans(builder, op, sums, getElementType(op));
+  sums.replaceAllUsesExcept(means, means.getDefiningOp());
+}
+
+/// Whether 16-bit floats are summed in f32 sooner by the replicas themselves
+/// than by a call on twice the bytes.
+bool prefersOrderedFold(Reduction op, const CostModel &costs) {
+  if (isa<ReduceOp>(op) || op.getGroup().isRagged())
+    return false;
+  CallShape call = CallShape::of(cast<Collective>(*op));
+  auto getUs = [&](CallKind kind, int64_t bytes) {
+    return costs.getCallUs({kind, bytes, call.group});
+  };
+  double foldUs = getUs(CallKind::AllToAll, call.bytes);
+  if (isa<AllReduceOp>(op))
+    foldUs += getUs(CallKind::AllGather, call.bytes);
+  // The fold is harder to fuse and to put in a bucket, so it must gain clearly.
+  constexpr double clearGain = 0.75;
+  return foldUs < clearGain * getUs(call.kind, 2 * call.bytes);
+}
+
+void legalize(Reduction op, bool deterministic, const CostModel &costs) {
   Type element = getElementType(op);
   Extensions needed =
       nccl::getExtensionsFor(nccl::getKindFor(op.getKind(), element));
@@ -97,8 +128,18 @@ void legalize(Reduction op, bool deterministic) {
     squareFirst(op);
   if (needed == Extensions::KeepNan && lacks(needed))
     compareAsIntegers(op);
-  if (getElementType(op).isInteger(16) && lacks(Extensions::Int16))
-    widenToI32(op);
+  bool lacksType = getElementType(op).isInteger(16) && lacks(Extensions::Int16);
+  if (op.getKind() == Kind::Mean &&
+      (lacksType || lacks(Extensions::RankOrder))) {
+    // In f16 a sum can overflow, and operands that are scaled first underflow.
+    if (element.isF16() && prefersOrderedFold(op, costs))
+      return replace(op, buildOrderedFold(op));
+    if (element.isF16())
+      widenTo32Bits(op);
+    sumThenDivide(op);
+  }
+  if (lacksType)
+    widenTo32Bits(op);
 }
 
 struct LegalizeKindsPass final
@@ -107,7 +148,9 @@ struct LegalizeKindsPass final
   void runOnOperation() override {
     if (failed(requireReplicas(getOperation())))
       return signalPassFailure();
-    getOperation().walk([&](Reduction op) { legalize(op, deterministic); });
+    CostModel costs = CostModel::of(getOperation());
+    getOperation().walk(
+        [&](Reduction op) { legalize(op, deterministic, costs); });
   }
 };
 

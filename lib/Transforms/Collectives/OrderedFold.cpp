@@ -1,10 +1,11 @@
 #include "OrderedFold.h"
-#include "TensorBuilder.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
 
 namespace mlir::shoal {
 namespace {
@@ -106,24 +107,12 @@ private:
   }
 
   Value finish(Value totals) {
-    if (kind != Kind::Mean && total == element)
+    if (kind == Kind::Mean)
+      return buildMeans(builder, op, totals, element);
+    if (total == element)
       return totals;
-    auto complex = dyn_cast<ComplexType>(total);
-    Value k =
-        kind == Kind::Mean
-            ? builder.groupSize(op, complex ? complex.getElementType() : total)
-            : nullptr;
-    auto divide = [&](Value x) -> Value {
-      return k ? arith::DivFOp::create(builder, x, k) : x;
-    };
     return builder.map(element, totals, [&](Value x) -> Value {
-      if (complex)
-        return complex::CreateOp::create(
-            builder, total, divide(complex::ReOp::create(builder, x)),
-            divide(complex::ImOp::create(builder, x)));
-      return total == element
-                 ? divide(x)
-                 : arith::TruncFOp::create(builder, element, divide(x));
+      return arith::TruncFOp::create(builder, element, x);
     });
   }
 
@@ -138,5 +127,38 @@ private:
 } // namespace
 
 Value buildOrderedFold(Reduction op) { return OrderedFold(op).build(); }
+
+static Value divide(TensorBuilder &builder, Value x, Value k) {
+  if (!isa<FloatType>(k.getType()))
+    return arith::DivSIOp::create(builder, x, k);
+  // A product is cheap enough to be fused into each kernel that reads it.
+  APFloat size(0.0), inverse(0.0);
+  if (!matchPattern(k, m_ConstantFloat(&size)) ||
+      !size.getExactInverse(&inverse))
+    return arith::DivFOp::create(builder, x, k);
+  return arith::MulFOp::create(
+      builder, x, builder.scalar(k.getType(), inverse.convertToDouble()));
+}
+
+Value buildMeans(TensorBuilder &builder, Reduction op, Value sums,
+                 Type element) {
+  auto complex = dyn_cast<ComplexType>(element);
+  Type part = complex ? complex.getElementType() : element, wide = part;
+  if (getElementBytes(part) < 4)
+    wide = isa<FloatType>(part) ? Type(builder.getF32Type())
+                                : builder.getI32Type();
+  Value k = builder.groupSize(op, wide);
+  auto convert = [&](Value x, Type to) {
+    return convertScalarToDtype(builder, builder.getLoc(), x, to,
+                                /*isUnsignedCast=*/false);
+  };
+  return builder.map(element, sums, [&](Value x) -> Value {
+    if (!complex)
+      return convert(divide(builder, convert(x, wide), k), element);
+    Value real = divide(builder, complex::ReOp::create(builder, x), k);
+    Value imaginary = divide(builder, complex::ImOp::create(builder, x), k);
+    return complex::CreateOp::create(builder, element, real, imaginary);
+  });
+}
 
 } // namespace mlir::shoal

@@ -4,13 +4,18 @@
 #ifndef SHOAL_TRANSFORMS_COLLECTIVES_ORDEREDFOLD_H
 #define SHOAL_TRANSFORMS_COLLECTIVES_ORDEREDFOLD_H
 
-#include "shoal/Dialect/Shoal/Shoal.h"
+#include "TensorBuilder.h"
 
 namespace mlir::shoal {
 
 /// Builds the result of `op` as the left fold in rank order. Its kind is a
 /// bitwise one, or a sum or product of floats or complex numbers.
 Value buildOrderedFold(Reduction op);
+
+/// Turns `sums` over the group of `op` into means of type `element`. It divides
+/// in a type that holds the group's size, and rounds once.
+Value buildMeans(TensorBuilder &builder, Reduction op, Value sums,
+                 Type element);
 
 } // namespace mlir::shoal
 

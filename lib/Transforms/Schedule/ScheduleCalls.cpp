@@ -175,9 +175,28 @@ private:
                  " us instead of ", apartUs);
     };
     if (Operation *call = joinNeighbours(members))
-      tell(call, "call", costs.getCallUs(Launch::getShapes(call, symbols)[0]));
-    else if (bucket.packedUs <= bucket.groupedUs &&
-             reserve(steps, live, first, launches, bucket.copiedBytes, budget))
+      return tell(call, "call",
+                  costs.getCallUs(Launch::getShapes(call, symbols)[0]));
+
+    // A copy out of a bucket waits for the call at once, so a result, such as a
+    // loss, had better go beside the bucket than in it.
+    SmallVector<const Launch *> parts, others;
+    for (const Launch *member : members)
+      (member->part ? parts : others).push_back(member);
+    if (costs.overlaps() && parts.size() > 1 && !others.empty()) {
+      BucketCosts own(parts, costs);
+      double us = own.packedUs + bucket.groupedUs - own.groupedUs;
+      if (us <= std::min(bucket.packedUs, bucket.groupedUs) &&
+          reserve(steps, live, first, launches, own.copiedBytes, budget)) {
+        Launch packed = Launch::of(packCalls(parts), costs, symbols);
+        others.insert(members.back() == parts.back() ? others.end()
+                                                     : others.begin(),
+                      &packed);
+        return tell(groupCalls(others), "group with a bucket", us);
+      }
+    }
+    if (bucket.packedUs <= bucket.groupedUs &&
+        reserve(steps, live, first, launches, bucket.copiedBytes, budget))
       tell(packCalls(members), "bucket", bucket.packedUs);
     else
       tell(groupCalls(members), "group", bucket.groupedUs);

@@ -6,11 +6,14 @@
 // RUN:   --shoal-legalize-kinds=deterministic | not grep linalg
 
 // CHECK-LABEL: func.func @float_sum
-// LOOSE-NEXT:    shoal.all_reduce mean %arg0
+// LOOSE:         arith.extf
+// LOOSE:         shoal.all_reduce add {{.*}} : tensor<7xf32>
+// LOOSE:         arith.mulf
+// LOOSE:         arith.truncf
 // ORDERED:       shoal.all_to_all {{.*}} -> tensor<1x4x2xf16>
 // ORDERED:       arith.constant -0.000000e+00 : f32
 // ORDERED:       linalg.reduce
-// ORDERED:       arith.divf {{.*}} : f32
+// ORDERED:       arith.mulf {{.*}} : f32
 // ORDERED:       arith.truncf
 // ORDERED:       shoal.all_gather {{.*}} -> tensor<7xf16>
 func.func @float_sum(%x: tensor<7xf16>) -> tensor<7xf16> {
