@@ -1,11 +1,10 @@
 #include "MemoryLimit.h"
 #include "shoal/Analysis/CostModel.h"
+#include "shoal/Analysis/MemoryHolders.h"
 #include "shoal/Transforms/Schedule/Passes.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Pass/Pass.h"
-
-#include <map>
 
 namespace mlir::shoal {
 namespace {
@@ -129,38 +128,11 @@ std::unique_ptr<Pass> createFitMemoryPass(int64_t limit,
 }
 
 void reportOverLimit(func::FuncOp entry, int64_t peakBytes, int64_t limit) {
-  auto getSize = [](Value buffer) {
-    return getBytes(cast<ShapedType>(buffer.getType()));
-  };
-  Value pool = entry.getArguments().back();
-  InFlightDiagnostic error = emitError(entry.getLoc())
-                             << "expected a replica to fit the memory limit of "
-                             << limit << " bytes, but it needs " << peakBytes
-                             << ", of which the pool is " << getSize(pool)
-                             << "; that is the least limit that can be met";
-
-  std::multimap<int64_t, Value, std::greater<>> buffers;
-  for (Value argument : entry.getArguments().drop_back())
-    buffers.emplace(getSize(argument), argument);
-  entry.walk(
-      [&](memref::ViewOp view) { buffers.emplace(getSize(view), view); });
-  int shown = 5;
-  for (auto [bytes, buffer] : buffers) {
-    if (shown-- == 0)
-      break;
-    Diagnostic &note = error.attachNote(buffer.getLoc());
-    note << "one of the largest buffers, of " << bytes << " bytes: ";
-    auto argument = dyn_cast<BlockArgument>(buffer);
-    unsigned number = argument ? argument.getArgNumber() : 0;
-    if (!argument)
-      note << "a temporary";
-    else if (auto name = entry.getArgAttr(number, nameAttrName))
-      note << "the argument " << name;
-    else if (entry.getArgAttr(number, outputAttrName))
-      note << "a result";
-    else
-      note << "argument " << number;
-  }
+  InFlightDiagnostic error = emitError(entry.getLoc());
+  error << "expected a replica to fit the memory limit of " << limit
+        << " bytes, but it needs " << peakBytes
+        << ", which is the least limit that can be met with these options";
+  explainMemory(error, entry);
 }
 
 } // namespace mlir::shoal

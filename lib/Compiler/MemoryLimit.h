@@ -24,8 +24,7 @@ std::unique_ptr<Pass> createFitMemoryPass(
     int64_t limit,
     std::function<void(OpPassManager &, const Allowance &)> addPasses);
 
-/// Says that a planned function needs `peakBytes`, and notes the buffers that
-/// take the most.
+/// Says that a planned function needs `peakBytes`, and notes what holds them.
 void reportOverLimit(func::FuncOp entry, int64_t peakBytes, int64_t limit);
 
 } // namespace mlir::shoal
