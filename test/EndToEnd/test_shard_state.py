@@ -51,6 +51,17 @@ def test_clipping_takes_one_scalar_all_reduce(tools, rng, replicas, stage, backe
     assert [call["bytes"] for call in sums] == [4]
 
 
+def test_stages_clip_to_the_same_bits(tools, rng):
+    training = adam_training(rng, make_weights(rng, [17, 33, 25, 11]), 3, clip=0.3)
+    whole = training.run(tools, 5, "--deterministic", "--shard-state", 0)
+    for stage, chunk in [(1, 300), (2, 3000), (3, 300), (3, 30000)]:
+        options = ["--deterministic", "--shard-state", stage, "--shard-chunk-bytes", chunk]
+        sharded = training.run(tools, 5, *options)
+        assert sharded.report["state_bytes"] < 0.6 * whole.report["state_bytes"]
+        for got, expected in zip(sharded.outputs, whole.outputs, strict=True):
+            assert got.tobytes() == expected.tobytes()
+
+
 @pytest.mark.parametrize("options", [[], ["--deterministic"]])
 @pytest.mark.parametrize("stage", [1, 3])
 def test_a_subgroup_holds_one_copy(tools, rng, stage, options):

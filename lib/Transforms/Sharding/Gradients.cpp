@@ -1,7 +1,9 @@
 #include "Gradients.h"
+#include "../Collectives/HalfFloats.h"
 #include "Elements.h"
 
 #include "shoal/Analysis/Equality.h"
+#include "shoal/Analysis/Remarks.h"
 
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
@@ -142,6 +144,8 @@ void reduceBeforeAccumulating(func::FuncOp function) {
     OpOperand *addend = getAddend(loop, cast<OpResult>(total));
     if (!addend)
       return;
+    if (roundsTo16Bits(op))
+      return remarkDeclined(op, "shard total", roundsPartialResults);
     TensorBuilder builder(addend->getOwner());
     addend->set(AllReduceOp::create(builder, op.getLoc(), op.getKind(),
                                     addend->get(), op.getGroup()));

@@ -142,21 +142,17 @@ void keepShardable(func::FuncOp function, std::vector<Update> &updates,
                                   "element, but it is not marked as state");
 }
 
-void keepHarmless(func::FuncOp function, std::vector<Update> &updates,
-                  bool deterministic) {
+void keepHarmless(func::FuncOp function, std::vector<Update> &updates) {
   llvm::erase_if(updates, [&](const Update &update) {
     if (!update.group || isStreamed(function, update) ||
         !update.has(Role::Gradient))
       return true;
-    StringRef why;
-    if (update.gathersMore())
-      why = "other work needs a whole tensor of the update";
-    else if (deterministic && !update.sums.empty())
-      why = "a sum over shards would have another order";
-    if (!why.empty())
-      remarkDeclined(function, "shard state", "argument ",
-                     getIndex(update.parts.front().value), ": ", why);
-    return !why.empty();
+    if (!update.gathersMore())
+      return false;
+    remarkDeclined(function, "shard state", "argument ",
+                   getIndex(update.parts.front().value),
+                   ": other work needs a whole tensor of the update");
+    return true;
   });
 }
 

@@ -14,8 +14,7 @@ void keepShardable(func::FuncOp function, std::vector<Update> &updates,
                    int64_t stage, Equality &equality, bool explain);
 
 /// Keeps the updates for which stage 1 changes no result, and sends no more.
-void keepHarmless(func::FuncOp function, std::vector<Update> &updates,
-                  bool deterministic);
+void keepHarmless(func::FuncOp function, std::vector<Update> &updates);
 
 /// Keeps the chunks of each kind of update that is clearly faster at stage 1.
 void keepFaster(func::FuncOp function, std::vector<Chunk> &chunks,

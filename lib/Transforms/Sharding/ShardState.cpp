@@ -2,10 +2,12 @@
 #include "Selection.h"
 #include "Shards.h"
 
+#include "shoal/Analysis/MemoryHolders.h"
+#include "shoal/Transforms/Deduplicate.h"
 #include "shoal/Transforms/Passes.h"
 #include "shoal/Transforms/Sharding/Passes.h"
 
-#include "mlir/Transforms/Passes.h"
+#include "mlir/Pass/PassManager.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_SHARDSTATEPASS
@@ -47,7 +49,7 @@ std::vector<Chunk> planChunks(func::FuncOp function,
   if (isAsked)
     keepShardable(function, updates, options.stage, equality, explain);
   else
-    keepHarmless(function, updates, options.deterministic);
+    keepHarmless(function, updates);
   if (updates.empty())
     return {};
   compareUpdates(function, updates, equality);
@@ -94,21 +96,22 @@ std::optional<Blocks> shardState(func::FuncOp function,
                                  const ShardStatePassOptions &options,
                                  bool explain) {
   Equality equality(function);
-  std::vector<Update> updates = findUpdates(function, equality);
+  std::vector<Update> updates =
+      findUpdates(function, equality, options.deterministic);
   std::vector<Chunk> chunks =
       planChunks(function, updates, equality, options, explain);
-  if (chunks.empty())
-    return Blocks();
 
   int64_t replicas = equality.getPartitions().getReplicas();
   for (const Update &update : updates)
     if (int64_t k = update.group.getLargestSize(replicas);
-        options.members && options.members < k && k % options.members) {
+        options.members && k % options.members) {
       emitError(update.parts.front().value.getLoc())
           << "expected a shard size that divides the " << k
           << " members that share this state, but got " << options.members;
       return std::nullopt;
     }
+  if (chunks.empty())
+    return Blocks();
 
   DenseSet<Operation *> alike = findTakenAlike(function, chunks, equality);
   Repacker repacker(function);
@@ -140,13 +143,15 @@ public:
   /// Sets the most blocks that fit, with smaller chunks if that is needed. What
   /// is wrong with the program itself is left for its own lowering to report.
   LogicalResult fit(ShardStatePassOptions &options) {
-    std::optional<Trial> fitting = run(options);
+    std::optional<Trial> fitting = run(options), least;
     for (bool maySplit = !options.chunkBytes;
          fitting && fitting->peak > budget.bytes; fitting = run(options)) {
+      int64_t smaller = fitting->blocks.bytes / 4;
+      if (!least || fitting->peak <= least->peak)
+        least = std::move(fitting);
       // Once no chunk holds two tensors, the blocks stop shrinking.
       if (!maySplit)
-        return reportTooSmall(*fitting);
-      int64_t smaller = fitting->blocks.bytes / 4;
+        return reportTooSmall(*least);
       maySplit = !options.chunkBytes || smaller < options.chunkBytes / 2;
       options.chunkBytes = maySplit ? std::max<int64_t>(smaller, 1) : 1;
     }
@@ -163,7 +168,7 @@ public:
                                                  std::max<int64_t>(room, 1));
       std::optional<Trial> trial = run(options);
       if (trial && trial->peak <= budget.bytes)
-        fitting = trial;
+        fitting = std::move(trial);
       else
         tooMany = options.blocks;
     }
@@ -175,6 +180,7 @@ private:
   struct Trial {
     Blocks blocks;
     int64_t peak;
+    OwningOpRef<ModuleOp> lowered;
   };
 
   std::optional<Trial> run(const ShardStatePassOptions &options) {
@@ -185,18 +191,20 @@ private:
     std::optional<int64_t> peak = blocks ? budget.measure(*copy) : std::nullopt;
     if (!blocks || !peak)
       return std::nullopt;
-    return Trial{*blocks, *peak};
+    return Trial{*blocks, *peak, std::move(copy)};
   }
 
   LogicalResult reportTooSmall(const Trial &least) {
     if (!least.blocks.count)
       return success();
-    return emitError(findEntry(module).getLoc())
-           << "expected a memory limit of at least " << least.peak
-           << " bytes, with room for the largest chunk of "
-           << least.blocks.bytes << " bytes in each of " << least.blocks.count
-           << (least.blocks.count == 1 ? " block" : " blocks") << ", but got "
-           << budget.bytes;
+    InFlightDiagnostic error = emitError(findEntry(module).getLoc());
+    error << "expected a memory limit of at least " << least.peak
+          << " bytes, with room for the largest chunk of " << least.blocks.bytes
+          << " bytes in each of " << least.blocks.count
+          << (least.blocks.count == 1 ? " block" : " blocks") << ", but got "
+          << budget.bytes;
+    explainMemory(error, findEntry(*least.lowered));
+    return error;
   }
 
   ModuleOp module;
@@ -220,6 +228,14 @@ struct ShardStatePass final : impl::ShardStatePassBase<ShardStatePass> {
     }
     if (failed(requireReplicas(getOperation())))
       return signalPassFailure();
+    if (int64_t replicas = getReplicas(getOperation()).value_or(1);
+        members > replicas) {
+      emitError(getOperation().getLoc())
+          << "expected a shard size that divides the members of a group, but "
+             "got "
+          << options.members << " for " << replicas << " replicas";
+      return signalPassFailure();
+    }
     func::FuncOp function = findEntry(getOperation());
     if (stage == 0 || getReplicas(getOperation()) == 1 || !function ||
         !hasCandidates(function, stage) ||
@@ -228,7 +244,9 @@ struct ShardStatePass final : impl::ShardStatePassBase<ShardStatePass> {
 
     OpPassManager toKernels(func::FuncOp::getOperationName());
     toKernels.addPass(createGeneralizePass());
-    toKernels.addPass(createCSEPass());
+    // The shares of a sum of 16-bit floats must not be rounded one by one.
+    toKernels.addPass(createWidenAccumulatorsPass({deterministic}));
+    toKernels.addPass(createDeduplicatePass());
     if (failed(runPipeline(toKernels, function)))
       return signalPassFailure();
     transposeBeforeReducing(function);

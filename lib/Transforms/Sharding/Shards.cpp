@@ -1,4 +1,5 @@
 #include "Shards.h"
+#include "../Collectives/HalfFloats.h"
 
 #include "shoal/Analysis/TensorLifetimes.h"
 
@@ -207,10 +208,12 @@ private:
 
   Value reduce(size_t place) {
     SmallVector<Value> sums = getAll(place);
-    Kind kind = sums.front().getDefiningOp<AllReduceOp>().getKind();
+    auto first = sums.front().getDefiningOp<AllReduceOp>();
+    Kind kind = first.getKind();
     // A sum in two levels has another order, and an integer mean rounds twice.
     if (groups.across && (sharder.deterministic || kind == Kind::SquareAdd ||
-                          !isa<FloatType>(getElementTypeOrSelf(sums.front()))))
+                          !isa<FloatType>(getElementTypeOrSelf(sums.front())) ||
+                          !mayReduceInTwoLevels(first)))
       return pack(place);
 
     StringRef name = declare("gradients", sums).getSymName();

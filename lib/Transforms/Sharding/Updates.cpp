@@ -16,7 +16,7 @@ public:
   Finder(func::FuncOp function, Equality &equality)
       : function(function), equality(equality) {}
 
-  std::vector<Update> find() {
+  std::vector<Update> find(bool deterministic) {
     Operation *terminator = function.front().getTerminator();
     for (BlockArgument argument : function.getArguments())
       if (auto next = function.getArgAttrOfType<IntegerAttr>(
@@ -30,7 +30,8 @@ public:
     SmallVector<Sum> sums;
     function.walk([&](linalg::GenericOp kernel) {
       if (std::optional<Sum> sum = elements.findSum(kernel);
-          sum && isOverUpdates(kernel))
+          sum && isOverUpdates(kernel) &&
+          !(deterministic && isa<arith::AddFOp, arith::MulFOp>(sum->combiner)))
         sums.push_back(*sum);
     });
     for (const Sum &sum : sums)
@@ -236,8 +237,9 @@ bool Update::gathersMore() const {
   });
 }
 
-std::vector<Update> findUpdates(func::FuncOp function, Equality &equality) {
-  return Finder(function, equality).find();
+std::vector<Update> findUpdates(func::FuncOp function, Equality &equality,
+                                bool deterministic) {
+  return Finder(function, equality).find(deterministic);
 }
 
 } // namespace mlir::shoal

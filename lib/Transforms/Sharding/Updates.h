@@ -54,8 +54,10 @@ struct Update {
 };
 
 /// Returns the updates of all state of several elements, by argument. The work
-/// on tensors must be in kernels.
-std::vector<Update> findUpdates(func::FuncOp function, Equality &equality);
+/// on tensors must be in kernels. With `deterministic` a float sum is no part
+/// of an update, since its order would then depend on the stage and the chunks.
+std::vector<Update> findUpdates(func::FuncOp function, Equality &equality,
+                                bool deterministic);
 
 /// Sets the keys.
 void compareUpdates(func::FuncOp function, MutableArrayRef<Update> updates,

@@ -1,3 +1,4 @@
+#include "../Collectives/HalfFloats.h"
 #include "../Collectives/TensorBuilder.h"
 #include "shoal/Analysis/CostModel.h"
 #include "shoal/Analysis/Partition.h"
@@ -32,6 +33,8 @@ public:
     RankedTensorType type = op.getType();
     if (op.getKind() == Kind::Mean && type.getElementType().isIntOrIndex())
       return remarkDeclined(op, name, "an integer mean rounds each time");
+    if (!mayReduceInTwoLevels(op))
+      return remarkDeclined(op, name, roundsPartialResults);
     GroupAttr inside = partitions.getGroup(near);
     if (inside.isRagged())
       return remarkDeclined(op, name, "the hosts hold unequal shares");

@@ -1,6 +1,7 @@
 /// \file
 /// Rewrites that reassociate, to reduce once instead of several times.
 
+#include "../Collectives/HalfFloats.h"
 #include "Simplifier.h"
 
 #include "mlir/IR/Matchers.h"
@@ -19,7 +20,9 @@ StringRef Simplifier::whyNotLinear(Reduction op) const {
     return "only add and mean are linear";
   if (isIntegerMean(op))
     return roundsMean;
-  return mustKeepOrder(op) ? keepsOrder : StringLiteral("");
+  if (mustKeepOrder(op))
+    return keepsOrder;
+  return roundsTo16Bits(op) ? roundsPartialResults : StringLiteral("");
 }
 
 static Value add(TensorBuilder &builder, Value a, Value b, bool subtracts) {
@@ -44,6 +47,8 @@ void Simplifier::merge(AllReduceOp outer, AllReduceOp inner) {
     return decline(roundsMean);
   if (mustKeepOrder(outer))
     return decline(keepsOrder);
+  if (roundsAtEachHop(outer))
+    return decline("a longer ring would round to 16 bits more often");
   if (!inner->hasOneUse() || inner->getBlock() != outer->getBlock())
     return decline(hasOtherUses);
 
