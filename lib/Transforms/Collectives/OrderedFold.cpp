@@ -1,4 +1,5 @@
 #include "OrderedFold.h"
+#include "shoal/Analysis/Sums.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
@@ -46,7 +47,12 @@ private:
     auto fold = linalg::ReduceOp::create(
         builder, versions, init, ArrayRef<int64_t>(1),
         [&](OpBuilder &, Location, ValueRange arguments) {
-          linalg::YieldOp::create(builder, add(arguments[1], arguments[0]));
+          Value next = add(arguments[1], arguments[0]);
+          // Other back ends fold in the runtime, and must give the same bits.
+          if (op.getGroupSize() > blockTerms)
+            next.getDefiningOp()->setAttr(inBlocksAttrName,
+                                          builder.getBoolAttr(false));
+          linalg::YieldOp::create(builder, next);
         });
     return finish(fold.getResult(0));
   }

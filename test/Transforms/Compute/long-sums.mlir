@@ -1,5 +1,13 @@
+// RUN: shoal-opt %s --shoal-lower='entry=fold replicas=200 backend=nccl deterministic' | FileCheck %s --check-prefix=FOLD
 // RUN: shoal-opt %s --shoal-lower='entry=deep replicas=1 target=h100' | FileCheck %s --check-prefix=GPU
 // RUN: shoal-opt %s --shoal-lower='entry=deep replicas=1' | FileCheck %s --check-prefix=CPU
+
+// A collective stays the left fold that other back ends compute.
+// FOLD: arith.addf {{.*}} {in_blocks = false}
+func.func @fold(%x: tensor<400xf32>) -> tensor<400xf32> {
+  %sum = shoal.all_reduce add %x : tensor<400xf32>
+  return %sum : tensor<400xf32>
+}
 
 // The inputs are not copied: the pool holds just 24 pieces of the result.
 // GPU: shoal.pool_bytes = 1572864
