@@ -148,7 +148,7 @@ def test_a_result_accuracy_that_cannot_be_kept_is_refused():
 def test_a_compare_type_must_fit_the_elements():
     op = """"stablehlo.compare"(%x, %x) {compare_type = #stablehlo<comparison_type UNSIGNED>,
       comparison_direction = #stablehlo<comparison_direction LT>}"""
-    with pytest.raises(TypeError, match="compare_type SIGNED for int32, but got UNSIGNED"):
+    with pytest.raises(TypeError, match="compare_type that fits int32, but got UNSIGNED"):
         run(op, "tensor<1xi32>", "tensor<1xi1>", np.int32([1]))
 
 

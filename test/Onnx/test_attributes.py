@@ -125,6 +125,12 @@ def test_f16_does_not_overflow_on_the_way(operator, inputs, attributes, wanted):
     assert (y == wanted).all()
 
 
+def test_a_folded_sum_keeps_its_digits():
+    model = parse("""() => (y) <int64[2] shape = {1000000, 2}, int64[1] axes = {0}> {
+        x = ConstantOfShape<value = float[1] {0.1}>(shape)  y = ReduceSum(x, axes) }""")
+    assert np.asarray(shoal.from_onnx(model)()).ravel() == pytest.approx([1e5, 1e5], rel=1e-6)
+
+
 @pytest.mark.parametrize("mask", [np.array([0, 1, 1], bool), np.float16([-np.inf, 0, 0])])
 def test_a_query_that_sees_no_key_gives_zeros(mask):
     x = half(1, 1, 1, 3, 4)

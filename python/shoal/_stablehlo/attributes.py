@@ -90,7 +90,8 @@ def _algorithm(attribute: Any) -> Algorithm:
     *operands, total = map(
         str, (given.lhs_precision_type, given.rhs_precision_type, given.accumulation_type)
     )
-    if not {*operands, total} <= {"f16", "bf16", "tf32", "f32", "f64"}:
+    floats = {"f16", "bf16", "f32", "f64"}
+    if total not in floats or not set(operands) <= {*floats, "tf32"}:
         raise UnsupportedError(
             f"the algorithm that multiplies {' by '.join(operands)} and accumulates in {total}"
         )

@@ -59,7 +59,7 @@ def log_sum_exp(x: Tensor, axes: Axes) -> Tensor:
     top = _in_64_bits(np.max(x, axes, keepdims=True, initial=np.iinfo(x.dtype).min))
     gaps = top.astype(np.uint64) - _in_64_bits(x).astype(np.uint64)
     extra = np.log(_total(np.exp(-gaps.astype(np.float64)), axes))
-    whole = np.where(top + extra < 0, np.ceil(extra), np.floor(extra))
+    whole: Tensor = np.where(top + extra < 0, np.ceil(extra), np.floor(extra))
     return top + whole.astype(top.dtype)
 
 

@@ -21,7 +21,9 @@ def extremes(dtype: DType) -> tuple[Tensor, Tensor]:
 
 
 def _sum(x: Tensor, axes: Axes) -> Tensor:
-    return np.sum(x, axes, x.dtype, keepdims=True)
+    # Along a leading axis NumPy adds one term after the other, which loses digits in float32.
+    is_folded_float = isinstance(x, np.ndarray) and x.dtype.kind == "f"
+    return np.sum(x, axes, np.float64 if is_folded_float else x.dtype, keepdims=True)
 
 
 def _max(x: Tensor, axes: Axes) -> Tensor:

@@ -45,22 +45,11 @@ def _ordered(x: Traced) -> Scalar:
     return where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
 
 
-_ORDERS = {
-    "b": ["UNSIGNED"],
-    "u": ["UNSIGNED"],
-    "i": ["SIGNED"],
-    "f": ["FLOAT", "TOTALORDER"],
-    "c": ["FLOAT"],
-}
-
-
 def _compare(op: Op, a: Scalar, b: Scalar) -> Scalar:
-    order = op.attributes.get("compare_type", "NOTYPE")
-    if order not in ("NOTYPE", *(fitting := _ORDERS[family(a.dtype)])):
-        raise TypeError(
-            f"expected the compare_type {' or '.join(fitting)} for {a.dtype}, but got {order}"
-        )
-    if order == "TOTALORDER":
+    order = op.attributes.get("compare_type")
+    if (order, a.dtype.kind) in (("SIGNED", "u"), ("UNSIGNED", "i")):
+        raise TypeError(f"expected a compare_type that fits {a.dtype}, but got {order}")
+    if order == "TOTALORDER" and family(a.dtype) == "f":
         a, b = _ordered(a), _ordered(b)
     return getattr(a, f"__{op['comparison_direction'].lower()}__")(b)
 
