@@ -89,7 +89,7 @@ void NcclBackend::connect() {
 void NcclBackend::requireEagerLoading() const {
   if (facts.fitsGraph || devices.size() < 2 || manifest.communicators.empty())
     return;
-  CUmoduleLoadingMode mode{};
+  CUmoduleLoadingMode mode = CU_MODULE_LAZY_LOADING;
   driver().cuModuleGetLoadingMode(&mode);
   if (mode != CU_MODULE_EAGER_LOADING)
     fail("expected CUDA to load cuBLAS's kernels at once, since a load between "

@@ -55,8 +55,8 @@ def accurately(op: Op, function: Callable[..., Scalar], *operands: Scalar) -> Sc
             raise TypeError(f"expected no tolerance as the result_accuracy of a complex {op.name}")
         if ulps < least and rtol < (bound := least * float(ml_dtypes.finfo(op.dtype).eps)):
             raise ValueError(
-                f"expected a result_accuracy that {op.name} can keep in {op.dtype}, with ulps of "
-                f"at least {least} or an rtol of at least {bound:.3g}, but got {ulps} and {rtol:.3g}"
+                f"expected a result_accuracy that {op.name} can keep in {op.dtype}, with "
+                f"ulps >= {least} or rtol >= {bound:.3g}, but got {ulps} and {rtol:.3g}"
             )
     wide = np.complex128 if is_complex else FLOAT64
     return cast(function(*(cast(x, wide) for x in operands)), op.dtype)
