@@ -164,6 +164,28 @@ def test_running_and_scattered_products_of_f16_do_not_overflow_on_the_way():
 
 
 @pytest.mark.parametrize(
+    ("shape", "index"),
+    [
+        ((2,), lambda i: i),
+        ((2_000_000, 2), lambda i: i),
+        ((2, 99), lambda i: (slice(None), i)),
+        ((99, 2), lambda i: (i, i)),
+    ],
+    ids=["elements", "rows", "columns", "windows"],
+)
+def test_a_long_scattered_sum_keeps_its_digits(shape, index):
+    places = np.ones(100_002, np.int32)
+    places[:2] = 2**30, -(2**30)
+
+    def add(x, i):
+        return x.at[index(i)].add(0.1, mode="drop")
+
+    x, wanted = np.zeros(shape, np.float32), np.zeros(shape)
+    wanted[index(1)] = 10_000
+    assert_allclose(shoal.from_jax(add, x, places)(x, places), wanted, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
     ("name", "wanted"), [("add", [41, 33, 26, 20]), ("maximum", [10, 10, 10, 10])]
 )
 def test_running_windows_take_in_their_initial_value(name, wanted):

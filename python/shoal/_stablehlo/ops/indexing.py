@@ -9,9 +9,10 @@ import numpy as np
 from ..._trace import Traced, constant, element, kernel, loop_index
 from ..._trace.casts import cast
 from ..._trace.control import fori_loop
-from ..._trace.dtypes import FLOAT32, is_half
+from ..._trace.dtypes import family
 from ..._trace.kernels import IndexMap, Input, kernels
 from ..._trace.rules import Scalar
+from ..._trace.scatter import accumulator, scatter_add
 from ..._trace.ufuncs import where
 from ..evaluator import ROUNDING, Evaluator, kind_of, rule
 from ..graph import Op
@@ -86,16 +87,16 @@ class _Scatter:
     def _combine(
         self, is_hit: Scalar, old: Sequence[Scalar], new: Sequence[Scalar]
     ) -> list[Traced]:
-        if old[0].dtype == FLOAT32 and is_half(self.op.dtype):
-            combined = [ROUNDING[kind_of(self.op)](old[0], cast(new[0], FLOAT32))]
+        if old[0].dtype != self.op.dtype:
+            combined = [ROUNDING[kind_of(self.op)](old[0], cast(new[0], old[0].dtype))]
         else:
             combined = self.evaluator.call(self.op.regions[0], *old, *new)
         return [where(is_hit, *pair) for pair in zip(combined, old, strict=True)]
 
     def _totals(self, rivals: int) -> list[Traced]:
-        widens = rivals > 1 and is_half(self.op.dtype) and kind_of(self.op) in ROUNDING
+        terms = rivals if kind_of(self.op) in ROUNDING else 0
         pairs = zip(self.inputs, self.op.results, strict=True)
-        return [cast(x.value, FLOAT32 if widens else result.dtype) for x, result in pairs]
+        return [cast(x.value, accumulator(result.dtype, terms)) for x, result in pairs]
 
     def run(self) -> list[Traced]:
         if 0 in self.updates[0].shape or 0 in self.shape:
@@ -108,6 +109,9 @@ class _Scatter:
             self.window[dim] == (1 if dim in (*self.indexed, *self.batches) else size)
             for dim, size in enumerate(self.shape)
         )
+        adds_rows = kind_of(self.op) == "add" and len(self.indexed) == 1 and not self.batches
+        if adds_rows and is_simple and not is_cheap and family(self.op.dtype) == "f":
+            return [self._by_rows()]
         totals = (self._by_elements if is_cheap and is_simple else self._by_windows)(
             self._totals(rivals)
         )
@@ -136,12 +140,23 @@ class _Scatter:
             return kernels(body, self.shape, inputs, reduce=searched, starts=totals)
         return kernels(body, self.shape, [*inputs, *((x, range(x.ndim)) for x in totals)])
 
-    def _by_windows(self, totals: list[Traced]) -> list[Traced]:
-        """A loop that updates one window in place on each trip."""
-        trips, rank = math.prod(self.counts), len(self.shape)
+    def _windows(self) -> list[Traced]:
+        """Returns the updates, with a first axis that counts the windows."""
         order, shape = [*self.counting, *self.spans.values()], self.updates[0].shape
         places, moved = [order.index(n) for n in range(len(order))], tuple(shape[n] for n in order)
-        rows = [x.moved(places, moved).value.reshape(trips, *self.window) for x in self.updates]
+        return [x.moved(places, moved).value.reshape(-1, *self.window) for x in self.updates]
+
+    def _by_rows(self) -> Traced:
+        """Adds as an embedding's gradient does, which needs no wide copy of a large operand."""
+        (axis,), (rows,), (x,) = self.indexed, self._windows(), self._totals(0)
+        places = signed(self.indices.value.ravel())
+        fits = self._fits([places]).reshape(-1, *[1] * x.ndim)
+        rows = where(fits, cast(rows, x.dtype), -0.0)
+        return scatter_add(x, places, rows.swapaxes(0, axis + 1).squeeze(0), axis)
+
+    def _by_windows(self, totals: list[Traced]) -> list[Traced]:
+        """A loop that updates one window in place on each trip."""
+        trips, rank, rows = math.prod(self.counts), len(self.shape), self._windows()
         indices, dim = self.indices.value, self.op["index_vector_dim"]
 
         def update(trip: Scalar, totals: list[Traced]) -> list[Traced]:
