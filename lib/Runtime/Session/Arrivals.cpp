@@ -20,15 +20,26 @@ uint64_t Arrivals::announce(const Job &job) const {
   return digest;
 }
 
-std::optional<uint64_t> Arrivals::readDigest(const Job &job,
-                                             int64_t argument) const {
+/// For a sharded argument, every process must call this.
+uint64_t Arrivals::readDigest(const Job &job, int64_t argument) const {
   const Tensor &tensor = arguments[argument];
-  if (!tensor.shardedOver.empty())
-    return std::nullopt;
-  int64_t bytes = StorageMap(tensor).tensorBytes();
+  StorageMap::Part part = StorageMap(tensor).partOf(processes.rank);
   auto *data =
-      static_cast<std::byte *>(job.buffers[0][tensor.buffer]) + tensor.offset;
-  return digestBuffer(Buffer::adopt(data, bytes, place, nullptr));
+      static_cast<std::byte *>(job.buffers[0][tensor.buffer]) + part.offset;
+  Buffer own = Buffer::adopt(data, part.bytes, place, nullptr);
+  if (tensor.shardedOver.empty())
+    return digestBuffer(own);
+
+  std::vector<std::byte> shard(part.bytes);
+  own.download(0, shard.data(), part.bytes);
+  std::vector<uint64_t> parts =
+      processes.allGather(digestBytes(shard, part.begin));
+  uint64_t sum = 0;
+  for (const std::vector<int32_t> &group : tensor.shardedOver)
+    if (std::ranges::count(group, processes.rank) > 0)
+      for (int32_t member : group)
+        sum += parts[member];
+  return sum;
 }
 
 void Arrivals::compare(const Job &job, uint64_t agreed) const {
@@ -42,9 +53,11 @@ void Arrivals::compare(const Job &job, uint64_t agreed) const {
     // What is a result here may have been replaced in another process.
     if (!shared.includes(i) || (!arrived[i] && agreed != Terms::mixed))
       continue;
-    if (std::optional<uint64_t> digest = arrived[i] && arrived[i]->digest
-                                             ? arrived[i]->digest
-                                             : readDigest(job, i))
+    std::optional<uint64_t> digest =
+        arrived[i] ? arrived[i]->digest : std::nullopt;
+    if (arguments[i].shardedOver.empty() ? !digest : agreed == Terms::mixed)
+      digest = digest.value_or(readDigest(job, i));
+    if (digest)
       digests.push_back({i, *digest});
   }
   shared.compare(digests);

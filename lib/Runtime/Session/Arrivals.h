@@ -15,7 +15,7 @@ class Arrivals {
 public:
   Arrivals(const Manifest &manifest, Processes &processes, Place place)
       : arguments(manifest.signature.arguments), shared(manifest, processes),
-        place(place) {}
+        processes(processes), place(place) {}
 
   /// Returns this process's `Terms::arrivals`.
   uint64_t announce(const Job &job) const;
@@ -23,10 +23,11 @@ public:
   void compare(const Job &job, uint64_t agreed) const;
 
 private:
-  std::optional<uint64_t> readDigest(const Job &job, int64_t argument) const;
+  uint64_t readDigest(const Job &job, int64_t argument) const;
 
   const std::vector<Tensor> &arguments;
   SharedInputs shared;
+  Processes &processes;
   Place place;
 };
 
