@@ -1,12 +1,14 @@
 /// \file
-/// Reads and writes `.safetensors` files as the tools do.
+/// Reads archives and writes `.safetensors` files, as the tools do.
 
 #include "Gil.h"
 
 #include "Bindings.h"
+#include "Formats/Archive.h"
 #include "Formats/Safetensors.h"
 #include "shoal/Runtime/OutputFiles.h"
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -21,6 +23,7 @@ using Entry = std::tuple<std::string, std::string, int64_t, Shape>;
 /// `fetch` gives each entry's bytes in turn, so only one is on the host at
 /// once.
 static void write(const nb::bytes &path, const std::vector<Entry> &described,
+                  const SafetensorsMetadata &metadata,
                   const nb::callable &fetch) {
   std::list<ElementType> types;
   std::vector<SafetensorsEntry> entries;
@@ -28,7 +31,7 @@ static void write(const nb::bytes &path, const std::vector<Entry> &described,
   for (const auto &[key, type, bytes, shape] : described)
     entries.push_back(
         {key, shape, &types.emplace_back(ElementType{type, {}, bytes})});
-  std::string header = safetensorsHeader(entries);
+  std::string header = safetensorsHeader(entries, metadata);
 
   OutputFiles files;
   const OutputFile &file = files.add(toString(path));
@@ -48,27 +51,33 @@ static void write(const nb::bytes &path, const std::vector<Entry> &described,
   files.commit();
 }
 
-/// Returns each array's type, shape and bytes, which keep the file mapped,
-/// and a function that gives up the pages that have been read.
-static nb::dict read(const nb::bytes &path) {
-  nb::dict arrays;
-  for (auto &[key, found] : readSafetensors(toString(path))) {
-    auto *array = new HostArray(std::move(found));
-    nb::capsule owner(array, [](void *owned) noexcept {
-      delete static_cast<HostArray *>(owned);
-    });
-    size_t size = array->file->size() - array->offset;
-    nb::ndarray<nb::numpy, const uint8_t> rest(array->data(), {size}, owner);
-    arrays[toText(key)] = nb::make_tuple(
-        toText(array->typeName), array->shape, rest,
-        nb::cpp_function([file = array->file] { file->release(); }));
-  }
-  return arrays;
+/// The array's bytes keep the file mapped.
+static nb::tuple read(const Archive &archive, const std::string &key) {
+  auto array = [&] {
+    WithoutGil unlocked;
+    return std::make_unique<HostArray>(archive.read(key));
+  }();
+  const HostArray &found = *array;
+  nb::capsule owner(array.release(), [](void *owned) noexcept {
+    delete static_cast<HostArray *>(owned);
+  });
+  size_t size = found.file->size() - found.offset;
+  return nb::make_tuple(
+      toText(found.typeName), found.bigEndian, found.shape, found.strides,
+      nb::ndarray<nb::numpy, const uint8_t>(found.data(), {size}, owner),
+      nb::cpp_function([file = found.file] { file->release(); }));
 }
 
 void bindCheckpoints(nb::module_ &module) {
   module.def("write_safetensors", write);
-  module.def("read_safetensors", read);
+  nb::class_<Archive>(module, "Archive")
+      .def("__init__",
+           [](Archive *self, const nb::bytes &path) {
+             new (self) Archive(toString(path));
+           })
+      .def("keys", &Archive::keys)
+      .def("metadata", &Archive::metadata)
+      .def("read", read);
 }
 
 } // namespace shoal::python

@@ -1,12 +1,10 @@
 #include "Gil.h"
 
 #include "Executable.h"
-#include "Fork.h"
 #include "Runner/Naming.h"
 #include "Sessions.h"
 #include "Spread.h"
 #include "shoal/Runtime/Error.h"
-#include "shoal/Runtime/OutputFiles.h"
 
 namespace shoal::python {
 
@@ -60,8 +58,10 @@ Executable::Executable(Image compiled, SessionOptions options)
     holdsResult[result.buffer] = true;
   }
   for (const Tensor &argument : signature.arguments)
-    if (argument.next)
+    if (argument.next) {
       isAlias[*argument.next] = false;
+      hasState = true;
+    }
 }
 
 Executable::~Executable() {
@@ -75,13 +75,14 @@ Storage Executable::model(size_t position) const {
 
 bool Executable::isInPlace(std::span<Storage *const> arguments,
                            size_t buffer) const {
-  const Storage *first = arguments[contents[buffer].front()];
-  if (!first || !first->memory ||
+  Storage *first = arguments[contents[buffer].front()];
+  if (!first || !first->recover() ||
       first->memory->bytes() != chunks[buffer]->bytes)
     return false;
   return std::ranges::all_of(contents[buffer], [&](size_t position) {
-    const Storage *given = arguments[position];
-    return given && given->memory == first->memory && given->packing &&
+    Storage *given = arguments[position];
+    return given && given->recover() && given->memory == first->memory &&
+           given->packing &&
            given->packing->storage() == argumentLayouts[position]->storage();
   });
 }
@@ -91,9 +92,9 @@ static void checkCount(std::span<Storage *const> arguments, size_t expected) {
     fail("expected ", expected, " arguments, but got ", arguments.size());
 }
 
-Executable::Moved Executable::pack(
-    std::span<Storage *const> arguments, const Devices &devices,
-    const std::function<void(size_t, const Storage &)> &fill) const {
+Executable::Moved
+Executable::pack(std::span<Storage *const> arguments, const Devices &devices,
+                 const std::function<void(size_t, Storage &)> &fill) const {
   checkCount(arguments, argumentNames.size());
   Moved moved;
   Packer packer;
@@ -186,76 +187,14 @@ std::vector<Storage> Executable::collect(const Buffers &buffers) const {
     const auto &memory =
         buffers[image.manifest.signature.results[i].buffer].memory;
     results[i].memory = isAlias[i] ? memory->copy() : memory;
+    results[i].isNew = false;
+    results[i].producer = this;
     if (resultLayouts[i]->chunk)
       results[i].packing = resultLayouts[i];
   }
   for (size_t i = 0; i < results.size(); ++i)
     resultLayouts[i]->clearPadding(*results[i].memory);
   return results;
-}
-
-std::vector<Storage>
-Executable::run(std::span<Storage *const> arguments) const {
-  const Signature &signature = image.manifest.signature;
-  Buffers buffers = bind(arguments);
-  // A failure restores the state from these.
-  std::vector<std::pair<Storage *, std::shared_ptr<Memory>>> states;
-  std::vector<int64_t> ownReferences(buffers.size(), 1);
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    if (signature.arguments[i].next && arguments[i]->memory) {
-      states.emplace_back(arguments[i], arguments[i]->memory);
-      ++ownReferences[signature.arguments[i].buffer];
-      arguments[i]->giveUp();
-    }
-  }
-
-  bool begun = false;
-  Processes *processes = nullptr;
-  try {
-    WithoutGil unlocked;
-    if (image.manifest.backend == "nccl")
-      checkGpusUsable();
-    OutputFiles files;
-    const OutputFile *trace =
-        options.trace.empty() ? nullptr : &files.add(options.trace);
-    processes = findProcesses(image.manifest.backend, image.manifest.replicas,
-                              options.timeout);
-    Lease lease(this, image, options, processes);
-    std::span<const Place> places = lease.session().places();
-    complete(buffers, ownReferences, toDevices(places, processes));
-    std::vector<std::vector<void *>> addresses(places.size());
-    for (size_t seat = 0; seat < addresses.size(); ++seat) {
-      addresses[seat].reserve(buffers.size());
-      for (const Storage &buffer : buffers)
-        addresses[seat].push_back(
-            (*buffer.memory)[firstReplica(processes) + seat].data() +
-            (buffer.packing ? buffer.packing->offset : 0));
-    }
-    Job job;
-    job.buffers = addresses;
-    job.interrupted = [&] { return unlocked.signalRaises(); };
-    begun = true;
-    lease.session().run(job);
-    // Of several processes, only the first has anything to write.
-    if (std::string text = trace ? lease.session().takeTrace() : "";
-        !text.empty()) {
-      trace->write(text);
-      files.commit();
-    }
-    return collect(buffers);
-  } catch (...) {
-    // MPI keeps the messages of a failed step, and the script may yet call it.
-    if (processes && begun)
-      perProcess<std::list<Buffers>>().push_back(buffers);
-    for (auto &[storage, memory] : states) {
-      if (begun)
-        storage->fate = " to a step that failed or was interrupted, and may "
-                        "have been partly updated; restore it from a copy";
-      else
-        storage->memory = std::move(memory);
-    }
-    throw;
-  }
 }
 
 } // namespace shoal::python

@@ -25,16 +25,29 @@ public:
   /// Makes each chunk whose tensors are not in place, and returns their new
   /// storage by position. `fill` gives values to those whose argument is null.
   Moved pack(std::span<Storage *const> arguments, const Devices &devices,
-             const std::function<void(size_t, const Storage &)> &fill) const;
+             const std::function<void(size_t, Storage &)> &fill) const;
 
   /// Takes one step, on chunks that are in place, and returns its results.
-  /// State is given up, unless this fails before the step begins. A signal
-  /// handler that raises stops the step, and leaves its exception set.
-  std::vector<Storage> run(std::span<Storage *const> arguments) const;
+  /// State is given up, unless this fails before the step begins. `lags` says
+  /// that some of the caller's state is not among `arguments`, so that only the
+  /// results make a whole. If a signal stops the step, its exception stays set.
+  std::vector<Storage> run(std::span<Storage *const> arguments,
+                           bool lags) const;
 
 private:
   using Buffers = std::vector<Storage>;
 
+  /// Nothing stands for a step that was not taken, as a process had a signal.
+  using Results = std::optional<std::vector<Storage>>;
+
+  Results attempt(std::span<Storage *const> arguments,
+                  runtime::Processes *processes) const;
+  Results step(Buffers &buffers, std::span<const int64_t> ownReferences,
+               std::span<const runtime::Arrival> arrivals,
+               runtime::Processes *processes, bool &begun) const;
+  void handOver(std::span<Storage *const> arguments, std::span<Storage> results,
+                uint64_t interruptionsBefore) const;
+  bool carries(std::span<Storage *const> arguments) const;
   Buffers bind(std::span<Storage *const> arguments) const;
   bool isInPlace(std::span<Storage *const> arguments, size_t buffer) const;
   void complete(Buffers &buffers, std::span<const int64_t> ownReferences,
@@ -52,6 +65,7 @@ private:
   std::vector<std::shared_ptr<const Layout>> argumentLayouts, resultLayouts;
   /// For each result, whether its buffer is another array's too.
   std::vector<bool> isAlias;
+  bool hasState = false;
 };
 
 /// Returns where a back end puts the replicas. Fails if it cannot.

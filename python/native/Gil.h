@@ -20,15 +20,6 @@ public:
   WithoutGil &operator=(const WithoutGil &) = delete;
   ~WithoutGil() { retake(); }
 
-  /// Runs Python's signal handlers, and returns whether one has raised. Its
-  /// exception then stays set.
-  bool signalRaises() {
-    retake();
-    bool raised = PyErr_CheckSignals() < 0;
-    state = PyEval_SaveThread();
-    return raised;
-  }
-
 private:
   /// While Python exits, it unwinds a daemon thread that asks for the lock.
   /// That would abort the process, so the thread stops here instead.

@@ -1,5 +1,6 @@
 #include "Layout.h"
 
+#include "Data/Digest.h"
 #include "Image/VerifyManifest.h"
 #include "Spread.h"
 #include "shoal/Runtime/Error.h"
@@ -70,7 +71,21 @@ Layout::Layout(const Tensor &tensor, int64_t replicas,
       rows(Rows::of(*this, rowMajor(shape(), elementBytes), elementBytes)),
       padded(std::ranges::any_of(pieces(), [&](const Piece &piece) {
         return piece.extent != localShape();
-      })) {}
+      })) {
+  if (!storage().isSharded())
+    return;
+  alone = tensor;
+  alone->shardedOver.clear();
+  alone->offset = alone->shardBytes = 0;
+}
+
+uint64_t Layout::digest(const Buffer &whole, const Devices &devices) const {
+  if (shape() == localShape())
+    return digestBuffer(whole);
+  Memory piece(localBytes(), devices);
+  Layout(alone.value(), replicas, nullptr).scatter(whole, piece);
+  return digestBuffer(piece[ownReplica(devices)]);
+}
 
 void Layout::check(const Memory &memory, const Buffer &whole) const {
   if (std::ssize(memory.devices()) != replicas ||
@@ -145,8 +160,7 @@ void Layout::gatherSpread(Memory &memory, Buffer &whole) const {
                    row.localStride, row.count, elementBytes);
     });
   };
-  int64_t own =
-      std::ranges::max_element(memory.devices()) - memory.devices().begin();
+  int64_t own = ownReplica(memory.devices());
   StorageMap::Part part = storage().partOf(own);
   Buffer staged;
   const std::byte *local = onHost(memory[own], part, staged);

@@ -25,6 +25,9 @@ public:
 
   /// Gives each replica its piece of `whole`, which may be on a GPU.
   void scatter(const runtime::Buffer &whole, Memory &memory) const;
+  /// Returns that of all that this process's replica sees of `whole`, of which
+  /// it keeps a shard.
+  uint64_t digest(const runtime::Buffer &whole, const Devices &devices) const;
   /// Fills `whole`, which is zeroed host memory. Fails if two replicas that
   /// hold the same piece differ. If the replicas are processes and there are
   /// several pieces, every process must call this.
@@ -45,6 +48,8 @@ private:
   bool copyDirectly(const runtime::Buffer &whole, runtime::Buffer &local,
                     int64_t replica) const;
 
+  /// As it is before it is packed. Only a sharded tensor has one.
+  std::optional<runtime::Tensor> alone;
   int64_t elementBytes;
   std::vector<runtime::Rows> rows;
   bool padded;

@@ -2,12 +2,15 @@
 
 #include "Fork.h"
 #include "Runner/MemoryLimit.h"
+#include "Signals.h"
 #include "shoal/Runtime/Error.h"
+#include "shoal/Runtime/Image.h"
 
 #include <algorithm>
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <utility>
 
 namespace shoal::python {
 
@@ -16,6 +19,16 @@ using runtime::Buffer;
 namespace {
 
 std::atomic<int64_t> used = 0;
+
+/// The least that is asked of the system. Smaller arrays share one.
+constexpr int64_t pageBytes = 4096;
+
+/// The room that an array takes on a replica.
+int64_t slotBytes(int64_t bytes) {
+  constexpr int64_t unit = runtime::bufferAlignment;
+  return bytes > pageBytes ? bytes
+                           : std::max(unit, (bytes + unit - 1) / unit * unit);
+}
 
 int64_t countHere(const Devices &devices) {
   return std::ssize(devices) - std::ranges::count(devices, elsewhere);
@@ -42,10 +55,14 @@ public:
   void keep(const Key &key, std::vector<Buffer> buffers) {
     int64_t limit = used + allowance;
     std::lock_guard lock(mutex);
-    if (held + footprint(key) > limit || shelves.size() > maxShelves) {
-      shelves.clear();
-      held = 0;
-    }
+    auto isFull = [&] {
+      return held + footprint(key) > limit || shelves.size() > maxShelves;
+    };
+    // The small go last, since a neighbour that lives keeps their page.
+    if (isFull())
+      dropFrom(pageBytes);
+    if (isFull() && footprint(key) <= limit)
+      dropFrom(0);
     if (footprint(key) > limit)
       return;
     shelves[key].push_back(std::move(buffers));
@@ -54,16 +71,21 @@ public:
 
   void clear() {
     std::lock_guard lock(mutex);
-    shelves.clear();
-    held = 0;
+    dropFrom(0);
   }
 
 private:
-  static constexpr int64_t allowance = 64 << 20, pageBytes = 4096;
+  static constexpr int64_t allowance = 64 << 20;
   static constexpr size_t maxShelves = 4096;
 
   static int64_t footprint(const Key &key) {
-    return std::max(key.first, pageBytes) * countHere(key.second);
+    return slotBytes(key.first) * countHere(key.second);
+  }
+
+  void dropFrom(int64_t bytes) {
+    auto shelf = shelves.lower_bound({bytes, {}});
+    for (; shelf != shelves.end(); shelf = shelves.erase(shelf))
+      held -= footprint(shelf->first) * std::ssize(shelf->second);
   }
 
   std::mutex mutex;
@@ -71,7 +93,7 @@ private:
   int64_t held = 0;
 };
 
-std::vector<Buffer> allocate(int64_t bytes, const Devices &devices) {
+std::vector<Buffer> allocateWhole(int64_t bytes, const Devices &devices) {
   // The system grants any mapping, and kills the process that then fills it.
   static const int64_t limit = runtime::memoryLimit();
   if (std::ranges::max(devices) >= 0)
@@ -84,6 +106,27 @@ std::vector<Buffer> allocate(int64_t bytes, const Devices &devices) {
   for (int gpu : devices)
     buffers.push_back(gpu == elsewhere ? Buffer() : Buffer(bytes, {gpu}));
   return buffers;
+}
+
+/// Cuts a page into small arrays, and leaves all but one among the spares.
+std::vector<Buffer> allocate(int64_t bytes, const Devices &devices) {
+  int64_t slot = slotBytes(bytes);
+  if (slot > pageBytes / 2)
+    return allocateWhole(bytes, devices);
+  auto pages =
+      std::make_shared<std::vector<Buffer>>(allocateWhole(pageBytes, devices));
+  auto cut = [&](int64_t offset) {
+    std::vector<Buffer> parts;
+    parts.reserve(pages->size());
+    for (const Buffer &page : *pages)
+      parts.push_back(page.data() ? Buffer::adopt(page.data() + offset, bytes,
+                                                  page.place(), pages)
+                                  : Buffer());
+    return parts;
+  };
+  for (int64_t offset = slot; offset + slot <= pageBytes; offset += slot)
+    perProcess<Spares>().keep({bytes, devices}, cut(offset));
+  return cut(0);
 }
 
 } // namespace
@@ -105,6 +148,14 @@ Memory::Memory(int64_t bytes, Devices devices)
 }
 
 Memory::~Memory() {
+  if (buffers.empty())
+    return;
+  if (auto from = handover.lock();
+      from && from->interruptions != interruptions()) {
+    handover.reset();
+    from->memory = from->rescued = std::make_shared<Memory>(std::move(*this));
+    return;
+  }
   used -= bytes() * countHere(devices());
   perProcess<Spares>().keep(shape, std::move(buffers));
 }
@@ -134,13 +185,26 @@ std::shared_ptr<Memory> Memory::copy() {
   return twin;
 }
 
-Storage Storage::get(std::string_view what) const {
-  if (!memory)
+bool Storage::recover() {
+  if (handover && handover->interruptions != interruptions()) {
+    memory = handover->memory.lock();
+    if (memory && !handover->isChunk)
+      packing = nullptr;
+    handover = nullptr;
+  }
+  return memory != nullptr;
+}
+
+Storage Storage::get(std::string_view what) {
+  if (!recover())
     runtime::fail(what, " was given up as state", fate);
   return *this;
 }
 
 void Storage::giveUp() {
+  if (auto earlier =
+          memory ? std::exchange(memory->handover, {}).lock() : nullptr)
+    earlier->memory.reset();
   memory.reset();
   fate = "; use the array that the call returned in its place";
 }

@@ -6,6 +6,7 @@
 
 #include "shoal/Runtime/Buffer.h"
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,12 +17,28 @@ using Devices = std::vector<int>;
 /// The replica is another process's, and its buffers here are empty.
 constexpr int elsewhere = -2;
 
+class Memory;
+
+/// Leads from state that a step has taken to the memory of its results. An
+/// interrupt can keep the results from reaching the caller, so after one the
+/// state has that memory again.
+struct Handover {
+  /// Null once a later step has taken it.
+  std::weak_ptr<Memory> memory;
+  bool isChunk = false;
+  /// The `interruptions` before the step.
+  uint64_t interruptions = 0;
+  /// Keeps the memory if the results go after an interrupt.
+  std::shared_ptr<Memory> rescued = nullptr;
+};
+
 /// A buffer of the same size on each replica. It is recycled, so it starts with
 /// any contents.
 class Memory {
 public:
   Memory(int64_t bytes, Devices devices);
-  Memory(const Memory &) = delete;
+  /// Takes the buffers.
+  Memory(Memory &&) = default;
   Memory &operator=(const Memory &) = delete;
   ~Memory();
 
@@ -36,6 +53,9 @@ public:
   /// Returns memory that holds zeros.
   static std::shared_ptr<Memory> zeros(int64_t bytes, Devices devices);
   std::shared_ptr<Memory> copy();
+
+  /// From the state that this holds the results for.
+  std::weak_ptr<Handover> handover;
 
 private:
   std::pair<int64_t, Devices> shape;
@@ -55,10 +75,20 @@ struct Storage {
   std::shared_ptr<const Layout> packing = nullptr;
   /// Once the memory is gone, what became of it.
   const char *fate = nullptr;
+  std::shared_ptr<Handover> handover = nullptr;
+  /// The program that has returned it, other than as state.
+  const void *producer = nullptr;
 
+  /// Whether it has come from the host, and processes have yet to compare it.
+  bool isNew = true;
+  /// Of this process's whole value, if it is new and only a shard is kept.
+  std::optional<uint64_t> digest = {};
+
+  /// Whether there is memory, which it may first take from the `handover`.
+  bool recover();
   /// Returns such a reference. Fails, naming the array `what`, if the memory is
   /// gone.
-  Storage get(std::string_view what = "the array") const;
+  Storage get(std::string_view what = "the array");
   void giveUp();
 };
 

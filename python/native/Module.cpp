@@ -5,7 +5,9 @@
 
 #include "Bindings.h"
 #include "Compiler.h"
+#include "Data/Conversion.h"
 #include "Executable.h"
+#include "Signals.h"
 #include "Spread.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Runner.h"
@@ -32,7 +34,9 @@ struct Foreign {
   /// Returns its memory from byte `start` on. Call it without the lock.
   Buffer borrow(int64_t start, int64_t bytes) const {
     Place place;
-    if (array.device_type() == nb::device::cuda::value) {
+    // The host can read managed memory, but would not wait for its producer.
+    if (array.device_type() == nb::device::cuda::value ||
+        array.device_type() == nb::device::cuda_managed::value) {
       checkGpusUsable();
       place.gpu = array.device_id();
     }
@@ -44,6 +48,29 @@ struct Foreign {
 
 Buffer borrow(const Bytes &bytes) {
   return Buffer::adopt(bytes.data(), bytes.nbytes(), {}, nullptr);
+}
+
+const ElementType &elementType(const std::string &name) {
+  const ElementType *type = findElementType(name);
+  if (!type)
+    fail("expected an element type, but got '", name, "'");
+  return *type;
+}
+
+bool convert(const Foreign &source, const std::string &from, const Shape &shape,
+             const std::string &to, bool isUnsigned, const Bytes &converted) {
+  auto conversion = Conversion::find(from, elementType(to), isUnsigned);
+  if (!conversion)
+    return false;
+  WithoutGil unlocked;
+  Buffer whole = source.borrowDense();
+  if (!whole.place().isHost()) {
+    Buffer staged(whole.size());
+    staged.copyFrom(0, whole, 0, whole.size());
+    whole = std::move(staged);
+  }
+  conversion->convertArray(borrow(converted).data(), whole.data(), shape);
+  return true;
 }
 
 void bindError(nb::module_ &module) {
@@ -78,29 +105,45 @@ void bindForeign(nb::module_ &module) {
                  Shape(array.stride_ptr(), array.stride_ptr() + array.ndim()),
                  array.device_type());
            })
-      .def("read", [](const Foreign &self, int64_t start, const Bytes &to) {
-        WithoutGil unlocked;
-        self.borrow(start, to.nbytes()).download(0, to.data(), to.nbytes());
-      });
+      .def(
+          "read",
+          [](const Foreign &self, int64_t start, const Bytes &to) {
+            WithoutGil unlocked;
+            self.borrow(start, to.nbytes()).download(0, to.data(), to.nbytes());
+          })
+      .def("convert", convert);
+  module.def("to_dlpack",
+             [](const Bytes &bytes, const std::vector<size_t> &shape,
+                uint8_t code, uint8_t bits) {
+               return nb::ndarray<nb::array_api, nb::device::cpu>(
+                   bytes.data(), shape.size(), shape.data(), nb::cast(bytes),
+                   nullptr, {code, bits, 1});
+             });
 }
 
 void bindStorage(nb::module_ &module) {
   nb::class_<Storage>(module, "Storage")
       .def("check",
-           [](const Storage &self, const std::string &what) { self.get(what); })
+           [](Storage &self, const std::string &what) { self.get(what); })
       .def("copy",
-           [](const Storage &self) {
+           [](Storage &self) {
              Storage array = self.get();
              WithoutGil unlocked;
              // A step copies a chunk that anything else refers to.
-             return array.packing ? array : Storage{array.memory->copy()};
+             if (!array.packing)
+               array.memory = array.memory->copy();
+             return array;
            })
+      .def("assign", [](Storage &self, Storage &other) { self = other.get(); })
       .def("give_up", &Storage::giveUp)
-      .def_prop_ro("is_given_up",
-                   [](const Storage &self) { return !self.memory; })
+      .def_prop_ro("is_given_up", [](Storage &self) { return !self.recover(); })
       .def_prop_ro("is_packed",
                    [](const Storage &self) { return self.packing != nullptr; })
-      .def("read", [](const Storage &self, size_t replica, const Bytes &to) {
+      .def_prop_ro("is_sharded",
+                   [](const Storage &self) {
+                     return self.packing && mapOf(self).isSharded();
+                   })
+      .def("read", [](Storage &self, size_t replica, const Bytes &to) {
         Storage array = self.get();
         WithoutGil unlocked;
         Buffer piece = borrow(to);
@@ -126,7 +169,7 @@ void bindStorage(nb::module_ &module) {
           fail("expected a packed array");
         WithoutGil unlocked;
         Storage array = self.allocate(std::move(packing), devices);
-        array.packing->scatter(whole.borrowDense(), *array.memory);
+        fillPacked(whole.borrowDense(), array);
         return array;
       });
   module.def("memory_used", memoryUsed);
@@ -137,9 +180,7 @@ Layout makeLayout(const std::string &type, Shape shape, int64_t replicas,
                   Groups shared, const std::vector<CutFields> &cuts) {
   Tensor tensor;
   tensor.name = "array";
-  tensor.type = findElementType(type);
-  if (!tensor.type)
-    fail("expected an element type, but got '", type, "'");
+  tensor.type = &elementType(type);
   tensor.shape = std::move(shape);
   tensor.shared = std::move(shared);
   for (const auto &[dim, size, over] : cuts)
@@ -183,8 +224,7 @@ void bindLayout(nb::module_ &module) {
              self.clearPadding(*memory);
              return Storage{memory};
            })
-      .def("gather", [](const Layout &self, const Storage &storage,
-                        const Bytes &to) {
+      .def("gather", [](const Layout &self, Storage &storage, const Bytes &to) {
         Storage array = storage.get();
         WithoutGil unlocked;
         Buffer whole = borrow(to);
@@ -272,17 +312,16 @@ void bindExecutable(nb::module_ &module) {
       .def("pack",
            [](const Executable &self, const std::vector<Storage *> &arguments,
               const Devices &devices, const nb::callable &fetch) {
-             return self.pack(
-                 arguments, devices, [&](size_t position, const Storage &to) {
-                   auto whole = nb::cast<Foreign>(fetch(position));
-                   WithoutGil unlocked;
-                   to.packing->scatter(whole.borrowDense(), *to.memory);
-                 });
+             return self.pack(arguments, devices,
+                              [&](size_t position, Storage &to) {
+                                auto whole = nb::cast<Foreign>(fetch(position));
+                                WithoutGil unlocked;
+                                fillPacked(whole.borrowDense(), to);
+                              });
            })
       .def("run",
-           [](const Executable &self, const std::vector<Storage *> &arguments) {
-             return self.run(arguments);
-           });
+           [](const Executable &self, const std::vector<Storage *> &arguments,
+              bool lags) { return self.run(arguments, lags); });
 }
 
 } // namespace
@@ -293,6 +332,7 @@ NB_MODULE(_native, module) {
   // Arrays that a daemon thread or a cycle holds at exit are not our leaks.
   nb::set_leak_warnings(false);
   Py_AtExit(releaseSpares);
+  findMainThread();
   bindError(module);
   bindForeign(module);
   bindStorage(module);

@@ -1,5 +1,6 @@
 #include "Packing.h"
 
+#include "Data/Digest.h"
 #include "Spread.h"
 #include "shoal/Runtime/Error.h"
 
@@ -12,13 +13,23 @@ StorageMap mapOf(const Storage &array) {
                        : StorageMap(array.memory->bytes());
 }
 
-void copyArray(const Storage &from, const Storage &to) {
+void copyArray(const Storage &from, Storage &to) {
   StorageMap source = mapOf(from), target = mapOf(to);
   const Devices &devices = to.memory->devices();
   if (source.tensorBytes() != target.tensorBytes() ||
       from.memory->devices() != devices)
     fail("expected an array of ", target.tensorBytes(),
          " bytes on each of the program's devices");
+  to.isNew = from.isNew;
+  to.digest = from.digest;
+  if (from.isNew && isSpread(devices) && target.isSharded() &&
+      !source.isSharded()) {
+    int64_t own = ownReplica(devices);
+    const Buffer &held = (*from.memory)[own];
+    to.digest = digestBuffer(
+        Buffer::adopt(held.data() + source.partOf(own).offset,
+                      source.tensorBytes(), held.place(), nullptr));
+  }
   auto forEachCopy = [&](const auto &copy) {
     for (int64_t replica = 0; replica < std::ssize(devices); ++replica)
       source.planCopies(target, replica, std::bind_front(copy, replica));
@@ -39,6 +50,12 @@ void copyArray(const Storage &from, const Storage &to) {
       (*to.memory)[replica].copyFrom(offset, (*from.memory)[holder], fromOffset,
                                      bytes);
   });
+}
+
+void fillPacked(const Buffer &whole, Storage &to) {
+  to.packing->scatter(whole, *to.memory);
+  if (isSpread(to.memory->devices()) && mapOf(to).isSharded())
+    to.digest = to.packing->digest(whole, to.memory->devices());
 }
 
 Storage unpack(const Storage &array) {

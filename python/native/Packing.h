@@ -17,7 +17,10 @@ namespace shoal::python {
 runtime::StorageMap mapOf(const Storage &array);
 
 /// The two have the same form and devices, however each is packed.
-void copyArray(const Storage &from, const Storage &to);
+void copyArray(const Storage &from, Storage &to);
+
+/// Gives a packed array the values of its host form.
+void fillPacked(const runtime::Buffer &whole, Storage &to);
 
 /// Returns a copy that has its memory to itself.
 Storage unpack(const Storage &array);

@@ -2,8 +2,8 @@
 
 #include "Fork.h"
 #include "Memory.h"
+#include "Processes/Processes.h"
 #include "Runner/MemoryLimit.h"
-#include "Spread.h"
 #include "shoal/Runtime/Error.h"
 
 #include <algorithm>
@@ -58,15 +58,13 @@ Lease::Lease(const void *program, const Image &image,
   }
   // Processes connect their GPUs together, so if one lacks a session, all do.
   if (processes && image.manifest.backend == "nccl") {
-    together("calls a program on GPUs", [&](Processes &) {
-      if (!processes->allEqual(held.size()))
-        held.clear();
-      if (held.empty()) {
-        SessionOptions launched = options;
-        launched.processes = processes;
-        held.emplace_back(program, image, launched);
-      }
-    });
+    if (!processes->allEqual(held.size()))
+      held.clear();
+    if (held.empty()) {
+      SessionOptions launched = options;
+      launched.processes = processes;
+      held.emplace_back(program, image, launched);
+    }
   }
   if (!held.empty())
     return;

@@ -27,7 +27,8 @@ struct Loaded {
 /// bounds the threads, pools and files that many programs hold.
 class Lease {
 public:
-  /// `program` stands for the image and the options together.
+  /// `program` stands for the image and the options together. Processes on
+  /// GPUs make a lease together.
   Lease(const void *program, const runtime::Image &image,
         const runtime::SessionOptions &options, runtime::Processes *processes);
   Lease(const Lease &) = delete;

@@ -1,7 +1,8 @@
-#include "Gil.h"
+#include "Bindings.h"
 
 #include "Mpi/World.h"
 #include "Processes/Join.h"
+#include "Signals.h"
 #include "Spread.h"
 #include "shoal/Runtime/Error.h"
 
@@ -48,29 +49,36 @@ bool isSpread(const Devices &devices) {
   return std::ranges::count(devices, elsewhere) > 0;
 }
 
+int64_t ownReplica(const Devices &devices) {
+  return std::ranges::max_element(devices) - devices.begin();
+}
+
 static Processes &joinedProcesses() {
   if (!joined)
     fail("expected a job of several processes, but this one is alone");
   return *joined;
 }
 
-/// Runs Python's signal handlers, and leaves what one raises set.
-static bool signalRaises() {
-  PyGILState_STATE state = PyGILState_Ensure();
-  bool raised = PyErr_CheckSignals() < 0;
-  PyGILState_Release(state);
-  return raised;
+bool tryTogether(std::string_view claim,
+                 const std::function<void(Processes &)> &work) {
+  Processes &processes = joinedProcesses();
+  return poolSignals([&](int &signal) {
+    processes.guard(
+        [&] {
+          signal = processes.propose(claim, {.signal = signal}).signal;
+          if (signal == 0)
+            work(processes);
+        },
+        signalRaises);
+  });
 }
 
 void together(std::string_view claim,
               const std::function<void(Processes &)> &work) {
-  Processes &processes = joinedProcesses();
-  processes.guard(
-      [&] {
-        processes.agree(claim);
-        work(processes);
-      },
-      signalRaises);
+  while (!tryTogether(claim, work)) {
+    nb::gil_scoped_acquire lock;
+    runHandlers();
+  }
 }
 
 void abandonJob(std::string_view cause) {

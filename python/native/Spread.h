@@ -24,11 +24,19 @@ Devices toDevices(std::span<const runtime::Place> places,
                   const runtime::Processes *processes);
 
 bool isSpread(const Devices &devices);
+/// The one replica of a spread array that is this process's.
+int64_t ownReplica(const Devices &devices);
 
 /// Does `work` with the processes of spread arrays, once all make `claim`. If
-/// it fails in one, it fails in all.
+/// it fails in one, it fails in all. If one has had a signal, all run its
+/// handler first.
 void together(std::string_view claim,
               const std::function<void(runtime::Processes &)> &work);
+
+/// The same, but after a signal this returns false and leaves the handler to
+/// the caller.
+bool tryTogether(std::string_view claim,
+                 const std::function<void(runtime::Processes &)> &work);
 
 /// Ends the job and throws, as this process cannot do its part in `together`.
 void abandonJob(std::string_view cause);

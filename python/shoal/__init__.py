@@ -5,6 +5,7 @@ from ._arrays.array import Array
 from ._arrays.creation import array, elementwise
 from ._core.checkpoints import load, save
 from ._core.compiler import compile
+from ._core.interop import register_results as _register_results
 from ._core.program import Program
 from ._core.resident import Resident, memory_used
 from ._jit import Jitted, jit
@@ -33,6 +34,8 @@ from ._trace.groups import ALL, NONE, Group, consecutive, groups, orthogonal, st
 from ._trace.layouts import shared, split, state
 from ._trace.scatter import scatter_add
 from ._trace.ufuncs import erf
+
+_register_results()
 
 __all__ = [
     "ALL",

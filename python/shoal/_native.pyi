@@ -1,7 +1,7 @@
 """The extension in python/native. Bytes are passed as dense arrays of `uint8`."""
 
 from collections.abc import Callable, Sequence
-from typing import NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -22,6 +22,20 @@ class Foreign:
     def describe(self) -> tuple[tuple[int, int, int], list[int], list[int], int]:
         """Returns DLPack's element type, shape, strides and device type."""
     def read(self, start: int, to: _Bytes, /) -> None: ...
+    def convert(
+        self, found: str, shape: Sequence[int], element: str, is_unsigned: bool, to: _Bytes, /
+    ) -> bool:
+        """Returns whether elements of the type `found` are converted to `element` at all."""
+
+class Archive:
+    def __init__(self, path: bytes, /) -> None: ...
+    def keys(self) -> list[str]: ...
+    def metadata(self) -> dict[str, str]: ...
+    def read(
+        self, key: str, /
+    ) -> tuple[str, bool, list[int], list[int], _Bytes, Callable[[], None]]:
+        """Returns the element type, whether it is big-endian, the shape, the strides, the file
+        from the first byte on, and a function that gives up the file's pages in memory."""
 
 class Storage:
     @property
@@ -29,6 +43,9 @@ class Storage:
     @property
     def is_packed(self) -> bool:
         """Whether it lies, or lay, in a chunk that a program made of several arrays."""
+    @property
+    def is_sharded(self) -> bool: ...
+    def assign(self, other: Storage, /) -> None: ...
     def check(self, what: str, /) -> None: ...
     def copy(self) -> Storage: ...
     def give_up(self) -> None: ...
@@ -71,7 +88,8 @@ class Executable:
         /,
     ) -> list[tuple[int, Storage]]:
         """Returns the packed arguments that were not in place. `fetch` stands in for None."""
-    def run(self, arguments: Sequence[Storage], /) -> list[Storage]: ...
+    def run(self, arguments: Sequence[Storage], lags: bool, /) -> list[Storage]:
+        """`lags` says that only some of the caller's state is updated in place."""
 
 def abandon_job(cause: bytes, /) -> NoReturn: ...
 def agree(claim: str, /) -> None: ...
@@ -85,15 +103,13 @@ def make_layout(
 def memory_used() -> int: ...
 def place(backend: str, replicas: int, devices: Sequence[int], /) -> list[int]: ...
 def read_image(path: bytes, /) -> Image: ...
-def read_safetensors(
-    path: bytes, /
-) -> dict[str, tuple[str, list[int], _Bytes, Callable[[], None]]]:
-    """Returns each array's element type and shape, the file from its first byte on, and a
-    function that gives up the file's pages in memory."""
+def to_dlpack(dense: _Bytes, shape: Sequence[int], code: int, bits: int, /) -> Any:
+    """Returns an object that has `__dlpack__`."""
 
 def write_safetensors(
     path: bytes,
     entries: Sequence[tuple[str, str, int, Sequence[int]]],
+    metadata: dict[str, str],
     fetch: Callable[[int], _Bytes],
     /,
 ) -> None: ...

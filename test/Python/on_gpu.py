@@ -6,7 +6,7 @@ import weakref
 
 import numpy as np
 
-CUDA_DEVICE = 2
+CUDA_DEVICE, MANAGED_DEVICE = 2, 13
 
 
 def _free(cuda, context, address, gpu):
@@ -18,6 +18,8 @@ def _free(cuda, context, address, gpu):
 
 class OnGpu:
     """Copies `array` to a GPU, and stands for the view of that copy which `select` takes."""
+
+    device = CUDA_DEVICE
 
     def __init__(self, array, gpu, select=lambda whole: whole):
         cuda = ctypes.CDLL("libcuda.so.1")
@@ -34,12 +36,33 @@ class OnGpu:
         self.address = address.value + self.model.ctypes.data - blank.ctypes.data
 
     def __dlpack_device__(self):
-        return CUDA_DEVICE, self.gpu
+        return self.device, self.gpu
 
     def __dlpack__(self, stream=None):
         capsule = self.model.__dlpack__()
         open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
         tensor = open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
-        start = struct.pack("Qii", self.address, CUDA_DEVICE, self.gpu)
+        start = struct.pack("Qii", self.address, self.device, self.gpu)
         ctypes.memmove(tensor, start, len(start))
         return capsule
+
+
+class StillWritten(OnGpu):
+    """Managed memory, which a stream of its producer has yet to fill with `array`.
+
+    Pinned memory stands in for it. The host can read both, and sees old bytes until it has waited.
+    """
+
+    device = MANAGED_DEVICE
+
+    def __init__(self, array, gpu):
+        super().__init__(array, gpu)
+        cuda = ctypes.CDLL("libcuda.so.1")
+        memory, stream, size = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_size_t(array.nbytes)
+        assert cuda.cuCtxSynchronize() == 0
+        assert cuda.cuMemHostAlloc(ctypes.byref(memory), size, 1) == 0
+        assert cuda.cuStreamCreate(ctypes.byref(stream), 1) == 0
+        assert cuda.cuMemcpyDtoHAsync_v2(memory, ctypes.c_uint64(self.address), size, stream) == 0
+        self.address = memory.value
+        weakref.finalize(self, cuda.cuMemFreeHost, memory)
+        weakref.finalize(self, cuda.cuStreamDestroy_v2, stream)

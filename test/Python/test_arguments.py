@@ -116,7 +116,7 @@ def test_layouts(piece, mark, whole, pieces):
     ("value", "error", "message"),
     [
         (X[0], ValueError, r"expected the shape \(2, 3\), but got \(3,\); .*leading axis of 2"),
-        (X.astype(np.float64), TypeError, "expected the dtype float32, but got float64"),
+        (X.astype(np.int32), TypeError, "expected the dtype float32, but got int32"),
         (X.astype(object), TypeError, "but got object"),
         (np.ma.masked_less(X, 1), TypeError, "without a mask"),
         (None, TypeError, "but got NoneType"),
@@ -132,3 +132,37 @@ def test_a_bad_argument_is_named_and_harms_nothing(total, value, error, message)
 def test_the_arguments_are_counted(total):
     with pytest.raises(TypeError, match=r"expected the arguments \(x\), but got 2"):
         total(X, X)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, np.asfortranarray, OnlyDlpack, np.ndarray.tolist])
+@pytest.mark.parametrize(
+    ("element", "given", "dtype"),
+    [
+        ("f32", [0.1, -np.inf, 3e38], np.float32),
+        ("f32", [1, 2**24 + 1, -3], np.float32),
+        ("bf16", [0.1, 1e38, np.nan], ml_dtypes.bfloat16),
+        ("i32", [-(2**31), 0, 2**31 - 1], np.int32),
+        ("complex<f32>", [0.1j, 1, 2], np.complex64),
+    ],
+)
+def test_numpys_default_types_are_narrowed(element, given, dtype, wrap):
+    program, wide = shoal.compile(identity(f"3x{element}"), replicas=2), np.array([given] * 2)
+    assert np.asarray(program(wrap(wide))).tobytes() == wide.astype(dtype).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("element", "value"),
+    [
+        ("f32", np.array([0, 1e39])),
+        ("f32", [0, 1e39]),
+        ("f16", np.array([0, 70000])),
+        ("f16", 70000),
+        ("i32", np.array([0, 2**31])),
+        ("i32", np.array([0, 0.5])),
+        ("i32", np.array([0, np.nan])),
+        ("i8", [np.int64(0), np.int64(300)]),
+    ],
+)
+def test_a_value_that_does_not_fit_is_refused(element, value):
+    with pytest.raises(ValueError, match=r"^argument 'arg0': "):
+        shoal.compile(identity(element), replicas=2)(value)

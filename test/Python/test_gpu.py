@@ -1,5 +1,6 @@
 """Programs and resident arrays on simulated GPUs. Each test has a process of its own."""
 
+import json
 import textwrap
 
 import pytest
@@ -10,7 +11,7 @@ pytestmark = pytest.mark.gpu
 
 PRELUDE = """
 from numpy.testing import assert_array_equal
-from Python.on_gpu import OnGpu
+from Python.on_gpu import OnGpu, StillWritten
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 """
 
@@ -51,6 +52,30 @@ def test_a_gpu_array_is_an_argument(backend):
                 assert_array_equal(result, select(x))
                 assert_array_equal(result.piece(1)[:, 1], 0)
     """)
+
+
+@pytest.mark.parametrize("backend", ["threads", "nccl"])
+def test_managed_memory_is_read_once_its_producer_has_finished(backend):
+    check(f"""
+        program = shoal.compile(SUM, replicas=2, backend="{backend}")
+        for x in (X, X.astype(np.float64)):
+            given = StillWritten(x, 1)
+            assert_array_equal(program(given), [X.sum(0)] * 2)
+            del given
+    """)
+
+
+def test_small_results_share_their_allocations(tmp_path):
+    check(
+        """
+        program = shoal.compile(SUM, replicas=2, backend="nccl")
+        kept = [program(X * i) for i in range(64)]
+        assert_array_equal([y.piece(1) for y in kept], np.outer(range(64), X.sum(0)))
+        """,
+        SHOAL_SIM_COUNTS=str(tmp_path / "counts"),
+    )
+    counts = map(json.loads, (tmp_path / "counts").read_text().splitlines())
+    assert 0 < max(gpu["total"]["allocations"] for gpu in counts) < 16
 
 
 def test_threads_may_use_gpus_at_once():

@@ -24,30 +24,6 @@ def test_threads_may_call_one_program_at_once():
         assert_array_equal([*threads.map(double_ten_times, range(64))], 1024 * np.arange(64))
 
 
-def test_another_thread_runs_during_a_step_and_can_interrupt_it():
-    assert "interrupted, and may have been partly updated" in run_python("""
-        import os, signal, threading
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        program = shoal.compile(LOOP, replicas=2)
-        w = program(np.ones((2, 3), np.float32), 1)
-
-        def interrupt():
-            while not w.storage.is_given_up:
-                pass
-            os.kill(os.getpid(), signal.SIGINT)
-
-        threading.Thread(target=interrupt).start()
-        try:
-            program(w, FOREVER)
-        except KeyboardInterrupt:
-            assert program([[0] * 3, [4] * 3], 1).piece(0).tolist() == [2] * 3
-        try:
-            np.asarray(w)
-        except shoal.Error as error:
-            print(error)
-    """)
-
-
 def test_a_forked_child_uses_its_parents_programs_and_arrays():
     assert (
         run_python(

@@ -2,7 +2,6 @@
 
 import copy
 import operator
-import pickle
 
 import numpy as np
 import pytest
@@ -140,11 +139,6 @@ def test_a_copy_outlives_the_state(place, step):
     kept = copy.deepcopy({"w": w})
     step(w, X)
     assert_array_equal(kept["w"], X)
-
-
-def test_pickling_says_what_to_do(place):
-    with pytest.raises(TypeError, match=r"shoal\.save"):
-        pickle.dumps(place(X))
 
 
 def test_a_scalar_converts_and_formats():

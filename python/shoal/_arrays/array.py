@@ -11,6 +11,7 @@ import numpy.typing as npt
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .._core.forms import Form
+from .._core.hosted import METHODS
 from .._core.resident import Places, Resident, options_for
 from .._native import Storage
 from .._trace import Layout, Traced
@@ -152,14 +153,18 @@ class Array(NDArrayOperatorsMixin, Resident):
     real, imag = property(_method(np.real)), property(_method(np.imag))
     T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
 
-    # These have no operation, so they raise the error that says what to do.
-    reshape, ravel, cumsum = _method(np.reshape), _method(np.ravel), _method(np.cumsum)
+    conjugate, flatten = conj, _method(np.ravel)
 
-    def item(self) -> Any:
-        return np.asarray(self).item()
+    def __str__(self) -> str:
+        return repr(self) if self.shape else super().__str__()
 
     def transpose(self, *axes: Any) -> "Array":
         return _method(np.transpose)(self, axes[0] if len(axes) == 1 else axes or None)
+
+
+# The others do not gather it, but raise the error that says what to do.
+for _name in set(METHODS) - vars(Array).keys():
+    setattr(Array, _name, _method(getattr(np, _name)))
 
 
 def tiling_of(like: Array | None) -> Tiling | None:

@@ -33,13 +33,16 @@ def _parameters(tensors: "list[_native._Tensor]", replicas: int) -> tuple[Parame
 
 
 def _from_literal(value: Any, dtype: DType) -> npt.NDArray[Any]:
-    """Gives Python's numbers a dtype, which must not be of a lower kind."""
+    """Makes an array of Python's numbers for a dtype, which must not be of a lower kind."""
     found = np.asarray(value)
     if found.size and _KINDS.get(found.dtype.kind, len(_KINDS)) > _KINDS[family(dtype)]:
         raise TypeError(f"expected values that {dtype} holds, but got {found.dtype}")
+    if family(dtype) in "fc":
+        # These are converted as an array of them is.
+        return found.astype(complex if found.dtype.kind == "c" else float, copy=False)
     if dtype.kind == "i" and found.size and found.min() >= 0:
         dtype = np.dtype(f"u{dtype.itemsize}")
-    return np.array(value, dtype)
+    return np.array(found.tolist(), dtype)
 
 
 class Program:
@@ -55,6 +58,7 @@ class Program:
         self.results = _parameters(image.results(), image.replicas)
         self._keys = [argument.form.key for argument in self.arguments]
         self._forms = [result.form for result in self.results]
+        self._states = sum(argument.is_state for argument in self.arguments)
         self._packed = {n for n in range(len(self._keys)) if self._executable.model(n).is_packed}
 
     @property
@@ -107,6 +111,7 @@ class Program:
         places = self.places
         storages: list[Any] = []
         converted_state = []
+        host_states = 0
         for value, key in zip(values, self._keys, strict=False):
             if isinstance(value, Resident):
                 if value.form.key is key and value.places == places:
@@ -114,6 +119,8 @@ class Program:
                     continue
                 if self.arguments[len(storages)].is_state:
                     converted_state.append(value.storage)
+            elif self.arguments[len(storages)].is_state:
+                host_states += 1
             # What is packed goes straight to its chunk, without a whole copy on each replica.
             position = len(storages)
             storages.append(None if position in self._packed else self.put(position, value).storage)
@@ -125,7 +132,8 @@ class Program:
                 if self.arguments[position].is_state and storages[position] is not None:
                     converted_state.append(storages[position])
                 storages[position] = storage
-        results = zip(self._executable.run(storages), self._forms, strict=False)
+        lags = bool(converted_state) or 0 < host_states < self._states
+        results = zip(self._executable.run(storages, lags), self._forms, strict=False)
         for storage in converted_state:
             storage.give_up()
         return [Resident(storage, form, places) for storage, form in results]

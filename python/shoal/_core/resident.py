@@ -2,16 +2,17 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from .. import _native
-from .._trace.dtypes import DType, Shape, describe, element_type
+from .._trace.dtypes import DType, Shape, describe
 from .forms import Form
-from .sources import Source, bytes_of
+from .hosted import Hosted
+from .sources import Source, as_source, bytes_of, converted
 
 # For each replica, the number of its GPU, -1 for the host, or `_native.ELSEWHERE`.
 Places: TypeAlias = tuple[int, ...]
@@ -42,12 +43,11 @@ def options_for(places: Places) -> dict[str, Any]:
     return {"backend": "mpi"} if _native.ELSEWHERE in places else {}
 
 
-def _on_host(compare: Callable[[Any, Any], Any]) -> Callable[["Resident", object], Any]:
-    return lambda self, other: compare(np.asarray(self), other)
+class Resident(Hosted):
+    """An array on the replicas. `np.asarray` copies it to the host, with this shape and dtype.
 
-
-class Resident:
-    """An array on the replicas. `np.asarray` copies it to the host, with this shape and dtype."""
+    NumPy's operators, functions and methods work on such a copy.
+    """
 
     __slots__ = ("__weakref__", "form", "places", "storage")
 
@@ -74,6 +74,10 @@ class Resident:
         return math.prod(self.shape)
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
@@ -81,8 +85,10 @@ class Resident:
         """Returns an array that is described as this one is, and holds other values."""
         return type(self)(storage, self.form, self.places)
 
-    def view(self, dtype: npt.DTypeLike) -> "Resident":
+    def view(self, dtype: npt.DTypeLike) -> Any:
         """Returns the same storage as another type of the same size, such as an unsigned one."""
+        if isinstance(dtype, type) and issubclass(dtype, np.ndarray):
+            return self.reshape(self.shape).view(dtype)
         return Resident(self.storage, self.form.with_dtype(dtype), self.places)
 
     def piece(self, replica: int) -> npt.NDArray[Any]:
@@ -100,36 +106,12 @@ class Resident:
         self.form.layout.gather(self.storage, bytes_of(whole))
         return whole if dtype is None else whole.astype(dtype, copy=False)
 
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("an array with no axes has no length")
-        return self.shape[0]
+    def _assign(self, values: npt.NDArray[Any]) -> None:
+        self.storage.assign(scatter(as_source(values), self.form, self.places).storage)
 
-    def __getitem__(self, index: Any) -> Any:
-        return np.asarray(self)[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(np.asarray(self))
-
-    def item(self) -> Any:
-        """Returns the only element as a Python number."""
-        return np.asarray(self).item()
-
-    def __bool__(self) -> bool:
-        return bool(np.asarray(self))
-
-    def __int__(self) -> int:
-        return int(np.asarray(self))
-
-    def __float__(self) -> float:
-        return float(np.asarray(self))
-
-    __eq__, __ne__ = _on_host(operator.eq), _on_host(operator.ne)
-    __lt__, __le__ = _on_host(operator.lt), _on_host(operator.le)
-    __gt__, __ge__ = _on_host(operator.gt), _on_host(operator.ge)
-
-    def __format__(self, specification: str) -> str:
-        return format(np.asarray(self), specification) if specification else str(self)
+    def copy(self) -> Self:
+        """Returns a copy on the replicas."""
+        return self.__copy__()
 
     def __copy__(self) -> Self:
         return self.with_storage(self.storage.copy())
@@ -137,27 +119,25 @@ class Resident:
     def __deepcopy__(self, memo: object) -> Self:
         return self.__copy__()
 
-    def __reduce__(self) -> Any:
-        raise TypeError("an array on the replicas cannot be pickled; use np.asarray or shoal.save")
+    def __str__(self) -> str:
+        # One process alone may print, so this never waits for the others.
+        is_here = _native.ELSEWHERE not in self.places or (
+            len(self.form.shared) == 1 and not self.storage.is_sharded
+        )
+        return str(np.asarray(self)) if is_here and not self.storage.is_given_up else repr(self)
 
     def __repr__(self) -> str:
         state = ", given up" if self.storage.is_given_up else ""
         return f"Resident({describe(self.shape, self.dtype)}, replicas={self.form.replicas}{state})"
 
 
-def check_dtype(found: DType, expected: DType) -> None:
-    """Integers are signless, so only their size must match."""
-    if found != expected and element_type(found) != element_type(expected):
-        raise TypeError(f"expected the dtype {expected}, but got {found}")
-
-
 def check_source(whole: Source, form: Form) -> Source:
-    check_dtype(whole.dtype, form.dtype)
+    """Returns it with the form's dtype."""
     if whole.shape != form.shape:
         raise ValueError(
             f"expected the shape {form.shape}, but got {whole.shape}; {form.layout.explanation}"
         )
-    return whole
+    return converted(whole, form.dtype)
 
 
 def scatter(whole: Source, form: Form, places: Places) -> Resident:
@@ -170,10 +150,10 @@ def assemble(pieces: Sequence[Source], form: Form, places: Places) -> Resident:
     if len(pieces) != form.replicas:
         raise ValueError(f"expected {form.replicas} pieces, but got {len(pieces)}")
     for piece in pieces:
-        check_dtype(piece.dtype, form.dtype)
         if piece.shape != form.piece_shape:
             raise ValueError(f"expected pieces of shape {form.piece_shape}, but got {piece.shape}")
-    return Resident(form.layout.assemble([piece.data for piece in pieces], places), form, places)
+    data = [converted(piece, form.dtype).data for piece in pieces]
+    return Resident(form.layout.assemble(data, places), form, places)
 
 
 def memory_used() -> int:

@@ -1,5 +1,6 @@
 """NumPy and DLPack arrays, made ready to be copied to the replicas."""
 
+import sys
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -7,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from .. import _native
-from .._trace.dtypes import BFLOAT16, BOOL, DType, Shape, supported
+from .._trace.dtypes import BFLOAT16, BOOL, DType, Shape, element_type, supported
 
 _FP8 = ["e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz"]
 # By DLPack's type code, bits and lanes.
@@ -20,6 +21,7 @@ _DTYPES: dict[tuple[int, int, int], DType] = {
     (6, 8, 1): BOOL,
     **{(7 + i, 8, 1): np.dtype(getattr(ml_dtypes, f"float8_{x}")) for i, x in enumerate(_FP8)},
 }
+_CODES = {dtype: code[:2] for code, dtype in _DTYPES.items()}
 # DLPack's devices: the CPU, CUDA, and CUDA's pinned and managed memory.
 _DEVICE_TYPES = (1, 2, 3, 13)
 
@@ -78,12 +80,21 @@ def _from_dlpack(array: Any) -> Source:
     return _from_numpy(np.ndarray(shape, dtype, span, -start, strides))
 
 
-def as_source(array: object) -> Source:
+def is_tensor(x: object) -> bool:
+    """Whether it is PyTorch's."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(x, torch.Tensor)
+
+
+def as_source(array: Any) -> Source:
     """Copies `array` only if it is not dense or has the other byte order."""
     if isinstance(array, np.ma.MaskedArray):
         raise TypeError("expected an array without a mask, but got a masked one; use `filled`")
     if isinstance(array, np.ndarray | np.generic):
         return _from_numpy(np.asarray(array))
+    if is_tensor(array):
+        # DLPack has no place for a gradient, or for a sign that is yet to be applied.
+        return _from_dlpack(array.detach().resolve_conj().resolve_neg())
     if hasattr(array, "__dlpack__"):
         try:
             return _from_dlpack(array)
@@ -94,3 +105,32 @@ def as_source(array: object) -> Source:
     if hasattr(array, "__array__"):
         return _from_numpy(np.asarray(array))
     raise TypeError(f"expected a NumPy, DLPack or Shoal array, but got {type(array).__name__}")
+
+
+def converted(source: Source, dtype: DType) -> Source:
+    """Returns it as `dtype`, sign aside. Only NumPy's default types are converted."""
+    found, element = element_type(source.dtype), element_type(dtype)
+    if found == element:
+        return source
+    values = np.empty(source.shape, dtype)
+    try:
+        if source.dtype.kind != "u" and source.data.convert(
+            found, source.shape, element, dtype.kind == "u", bytes_of(values)
+        ):
+            return _from_numpy(values)
+    except _native.Error as error:
+        raise ValueError(str(error)) from None
+    raise TypeError(f"expected the dtype {dtype}, but got {source.dtype}")
+
+
+def to_numpy(source: Source) -> npt.NDArray[Any]:
+    """Returns a copy on the host."""
+    values = np.empty(source.shape, source.dtype)
+    source.data.read(0, bytes_of(values))
+    return values
+
+
+def to_dlpack(dense: npt.NDArray[Any], **options: Any) -> object:
+    """NumPy itself exports none of the floats of ml_dtypes."""
+    exported = _native.to_dlpack(bytes_of(dense), dense.shape, *_CODES[dense.dtype])
+    return exported.__dlpack__(**options)
