@@ -74,7 +74,7 @@ Layout::Layout(const Tensor &tensor, int64_t replicas,
       })) {
   if (!storage().isSharded())
     return;
-  alone = tensor;
+  alone = std::make_shared<Tensor>(tensor);
   alone->shardedOver.clear();
   alone->offset = alone->shardBytes = 0;
 }
@@ -83,7 +83,7 @@ uint64_t Layout::digest(const Buffer &whole, const Devices &devices) const {
   if (shape() == localShape())
     return digestBuffer(whole);
   Memory piece(localBytes(), devices);
-  Layout(alone.value(), replicas, nullptr).scatter(whole, piece);
+  Layout(*alone, replicas, nullptr).scatter(whole, piece);
   return digestBuffer(piece[ownReplica(devices)]);
 }
 

@@ -49,7 +49,7 @@ private:
                     int64_t replica) const;
 
   /// As it is before it is packed. Only a sharded tensor has one.
-  std::optional<runtime::Tensor> alone;
+  std::shared_ptr<runtime::Tensor> alone;
   int64_t elementBytes;
   std::vector<runtime::Rows> rows;
   bool padded;

@@ -29,9 +29,11 @@ Executable::Results Executable::step(Buffers &buffers,
   };
   if (!processes || image.manifest.backend != "nccl")
     take();
-  else if (!tryTogether("calls a program on GPUs", take))
+  else
+    tryTogether("calls a program on GPUs", take);
+  if (!lease)
     return std::nullopt;
-  Session &session = lease.value().session();
+  Session &session = lease->session();
   std::span<const Place> places = session.places();
   complete(buffers, ownReferences, toDevices(places, processes));
   std::vector<std::vector<void *>> addresses(places.size());
@@ -150,7 +152,7 @@ std::vector<Storage> Executable::run(std::span<Storage *const> arguments,
   const Manifest &manifest = image.manifest;
   // Nothing is lost if such a step stops at once.
   if (!hasState && manifest.backend == "threads")
-    return attempt(arguments, nullptr).value();
+    return attempt(arguments, nullptr).value_or(std::vector<Storage>());
 
   if (manifest.backend == "nccl")
     checkGpusUsable();
