@@ -76,10 +76,12 @@ SmallVector<Operation *> getAdditions(linalg::LinalgOp op, OpOperand &output,
   for (size_t i = 0; i < walk.totals.size(); ++i) {
     auto [total, part] = walk.totals.begin()[i];
     bool storable = mayStore && (total == first || total == last->get());
-    for (OpOperand &use : total.getUses())
-      if (&use != last && !(storable && use.getOwner() == last->getOwner()) &&
-          !walk.follow(use, part))
+    for (OpOperand &use : total.getUses()) {
+      bool ends =
+          &use == last || (storable && use.getOwner() == last->getOwner());
+      if (!ends && !walk.follow(use, part))
         return {};
+    }
   }
   if (!walk.halfKnown.empty() || !walk.totals.contains(last->get()))
     return {};

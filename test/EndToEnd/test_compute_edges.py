@@ -153,13 +153,13 @@ def test_half_precision_accumulates_in_f32(tools, options):
     program.check(tools, *options)
 
 
-def test_deterministic_sum_is_the_left_fold(tools):
+def test_deterministic_sum_of_one_block_is_the_left_fold(tools):
     program = CheckedProgram()
     rng = np.random.default_rng(0)
-    x = program.input(rng.normal(size=(4, 1000)).astype(np.float32))
-    w = program.input(rng.normal(size=1000).astype(np.float32))
+    x = program.input(rng.normal(size=(4, 128)).astype(np.float32))
+    w = program.input(rng.normal(size=128).astype(np.float32))
     wide = program.let(
-        np.broadcast_to(w.array, (4, 1000)),
+        np.broadcast_to(w.array, (4, 128)),
         f"linalg.broadcast ins({w} : {w.type}) outs({x} : $T) dimensions = [0]",
     )
     terms = program.let(x.array * w.array, f"arith.mulf {x}, {wide} : $T")

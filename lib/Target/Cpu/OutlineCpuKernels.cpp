@@ -110,7 +110,7 @@ private:
   ArrayRef<Loop> loops;
   KernelBody body;
   Blocks blocks;
-  std::optional<SumPlan> plan;
+  SumPlan plan;
   bool tiled;
   unsigned firstOutput;
   /// For each output, how many loops lie outside its load and its store.
@@ -124,11 +124,11 @@ private:
 LoopBuilder::LoopBuilder(ImplicitLocOpBuilder &b, const Kernel &kernel,
                          ValueRange arguments, bool tiled)
     : b(b), loops(kernel.nest.loops), body(b, kernel, arguments),
-      blocks(kernel), plan(SumPlan::find(kernel, blocks)), tiled(tiled),
+      blocks(kernel), plan(kernel, blocks), tiled(tiled),
       firstOutput(linalg::LinalgOp(kernel.op).getNumDpsInputs()),
       indices(loops.size()) {
-  if (plan)
-    blocks.allocate(b, plan->slots);
+  if (plan.first != SumPlan::none)
+    blocks.allocate(b, plan.slots);
   for (const Loop &loop : loops)
     windows.push_back({{}, loop.size});
   for (unsigned i = firstOutput; i < kernel.op->getNumOperands(); ++i) {
@@ -149,7 +149,7 @@ void LoopBuilder::build(size_t depth, MutableArrayRef<Value> held) {
         value = body.load(firstOutput + output, indices);
     if (tiled && depth + 2 == loops.size())
       buildTiles(depth, held);
-    else if (plan && depth == plan->first)
+    else if (depth == plan.first)
       buildSums(depth, held);
     else
       buildLoop(depth, held);
@@ -191,21 +191,21 @@ void LoopBuilder::buildLoop(size_t depth, MutableArrayRef<Value> held) {
   sweep(depth, 1, held, [&](Value index) {
     indices[depth] = index;
     build(depth + 1, held);
-    if (plan && depth == plan->carrier)
+    if (depth == plan.carrier)
       endTrip(held);
   });
 }
 
 void LoopBuilder::buildSums(size_t depth, MutableArrayRef<Value> held) {
   if (depth == loops.size()) {
-    forTotals(plan->first, Blocks::Step::Start, held);
-    if (plan->jammed > 1)
+    forTotals(plan.first, Blocks::Step::Start, held);
+    if (plan.jammed > 1)
       buildJammed(held);
     else
-      buildLoop(plan->first, held);
-    return forTotals(plan->first, Blocks::Step::Finish, held);
+      buildLoop(plan.first, held);
+    return forTotals(plan.first, Blocks::Step::Finish, held);
   }
-  int64_t width = plan->widths[depth];
+  int64_t width = plan.widths[depth];
   if (loops[depth].reduces || windows[depth].width <= width)
     return buildSums(depth + 1, held);
   Value end = countTrips(depth);
@@ -220,7 +220,7 @@ void LoopBuilder::buildSums(size_t depth, MutableArrayRef<Value> held) {
 }
 
 void LoopBuilder::buildJammed(MutableArrayRef<Value> held) {
-  size_t rows = plan->first, columns = rows + 1;
+  size_t rows = plan.first, columns = rows + 1;
   auto addRows = [&](Value first, int64_t count) {
     auto each = llvm::map_to_vector(llvm::seq(count), [&](int64_t n) -> Value {
       return arith::AddIOp::create(b, first, constant(n));
@@ -236,10 +236,10 @@ void LoopBuilder::buildJammed(MutableArrayRef<Value> held) {
         body.store(total, firstOutput + output, indices);
     });
   };
-  int64_t rest = loops[rows].size % plan->jammed;
+  int64_t rest = loops[rows].size % plan.jammed;
   Value zero = constant(0), end = constant(loops[rows].size - rest);
-  buildFor(b, zero, end, constant(plan->jammed), {}, [&](Value first) {
-    addRows(first, plan->jammed);
+  buildFor(b, zero, end, constant(plan.jammed), {}, [&](Value first) {
+    addRows(first, plan.jammed);
     endTrip(held);
   });
   if (rest > 0)
@@ -248,7 +248,7 @@ void LoopBuilder::buildJammed(MutableArrayRef<Value> held) {
 
 void LoopBuilder::endTrip(MutableArrayRef<Value> held) {
   Value trip = constant(0);
-  for (size_t depth = plan->first; depth <= plan->carrier; ++depth)
+  for (size_t depth = plan.first; depth <= plan.carrier; ++depth)
     if (loops[depth].reduces)
       trip = scaleAndAdd(trip, loops[depth].size, indices[depth]);
   Value done = arith::AddIOp::create(b, trip, constant(1));
@@ -256,8 +256,8 @@ void LoopBuilder::endTrip(MutableArrayRef<Value> held) {
   SmallVector<Value> totals(held.size());
   for (const Blocks::Sum &sum : blocks.sums)
     totals[sum.output] = held[sum.output];
-  buildIf(b, Blocks::isBoundary(b, done, plan->period), totals,
-          [&] { forTotals(plan->carrier + 1, Blocks::Step::Carry, totals); });
+  buildIf(b, Blocks::isBoundary(b, done, plan.period), totals,
+          [&] { forTotals(plan.carrier + 1, Blocks::Step::Carry, totals); });
   for (const Blocks::Sum &sum : blocks.sums)
     held[sum.output] = totals[sum.output];
 }
@@ -273,10 +273,10 @@ void LoopBuilder::forTotals(size_t depth, Blocks::Step step,
     });
   }
   Value slot = constant(0);
-  for (size_t loop = plan->first; loop < loops.size(); ++loop) {
+  for (size_t loop = plan.first; loop < loops.size(); ++loop) {
     if (loops[loop].reduces)
       continue;
-    slot = scaleAndAdd(slot, plan->widths[loop], indices[loop]);
+    slot = scaleAndAdd(slot, plan.widths[loop], indices[loop]);
     if (Value start = windows[loop].start)
       slot = arith::SubIOp::create(b, slot, start);
   }

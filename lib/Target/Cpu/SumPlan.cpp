@@ -21,17 +21,14 @@ static int64_t chooseWidth(int64_t size, int64_t most) {
   return std::min<int64_t>(llvm::alignTo(even, widthUnit), most);
 }
 
-std::optional<SumPlan> SumPlan::find(const Kernel &kernel,
-                                     const Blocks &blocks) {
+SumPlan::SumPlan(const Kernel &kernel, const Blocks &blocks) {
   if (blocks.sums.empty())
-    return std::nullopt;
+    return;
   ArrayRef<LoopNest::Loop> loops = kernel.nest.loops;
   SmallVector<size_t> reducing;
   for (auto [depth, loop] : llvm::enumerate(loops))
     if (loop.reduces)
       reducing.push_back(depth);
-  SumPlan plan;
-  plan.first = reducing.front();
 
   // A block has whole inner loops if it can.
   int64_t room = blockTerms;
@@ -43,30 +40,30 @@ std::optional<SumPlan> SumPlan::find(const Kernel &kernel,
   while (!reducing.empty() && fits(reducing.back()))
     room = std::max<int64_t>(room / loops[reducing.pop_back_val()].size, 1);
   if (reducing.empty())
-    return std::nullopt;
-  plan.carrier = reducing.back();
-  plan.period = int64_t(llvm::bit_floor(uint64_t(room)));
+    return;
+  first = reducing.front();
+  carrier = reducing.back();
+  period = int64_t(llvm::bit_floor(uint64_t(room)));
 
   int64_t most = std::max<int64_t>(
       maxSlots / int64_t(llvm::PowerOf2Ceil(blocks.sums.size())), 1);
-  plan.widths.resize(loops.size());
-  for (size_t depth = loops.size() - 1; depth > plan.first; --depth) {
+  widths.resize(loops.size());
+  for (size_t depth = loops.size() - 1; depth > first; --depth) {
     if (loops[depth].reduces)
       continue;
-    plan.widths[depth] = chooseWidth(loops[depth].size, most / plan.slots);
-    plan.slots *= plan.widths[depth];
+    widths[depth] = chooseWidth(loops[depth].size, most / slots);
+    slots *= widths[depth];
   }
 
   linalg::LinalgOp op = kernel.op;
-  if (plan.first + 2 == loops.size() && !loops.back().reduces &&
+  if (first + 2 == loops.size() && !loops.back().reduces &&
       int64_t(blocks.sums.size()) == op.getNumDpsInits() &&
       llvm::hasNItemsOrLess(*op.getBlock(), maxJammedOps) &&
       llvm::none_of(*op.getBlock(), [](Operation &inner) {
         return isa<math::MathDialect>(inner.getDialect()) ||
                inner.getNumRegions() > 0;
       }))
-    plan.jammed = jammedRows;
-  return plan;
+    jammed = jammedRows;
 }
 
 } // namespace mlir::shoal

@@ -11,15 +11,16 @@ namespace mlir::shoal {
 /// An innermost loop that LLVM may vectorize is not cut here, but by
 /// `blockLaneSums`.
 struct SumPlan {
-  /// Returns none if the loops need no blocks.
-  static std::optional<SumPlan> find(const Kernel &kernel,
-                                     const Blocks &blocks);
+  /// Stands for both loops below if the loops need no blocks.
+  static constexpr size_t none = SIZE_MAX;
+
+  SumPlan(const Kernel &kernel, const Blocks &blocks);
 
   /// The outermost reducing loop.
-  size_t first = 0;
+  size_t first = none;
   /// A block ends after every `period` trips of this loop. They are counted on
   /// through the reducing loops around it.
-  size_t carrier = 0;
+  size_t carrier = none;
   int64_t period = 1;
   /// For each parallel loop inside `first`, the width of its tiles. The totals
   /// of one tile take `slots` places on the stack.

@@ -20,7 +20,7 @@ using utils::IteratorType;
 /// How many blocks of terms the calls of a matmul may add to one result.
 constexpr int64_t maxBlocks = 64;
 /// A result this small is one tile of a GPU, which a batch keeps busier.
-constexpr int64_t smallResult = 64 * 64;
+constexpr int64_t smallResult = 4096;
 /// The depths from which a split is worth its launches, for such a result and
 /// for any other.
 constexpr int64_t deepIfSmall = 1 << 12, deep = 1 << 16;
