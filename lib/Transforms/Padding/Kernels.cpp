@@ -273,9 +273,8 @@ private:
       total = next.join(later, /*widen=*/true);
       total.copy = {};
       total.padded = old.padded;
-      // A fill may stand for the extreme of no elements.
-      if (!total.isFill)
-        total.leak = either(total.leak, Leak{kernel, source});
+
+      total.leak = either(total.leak, Leak{kernel, source});
     }
   }
 
