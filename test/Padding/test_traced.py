@@ -179,10 +179,12 @@ def test_padding_must_not_move_into_a_split_result(function):
         jit(lambda x, w: function(x), 2, shoal.split(0, size=7)).compile(rows(7), W)
 
 
-def test_the_verdict_is_the_same_for_gpus():
+@pytest.mark.parametrize("target", ["cpu", "h100"])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_the_verdict_does_not_depend_on_how_rows_are_added_up(target, dtype):
     function, _ = ACCEPTED["gradient of a masked lookup"]
-    table = np.ones(4096)
-    assert jit(lambda x, w: function(x, w, 1001), 2, target="h100").compile(rows(1001), table)
+    step = jit(lambda x, w: function(x, w, 1001), 2, target=target)
+    assert step.compile(rows(1001), np.ones(4096, dtype)).report["calls"]
 
 
 def clipped_step(activation):

@@ -11,6 +11,7 @@
 #include "Windows.h"
 
 #include "shoal/Analysis/CostModel.h"
+#include "shoal/Transforms/Grad/Passes.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
 
@@ -281,7 +282,10 @@ private:
       return total ? total : createZeros(builder, type);
     int64_t keyCount = type.getNumElements() / width;
     CostModel costs = CostModel::of(formulas.getForward());
-    if (costs.getMachine().computeCapability > 0 &&
+    bool isPlain =
+        formulas.getForward()->getParentOfType<func::FuncOp>()->hasAttr(
+            plainScatterAttrName);
+    if (!isPlain && costs.getMachine().computeCapability > 0 &&
         rows + keyCount <= RowTotals::maxCount)
       return createSum(
           builder, total,
@@ -292,7 +296,7 @@ private:
     ShapedType updateType = getShapedType(updates);
     Type element = updateType.getElementType();
     if (Type exact = getExactType(element);
-        rows > maxSerialTerms && exact != element) {
+        !isPlain && rows > maxSerialTerms && exact != element) {
       if (keyCount <= rows)
         element = exact;
       else

@@ -200,10 +200,9 @@ struct CheckPaddingPass final : impl::CheckPaddingPassBase<CheckPaddingPass> {
     // A pipeline can only run on what lies within the pass's own op.
     OwningOpRef<ModuleOp> copy = getOperation().clone();
     getOperation().push_back(*copy);
-    // The answer must not depend on how a target would lower the program.
-    for (StringRef name : {targetAttrName, backendAttrName, remarksAttrName})
-      (*copy)->removeAttr(name);
+    (*copy)->removeAttr(remarksAttrName);
     auto twin = copy->lookupSymbol<func::FuncOp>(function.getName());
+    twin->setAttr(plainScatterAttrName, UnitAttr::get(&getContext()));
     twin.walk([](GradOp grad) {
       OpBuilder builder(grad->getNextNode());
       InvokeOp::create(builder, grad.getLoc(), TypeRange(), lossAttrName,
