@@ -4,6 +4,7 @@
 #include "TargetDescription.h"
 #include "shoal/Conversion/Passes.h"
 #include "shoal/Transforms/Costs/Passes.h"
+#include "shoal/Transforms/Deduplicate.h"
 #include "shoal/Transforms/Equality/Passes.h"
 #include "shoal/Transforms/Grad/Passes.h"
 #include "shoal/Transforms/Padding/Passes.h"
@@ -13,7 +14,6 @@
 #include "shoal/Transforms/Simplify/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Transforms/Passes.h"
 
 namespace mlir::shoal {
 
@@ -27,7 +27,7 @@ static void addConfigure(OpPassManager &passes, const CompileOptions &options) {
 
 static void addCleanUp(OpPassManager &function) {
   function.addPass(createFoldPass());
-  function.addPass(createCSEPass());
+  function.addPass(createDeduplicatePass());
 }
 
 static void addChunkLowering(OpPassManager &passes) {
@@ -104,7 +104,7 @@ static void addBackEnd(OpPassManager &passes, const CompileOptions &options) {
     passes.addPass(createFitMemoryPass(options.memoryLimit, schedule));
   else
     schedule(passes, {});
-  passes.addNestedPass<func::FuncOp>(createCSEPass());
+  passes.addNestedPass<func::FuncOp>(createDeduplicatePass());
   passes.addNestedPass<func::FuncOp>(createVerifyBuffersPass());
 }
 

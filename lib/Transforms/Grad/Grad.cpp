@@ -2,11 +2,11 @@
 #include "Request.h"
 #include "Rules.h"
 
+#include "shoal/Transforms/Deduplicate.h"
 #include "shoal/Transforms/Grad/Passes.h"
 #include "shoal/Transforms/Passes.h"
 
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Transforms/Passes.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_GRADPASS
@@ -36,7 +36,7 @@ OpPassManager getPreparation() {
   passes.addPass(createDefineResultsPass());
   passes.addPass(createFoldPass());
   passes.addPass(createGeneralizePass());
-  passes.addPass(createCSEPass());
+  passes.addPass(createDeduplicatePass());
   return passes;
 }
 

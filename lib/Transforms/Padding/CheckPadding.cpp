@@ -4,12 +4,12 @@
 #include "shoal/Dialect/Shoal/GradOps.h"
 #include "shoal/Dialect/Shoal/PaddingAttrs.h"
 #include "shoal/Dialect/Shoal/TargetAttrs.h"
+#include "shoal/Transforms/Deduplicate.h"
 #include "shoal/Transforms/Grad/Passes.h"
 #include "shoal/Transforms/Padding/Passes.h"
 #include "shoal/Transforms/Passes.h"
 
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Transforms/Passes.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_CHECKPADDINGPASS
@@ -149,7 +149,7 @@ OpPassManager getPreparation() {
   function.addPass(createDefineResultsPass());
   function.addPass(createFoldPass());
   function.addPass(createGeneralizePass());
-  function.addPass(createCSEPass());
+  function.addPass(createDeduplicatePass());
   return passes;
 }
 
