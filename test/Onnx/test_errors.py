@@ -175,3 +175,15 @@ def test_external_weights_must_be_whole_files_in_the_models_folder(tmp_path, loc
         shoal.from_onnx(folder / "m.onnx")
     with raises(shoal.Error, "weight 'w': its data is in another file"):
         shoal.from_onnx(model)
+
+
+def test_numpys_default_types_are_converted():
+    model = shoal.from_onnx(
+        parse("(uint8[2] x, float[2] z) => (a, b) { a = Identity(x)  b = Identity(z) }")
+    )
+    assert [np.asarray(y).tolist() for y in model(np.array([1, 200]), np.array([0.5, 2]))] == [
+        [1, 200],
+        [0.5, 2],
+    ]
+    with pytest.raises(ValueError, match=r"input 'x'.*256"):
+        model(np.array([1, 256]), np.ones(2))

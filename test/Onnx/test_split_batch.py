@@ -8,9 +8,10 @@ from . import models
 
 # Rows and replicas: even and uneven, with long pieces and with pieces of one row.
 SPLITS = [(6, 2), (7, 2), (3, 3), (3, 4)]
-CONSTANTS = """<int64[1] zero = {0}, int64[1] one = {1}, int64[1] minus = {-1}, int64[1] far = {-99},
-                int64 first = {0}, int64 step = {1}, float[4] w = {1, -2, 3, 4},
-                int64[2] pairs = {-1, 2}, int64[2] rows = {-1, 4}, int64[2] twice = {2, 1}>"""
+CONSTANTS = """<
+    int64[1] zero = {0}, int64[1] one = {1}, int64[1] minus = {-1}, int64[1] far = {-99},
+    int64 first = {0}, int64 step = {1}, float[4] w = {1, -2, 3, 4},
+    int64[2] pairs = {-1, 2}, int64[2] rows = {-1, 4}, int64[2] twice = {2, 1}>"""
 COUNT = "s = Shape(x)  n = Gather(s, first)"
 
 BY_ROWS = {
@@ -37,7 +38,8 @@ ACROSS_ROWS = {
     "tile": "y = Tile(x, twice)",
     "triangle": "y = Trilu(x)",
     "length": f"{COUNT}  f = Cast<to = 1>(n)  y = Div(x, f)",
-    "place": f"{COUNT}  r = Range(first, n, step)  f = Cast<to = 1>(r)  u = Unsqueeze(f, one)  y = Add(x, u)",
+    "place": f"{COUNT}  r = Range(first, n, step)  f = Cast<to = 1>(r)"
+    "  u = Unsqueeze(f, one)  y = Add(x, u)",
 }
 
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from .._native import Error
 from .._trace import Argument, Cut, Location, Traced, located
 from .graph import Input, Node
+from .inputs import is_symbol
 from .operators import OPERATORS
 from .operators.registry import Tensor
 
@@ -28,10 +29,7 @@ def whole_batch(
     for x, argument in zip(declared, inputs, strict=True):
         dims = x.dims or (None,) * len(argument.shape)
         symbols.append(
-            [
-                d if isinstance(d, int) or str(d).isidentifier() and d else (x.name, n)
-                for n, d in enumerate(dims)
-            ]
+            [d if isinstance(d, int) or is_symbol(d) else (x.name, n) for n, d in enumerate(dims)]
         )
         for dim, over, size in reversed(argument.layout.cuts):
             if over.size(replicas) > 1:

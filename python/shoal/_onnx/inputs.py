@@ -1,16 +1,20 @@
 """Checking a call's arrays against the inputs that a model declares."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from .._core.resident import Resident
-from .._core.sources import as_source
+from .._core.sources import as_source, converted, to_numpy
 from .._trace import Argument, Layout, Location, located
 from .._trace.dtypes import Shape, supported
 from .._trace.layouts import shared
 from .graph import Array, Input
+
+
+# NumPy's, which are converted for an input of another type.
+_DEFAULT_TYPES = ("float64", "int64", "complex128")
 
 
 def bind(declared: Sequence[Input], args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
@@ -29,7 +33,16 @@ def bind(declared: Sequence[Input], args: Sequence[Any], kwargs: Mapping[str, An
                 if x.dtype.kind in "biu" and (array != value).any():
                     found = np.asarray(value).dtype
                     raise TypeError(f"expected values that {x.dtype} holds, but got {found}")
+        elif isinstance(value, np.ndarray | np.generic) and value.dtype.name in _DEFAULT_TYPES:
+            with located(Location(f"input '{x.name}'")):
+                if supported(value.dtype) != x.dtype:
+                    values[position] = to_numpy(converted(as_source(value), x.dtype))
     return values
+
+
+def is_symbol(dim: int | str | None) -> TypeGuard[str]:
+    """Some exporters name every unknown size "?" or "None"."""
+    return isinstance(dim, str) and dim.isidentifier() and dim != "None"
 
 
 def _check_shape(x: Input, shape: Shape, symbols: dict[str, tuple[int, str]], hint: str) -> None:
@@ -40,8 +53,7 @@ def _check_shape(x: Input, shape: Shape, symbols: dict[str, tuple[int, str]], hi
         wanted = ", ".join("?" if dim is None else str(dim) for dim in x.dims)
         raise ValueError(f"expected the shape [{wanted}]{hint}, but got {list(shape)}")
     for dim, size in pairs:
-        # Some exporters name every unknown size "?" or "None".
-        if isinstance(dim, str) and dim.isidentifier() and dim != "None":
+        if is_symbol(dim):
             fixed, source = symbols.setdefault(dim, (size, x.name))
             if size != fixed:
                 raise ValueError(
