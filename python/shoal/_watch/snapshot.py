@@ -4,6 +4,7 @@ It goes on through attributes and items, and into each function that it finds. O
 the code passes on, it takes each attribute whose name that code uses on an unknown object.
 """
 
+import builtins
 import inspect
 import sys
 from collections import deque
@@ -202,7 +203,7 @@ class Snapshot(Checks):
             return
         for kind, variable, path in find_reads(code):
             self._is_reflective |= not _REFLECTION.isdisjoint((variable, *path))
-            if kind == "global" and (variable in f.__globals__ or variable not in f.__builtins__):
+            if kind == "global" and (variable in f.__globals__ or not hasattr(builtins, variable)):
                 self._bind(variable, partial(f.__globals__.get, variable, _MISSING), path)
             elif kind == "free" and variable in getters:
                 self._bind(variable, getters[variable], path)
