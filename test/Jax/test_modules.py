@@ -119,7 +119,7 @@ def test_a_data_parallel_nnx_step():
 
     models = [nnx.Linear(4, 4, rngs=nnx.Rngs(0)) for _ in range(2)]
     ours, theirs = [(m, nnx.Optimizer(m, optax.adam(0.1), wrt=nnx.Param)) for m in models]
-    compiled = shoal.from_jax(step, *ours, BATCHES[0], shard_state=1)
+    compiled = shoal.from_jax(step, *ours, BATCHES[0], shard_state=3)
     for x in BATCHES:
         assert_close(compiled(*ours, x), step(*theirs, x))
     assert_close(nnx.state(ours), nnx.state(theirs))

@@ -83,3 +83,13 @@ def test_a_write_to_a_reference_is_refused():
 
     with pytest.raises(TypeError, match=r"jax\.Ref"):
         shoal.from_jax(add, X)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "large"), [(np.int32, 2**40), (np.uint32, np.uint64(2**63)), (np.float32, 1e39)]
+)
+def test_a_64_bit_array_is_narrowed_only_if_it_fits(dtype, large):
+    double = shoal.from_jax(lambda x: x * 2, np.ones(2, dtype))
+    assert_array_equal(double(np.full(2, type(large)(3))), np.full(2, 6, dtype), strict=True)
+    with pytest.raises(ValueError, match="argument 'x'"):
+        double(np.full(2, large))

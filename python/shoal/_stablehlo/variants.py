@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from .._core.resident import Resident
+from .._core.sources import as_source, converted, to_numpy
 from .._trace import Location
 from .._trace.locations import naming
 from .nnx import Pure, plain_name
@@ -58,7 +59,10 @@ def _as_jax_would(x: Any, dtype: Any) -> Any:
     if isinstance(x, jax.Array) and is_key(x):
         return jax.random.key_data(x)
     if isinstance(x, np.ndarray | np.generic) and jax.dtypes.canonicalize_dtype(x.dtype) == dtype:
-        return np.asarray(x, dtype)
+        if x.dtype == dtype or dtype.kind == "c":
+            return np.asarray(x, dtype)
+        # Where JAX would wrap an integer or overflow, this raises.
+        return to_numpy(converted(as_source(x.view(np.int64) if dtype.kind == "u" else x), dtype))
     # A program would take the bits of an integer with the other sign.
     if type(x) is int and dtype.kind in "iu":
         if not np.iinfo(dtype).min <= x <= np.iinfo(dtype).max:

@@ -66,6 +66,18 @@ def _dividing(op: str) -> Rule:
     return lambda a, b: np.where(b == 0, 0, apply_op(op, a, b))
 
 
+def _complex_power(a: Scalar, b: Scalar) -> Scalar:
+    vanishes = (a == 0) & (b.real > 0) & (b.imag != 0)
+    return np.where(vanishes, 0, apply_op("complex.pow", a, b))
+
+
+def _complex_sign(z: Scalar) -> Scalar:
+    """Beside one infinite part, the other is nothing."""
+    signs: Scalar = [np.where(np.isinf(x), np.sign(x), 0) for x in (z.real, z.imag)]
+    is_limit = np.isinf(z.real) != np.isinf(z.imag)
+    return np.where(is_limit, make_complex(*signs), apply_op("complex.sign", z))
+
+
 def _log_add_exp(a: Scalar, b: Scalar) -> Scalar:
     # Either order is smooth through a tie, so unlike `abs` this keeps all derivatives there.
     high: Scalar = np.where(a > b, a, b)
@@ -114,7 +126,7 @@ RULES: dict[str, dict[str, Rule]] = {
         "i": "math.ipowi",
         "u": lambda a, b: cast(a, INT64) ** cast(b, INT64),
         "f": "math.powf",
-        "c": "complex.pow",
+        "c": _complex_power,
     },
     "float_power": {"fc": np.power},
     "square": {"iufc": lambda x: x * x},
@@ -132,7 +144,7 @@ RULES: dict[str, dict[str, Rule]] = {
     "sign": {
         "u": lambda x: x > 0,
         "if": lambda x: np.where(x > 0, 1, np.where(x < 0, -1, abs(x))),
-        "c": "complex.sign",
+        "c": _complex_sign,
     },
     "signbit": {"f": lambda x: np.copysign(1, x) < 0},
     "hypot": {
