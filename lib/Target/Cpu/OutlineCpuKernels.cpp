@@ -94,6 +94,8 @@ private:
   /// Builds the loops from the outermost reducing one inward, once for each
   /// tile of the loops from `depth` on.
   void buildSums(size_t depth, MutableArrayRef<Value> held);
+  /// An ordered sum along the innermost loop, with no test after each term.
+  void buildRow(MutableArrayRef<Value> held);
   void buildJammed(MutableArrayRef<Value> held);
   void endTrip(MutableArrayRef<Value> held);
   /// Takes a step for each total that the loops from `depth` inward reach.
@@ -201,6 +203,8 @@ void LoopBuilder::buildSums(size_t depth, MutableArrayRef<Value> held) {
     forTotals(plan.first, Blocks::Step::Start, held);
     if (plan.jammed > 1)
       buildJammed(held);
+    else if (plan.first + 1 == loops.size())
+      buildRow(held);
     else
       buildLoop(plan.first, held);
     return forTotals(plan.first, Blocks::Step::Finish, held);
@@ -216,6 +220,17 @@ void LoopBuilder::buildSums(size_t depth, MutableArrayRef<Value> held) {
     windows[depth] = {start, width,
                       arith::MinUIOp::create(b, constant(width), left)};
     buildSums(depth + 1, held);
+  });
+}
+
+void LoopBuilder::buildRow(MutableArrayRef<Value> held) {
+  sweep(plan.first, plan.period, held, [&](Value start) {
+    windows[plan.first] = {start, plan.period};
+    sweep(plan.first, 1, held, [&](Value index) {
+      indices[plan.first] = index;
+      build(loops.size(), held);
+    });
+    forTotals(loops.size(), Blocks::Step::Carry, held);
   });
 }
 
