@@ -2,14 +2,11 @@
 /// The loops of a kernel, or of one part of it. They are scalar, and shaped so
 /// that LLVM vectorizes the innermost.
 
-#include "../Kernel/Blocks.h"
-#include "../Kernel/Body.h"
 #include "../Kernel/Carry.h"
 #include "../Kernel/Outline.h"
-#include "Cut.h"
 #include "Extrema.h"
+#include "LoopBuilder.h"
 #include "Parts.h"
-#include "SumPlan.h"
 #include "shoal/Target/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -26,6 +23,8 @@ using Loop = LoopNest::Loop;
 
 /// The edge of a tile of a transposing kernel, in elements.
 constexpr int64_t tileSize = 16;
+/// LLVM unrolls a loop of so few trips.
+constexpr int64_t shortRow = 16;
 
 /// Moves the loop with the least traffic innermost, though no reducing loop
 /// past another.
@@ -61,67 +60,6 @@ static bool pairTransposedLoops(Kernel &kernel) {
   }
   return false;
 }
-
-namespace {
-class LoopBuilder {
-public:
-  LoopBuilder(ImplicitLocOpBuilder &b, const Kernel &kernel,
-              ValueRange arguments, bool tiled);
-
-  /// Keeps the loops to the part with that index.
-  void keepToPart(const Cut &cut, Value part);
-
-  /// Builds the loops from `depth` inward. `held` has the value of each output
-  /// that is kept in a register around them, else null, and is updated.
-  void build(size_t depth, MutableArrayRef<Value> held);
-
-private:
-  /// The `width` trips of a loop from `start` on, or as many as it has left.
-  struct Window {
-    /// Null for the whole loop.
-    Value start;
-    int64_t width;
-    /// The number of trips. If null, `start` is a multiple of `width`.
-    Value count = nullptr;
-  };
-
-  Value countTrips(size_t depth);
-  /// Loops over a window in steps of `step`, and calls `inside` with the index.
-  void sweep(size_t depth, int64_t step, MutableArrayRef<Value> held,
-             function_ref<void(Value)> inside);
-  void buildLoop(size_t depth, MutableArrayRef<Value> held);
-  void buildTiles(size_t depth, MutableArrayRef<Value> held);
-  /// Builds the loops from the outermost reducing one inward, once for each
-  /// tile of the loops from `depth` on.
-  void buildSums(size_t depth, MutableArrayRef<Value> held);
-  /// An ordered sum along the innermost loop, with no test after each term.
-  void buildRow(MutableArrayRef<Value> held);
-  void buildJammed(MutableArrayRef<Value> held);
-  void endTrip(MutableArrayRef<Value> held);
-  /// Takes a step for each total that the loops from `depth` inward reach.
-  void forTotals(size_t depth, Blocks::Step step, MutableArrayRef<Value> held);
-  Value scaleAndAdd(Value high, int64_t scale, Value low) {
-    return arith::AddIOp::create(
-        b, arith::MulIOp::create(b, high, constant(scale)), low);
-  }
-  Value constant(int64_t value) {
-    return arith::ConstantIndexOp::create(b, value);
-  }
-
-  ImplicitLocOpBuilder &b;
-  ArrayRef<Loop> loops;
-  KernelBody body;
-  Blocks blocks;
-  SumPlan plan;
-  bool tiled;
-  unsigned firstOutput;
-  /// For each output, how many loops lie outside its load and its store.
-  SmallVector<size_t> depths;
-  SmallVector<Value> indices;
-  /// For each loop, the present part or tile.
-  SmallVector<Window> windows;
-};
-} // namespace
 
 LoopBuilder::LoopBuilder(ImplicitLocOpBuilder &b, const Kernel &kernel,
                          ValueRange arguments, bool tiled)
@@ -190,119 +128,15 @@ void LoopBuilder::sweep(size_t depth, int64_t step, MutableArrayRef<Value> held,
 }
 
 void LoopBuilder::buildLoop(size_t depth, MutableArrayRef<Value> held) {
+  if (depth == plan.carrier && depth + 1 == loops.size() &&
+      loops[depth].size > shortRow)
+    return buildRow(held);
   sweep(depth, 1, held, [&](Value index) {
     indices[depth] = index;
     build(depth + 1, held);
     if (depth == plan.carrier)
       endTrip(held);
   });
-}
-
-void LoopBuilder::buildSums(size_t depth, MutableArrayRef<Value> held) {
-  if (depth == loops.size()) {
-    forTotals(plan.first, Blocks::Step::Start, held);
-    if (plan.jammed > 1)
-      buildJammed(held);
-    else if (plan.first + 1 == loops.size())
-      buildRow(held);
-    else
-      buildLoop(plan.first, held);
-    return forTotals(plan.first, Blocks::Step::Finish, held);
-  }
-  int64_t width = plan.widths[depth];
-  if (loops[depth].reduces || windows[depth].width <= width)
-    return buildSums(depth + 1, held);
-  Value end = countTrips(depth);
-  if (Value start = windows[depth].start)
-    end = arith::AddIOp::create(b, start, end);
-  sweep(depth, width, held, [&](Value start) {
-    Value left = arith::SubIOp::create(b, end, start);
-    windows[depth] = {start, width,
-                      arith::MinUIOp::create(b, constant(width), left)};
-    buildSums(depth + 1, held);
-  });
-}
-
-void LoopBuilder::buildRow(MutableArrayRef<Value> held) {
-  sweep(plan.first, plan.period, held, [&](Value start) {
-    windows[plan.first] = {start, plan.period};
-    sweep(plan.first, 1, held, [&](Value index) {
-      indices[plan.first] = index;
-      build(loops.size(), held);
-    });
-    forTotals(loops.size(), Blocks::Step::Carry, held);
-  });
-}
-
-void LoopBuilder::buildJammed(MutableArrayRef<Value> held) {
-  size_t rows = plan.first, columns = rows + 1;
-  auto addRows = [&](Value first, int64_t count) {
-    auto each = llvm::map_to_vector(llvm::seq(count), [&](int64_t n) -> Value {
-      return arith::AddIOp::create(b, first, constant(n));
-    });
-    sweep(columns, 1, {}, [&](Value column) {
-      indices[columns] = column;
-      SmallVector<Value> totals(held.size());
-      for (Value row : each) {
-        indices[rows] = row;
-        totals = body.compute(indices, totals);
-      }
-      for (auto [output, total] : llvm::enumerate(totals))
-        body.store(total, firstOutput + output, indices);
-    });
-  };
-  int64_t rest = loops[rows].size % plan.jammed;
-  Value zero = constant(0), end = constant(loops[rows].size - rest);
-  buildFor(b, zero, end, constant(plan.jammed), {}, [&](Value first) {
-    addRows(first, plan.jammed);
-    endTrip(held);
-  });
-  if (rest > 0)
-    addRows(end, rest);
-}
-
-void LoopBuilder::endTrip(MutableArrayRef<Value> held) {
-  Value trip = constant(0);
-  for (size_t depth = plan.first; depth <= plan.carrier; ++depth)
-    if (loops[depth].reduces)
-      trip = scaleAndAdd(trip, loops[depth].size, indices[depth]);
-  Value done = arith::AddIOp::create(b, trip, constant(1));
-  // Other outputs stay out of the branch, which would hide a running maximum.
-  SmallVector<Value> totals(held.size());
-  for (const Blocks::Sum &sum : blocks.sums)
-    totals[sum.output] = held[sum.output];
-  buildIf(b, Blocks::isBoundary(b, done, plan.period), totals,
-          [&] { forTotals(plan.carrier + 1, Blocks::Step::Carry, totals); });
-  for (const Blocks::Sum &sum : blocks.sums)
-    held[sum.output] = totals[sum.output];
-}
-
-void LoopBuilder::forTotals(size_t depth, Blocks::Step step,
-                            MutableArrayRef<Value> held) {
-  if (depth < loops.size()) {
-    if (loops[depth].reduces)
-      return forTotals(depth + 1, step, held);
-    return sweep(depth, 1, {}, [&](Value index) {
-      indices[depth] = index;
-      forTotals(depth + 1, step, held);
-    });
-  }
-  Value slot = constant(0);
-  for (size_t loop = plan.first; loop < loops.size(); ++loop) {
-    if (loops[loop].reduces)
-      continue;
-    slot = scaleAndAdd(slot, plan.widths[loop], indices[loop]);
-    if (Value start = windows[loop].start)
-      slot = arith::SubIOp::create(b, slot, start);
-  }
-  for (const Blocks::Sum &sum : blocks.sums) {
-    unsigned operand = firstOutput + sum.output;
-    if (Value &total = held[sum.output])
-      total = Blocks::take(b, step, sum, slot, total);
-    else
-      body.store(Blocks::take(b, step, sum, slot, body.load(operand, indices)),
-                 operand, indices);
-  }
 }
 
 void LoopBuilder::buildTiles(size_t depth, MutableArrayRef<Value> held) {

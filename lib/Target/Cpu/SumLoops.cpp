@@ -1,0 +1,131 @@
+/// \file
+/// The loops that add a kernel's long sums in blocks, as its `SumPlan` says.
+
+#include "../Kernel/Carry.h"
+#include "LoopBuilder.h"
+
+namespace mlir::shoal {
+
+void LoopBuilder::buildSums(size_t depth, MutableArrayRef<Value> held) {
+  if (depth == loops.size()) {
+    forTotals(plan.first, Blocks::Step::Start, held);
+    if (plan.jammed > 1)
+      buildJammed(held);
+    else
+      buildLoop(plan.first, held);
+    return forTotals(plan.first, Blocks::Step::Finish, held);
+  }
+  int64_t width = plan.widths[depth];
+  if (loops[depth].reduces || windows[depth].width <= width)
+    return buildSums(depth + 1, held);
+  Value end = countTrips(depth);
+  if (Value start = windows[depth].start)
+    end = arith::AddIOp::create(b, start, end);
+  sweep(depth, width, held, [&](Value start) {
+    Value left = arith::SubIOp::create(b, end, start);
+    windows[depth] = {start, width,
+                      arith::MinUIOp::create(b, constant(width), left)};
+    buildSums(depth + 1, held);
+  });
+}
+
+void LoopBuilder::buildRow(MutableArrayRef<Value> held) {
+  using namespace arith;
+  Value zero = constant(0), one = constant(1), period = constant(plan.period);
+  Value size = constant(loops.back().size);
+  indices.back() = zero;
+  // The first block may have begun in an earlier row.
+  Value before =
+      SubIOp::create(b, zero, RemUIOp::create(b, numberTrip(), period));
+  buildFor(b, before, size, period, held, [&](Value start) {
+    Value end = AddIOp::create(b, start, period);
+    Value first = MaxSIOp::create(b, start, zero);
+    buildFor(b, first, MinSIOp::create(b, end, size), one, held,
+             [&](Value index) {
+               indices.back() = index;
+               build(loops.size(), held);
+             });
+    carryIf(CmpIOp::create(b, CmpIPredicate::sle, end, size), held);
+  });
+}
+
+void LoopBuilder::buildJammed(MutableArrayRef<Value> held) {
+  size_t rows = plan.first, columns = rows + 1;
+  auto addRows = [&](Value first, int64_t count) {
+    auto each = llvm::map_to_vector(llvm::seq(count), [&](int64_t n) -> Value {
+      return arith::AddIOp::create(b, first, constant(n));
+    });
+    sweep(columns, 1, {}, [&](Value column) {
+      indices[columns] = column;
+      SmallVector<Value> totals(held.size());
+      for (Value row : each) {
+        indices[rows] = row;
+        totals = body.compute(indices, totals);
+      }
+      for (auto [output, total] : llvm::enumerate(totals))
+        body.store(total, firstOutput + output, indices);
+    });
+  };
+  int64_t rest = loops[rows].size % plan.jammed;
+  Value zero = constant(0), end = constant(loops[rows].size - rest);
+  buildFor(b, zero, end, constant(plan.jammed), {}, [&](Value first) {
+    addRows(first, plan.jammed);
+    endTrip(held);
+  });
+  if (rest > 0)
+    addRows(end, rest);
+}
+
+Value LoopBuilder::numberTrip() {
+  Value trip = constant(0);
+  for (size_t depth = plan.first; depth <= plan.carrier; ++depth)
+    if (loops[depth].reduces)
+      trip = scaleAndAdd(trip, loops[depth].size, indices[depth]);
+  return trip;
+}
+
+void LoopBuilder::endTrip(MutableArrayRef<Value> held) {
+  Value done = arith::AddIOp::create(b, numberTrip(), constant(1));
+  carryIf(Blocks::isBoundary(b, done, plan.period), held);
+}
+
+void LoopBuilder::carryIf(Value condition, MutableArrayRef<Value> held) {
+  // Other outputs stay out of the branch, which would hide a running maximum.
+  SmallVector<Value> totals(held.size());
+  for (const Blocks::Sum &sum : blocks.sums)
+    totals[sum.output] = held[sum.output];
+  buildIf(b, condition, totals,
+          [&] { forTotals(plan.carrier + 1, Blocks::Step::Carry, totals); });
+  for (const Blocks::Sum &sum : blocks.sums)
+    held[sum.output] = totals[sum.output];
+}
+
+void LoopBuilder::forTotals(size_t depth, Blocks::Step step,
+                            MutableArrayRef<Value> held) {
+  if (depth < loops.size()) {
+    if (loops[depth].reduces)
+      return forTotals(depth + 1, step, held);
+    return sweep(depth, 1, {}, [&](Value index) {
+      indices[depth] = index;
+      forTotals(depth + 1, step, held);
+    });
+  }
+  Value slot = constant(0);
+  for (size_t loop = plan.first; loop < loops.size(); ++loop) {
+    if (loops[loop].reduces)
+      continue;
+    slot = scaleAndAdd(slot, plan.widths[loop], indices[loop]);
+    if (Value start = windows[loop].start)
+      slot = arith::SubIOp::create(b, slot, start);
+  }
+  for (const Blocks::Sum &sum : blocks.sums) {
+    unsigned operand = firstOutput + sum.output;
+    if (Value &total = held[sum.output])
+      total = Blocks::take(b, step, sum, slot, total);
+    else
+      body.store(Blocks::take(b, step, sum, slot, body.load(operand, indices)),
+                 operand, indices);
+  }
+}
+
+} // namespace mlir::shoal
