@@ -12,7 +12,6 @@ from .._trace.dtypes import Shape, supported
 from .._trace.layouts import shared
 from .graph import Array, Input
 
-
 # NumPy's, which are converted for an input of another type.
 _DEFAULT_TYPES = ("float64", "int64", "complex128")
 
