@@ -105,10 +105,10 @@ def test_an_index_outside_its_axis_fails_the_run_but_not_the_model(nodes, bad):
         ([A], {}, TypeError, "expected the inputs ['a', 'b'], but got 1 by position"),
         ([A], {"c": A}, TypeError, "and ['c'] by name"),
         (
-            [A, A.astype(float)],
+            [A, A.astype(np.float16)],
             {},
             TypeError,
-            "input 'b': expected the dtype float32, but got float64",
+            "input 'b': expected the dtype float32, but got float16",
         ),
         ([A, A.T], {}, ValueError, "input 'b': expected the shape [n, 2], but got [2, 3]"),
         ([A, A[:1]], {}, ValueError, "input 'b': expected n to be 3, as in 'a', but got 1"),

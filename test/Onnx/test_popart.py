@@ -177,7 +177,7 @@ def test_a_bad_step_is_refused_and_leaves_the_session_usable():
         ({}, anchors, "input 'x': expected an array"),
         ({x: good, "z": good}, anchors, "but got ['z']"),
         ({x: good[0]}, anchors, "input 'x': expected the shape [2, 3], but got [3]"),
-        ({x: good.astype(float)}, anchors, "input 'x': expected the dtype float32"),
+        ({x: good.astype("e")}, anchors, "input 'x': expected the dtype float32"),
         ({x: good}, {}, "expected an array from initAnchorArrays"),
         ({x: good}, {y: good[0]}, "expected float32[2, 3], but got float32[3]"),
     ]:
