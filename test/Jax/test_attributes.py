@@ -30,15 +30,17 @@ def run(op, argument, result, x):
 
 def test_each_attribute_of_the_dialect_is_accounted_for():
     """A new release of StableHLO may add one, which is then refused until someone decides."""
-    unknown = set()
+    found = set()
     for kind in vars(stablehlo).values():
         name = getattr(kind, "OPERATION_NAME", "").removeprefix("stablehlo.")
         if name in RULES and name != "constant":
-            keys = re.findall(r'attributes\["(\w+)"\]', inspect.getsource(kind))
-            unknown |= {
-                (name, k) for k in keys if not is_read(name, k) and not is_harmless(name, k)
-            }
-    assert unknown == set()
+            # The source of a class takes a parse of its whole file, unlike that of a function.
+            members = [m for c in kind.__mro__ for m in vars(c).values() if isinstance(m, property)]
+            getters = [m.fget for m in members if inspect.isfunction(m.fget)]
+            source = "".join(map(inspect.getsource, getters))
+            found |= {(name, key) for key in re.findall(r'attributes\["(\w+)"\]', source)}
+    assert ("dot_general", "precision_config") in found
+    assert {pair for pair in found if not is_read(*pair) and not is_harmless(*pair)} == set()
 
 
 def test_an_unknown_attribute_is_refused_and_a_dialects_hint_is_not():
