@@ -19,8 +19,9 @@ using utils::IteratorType;
 
 /// How many blocks of terms the calls of a matmul may add to one result.
 constexpr int64_t maxBlocks = 64;
-/// A result this small is one tile of a GPU, which a batch keeps busier.
-constexpr int64_t smallResult = 4096;
+/// A result this small is one tile of a GPU, which a batch keeps busier. Its
+/// pieces are half the size of square inputs of f32, and of 16-bit floats.
+constexpr int64_t smallResult = 1 << 14, smallResultOfHalves = 1 << 12;
 /// The depths from which a split is worth its launches, for such a result and
 /// for any other.
 constexpr int64_t deepIfSmall = 1 << 12, deep = 1 << 16;
@@ -85,7 +86,8 @@ SmallVector<SmallVector<unsigned>> groupLoops(GenericOp product) {
 /// How many of a product's `terms` one call of cuBLAS should add.
 int64_t chooseGpuDepth(GenericOp product, double terms) {
   int64_t results = countElements(product.getResult(0));
-  if (results <= smallResult)
+  bool isF32 = getElementTypeOrSelf(product.getInputs()[0]).isF32();
+  if (results <= (isF32 ? smallResult : smallResultOfHalves))
     return terms > deepIfSmall ? blockTerms : INT64_MAX;
   double inputs = double(countElements(product.getInputs()[0])) +
                   double(countElements(product.getInputs()[1]));

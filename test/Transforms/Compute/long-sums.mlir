@@ -9,11 +9,11 @@ func.func @fold(%x: tensor<400xf32>) -> tensor<400xf32> {
   return %sum : tensor<400xf32>
 }
 
-// The inputs are not copied: the pool holds just 24 pieces of the result.
+// The inputs are not copied: the pool holds just 12 pieces of the result.
 // GPU: shoal.pool_bytes = 1572864
-// GPU: outs({{.*}} : memref<24x128x128xf32>)
+// GPU: outs({{.*}} : memref<12x128x256xf32>)
 // CPU: shoal.pool_bytes = 0
-func.func @deep(%a: tensor<128x100000xf32>, %b: tensor<100000x128xf32>, %c: tensor<128x128xf32>) -> tensor<128x128xf32> {
-  %product = linalg.matmul ins(%a, %b : tensor<128x100000xf32>, tensor<100000x128xf32>) outs(%c : tensor<128x128xf32>) -> tensor<128x128xf32>
-  return %product : tensor<128x128xf32>
+func.func @deep(%a: tensor<128x100000xf32>, %b: tensor<100000x256xf32>, %c: tensor<128x256xf32>) -> tensor<128x256xf32> {
+  %product = linalg.matmul ins(%a, %b : tensor<128x100000xf32>, tensor<100000x256xf32>) outs(%c : tensor<128x256xf32>) -> tensor<128x256xf32>
+  return %product : tensor<128x256xf32>
 }
