@@ -176,6 +176,21 @@ def test_outputs_that_collide_and_running_sums(tools):
     program.check(tools)
 
 
+@MODES
+def test_products_and_running_products(tools, options):
+    program = CheckedProgram()
+    x = np.full(TERMS, 1 + 2**-12, np.float32)
+    running = np.cumprod(x, dtype=np.float64).astype(np.float32)
+    body = "%y = arith.mulf %x0, %x1 : f32\n linalg.yield %y"
+    start = (np.ones((), np.float32), "")
+    product = generic(program, "I", [(x, "I")], [start], body + " : f32")
+    program.expect(np.asarray(running[-1]), product, 2e-7)
+    both = generic(program, "I", [(x, "I")], [start, (x, "I")], body + ", %y : f32, f32")
+    program.lines.append(f"%both:2 = {both}")
+    program.expect(running, "tensor.cast %both#1 : $T to $T", 2e-7)
+    program.check(tools, *options)
+
+
 def test_a_kernel_that_runs_as_loops_accumulates_halves_in_f32(tools):
     program = CheckedProgram()
     body = """%one = tensor.splat %x0 : tensor<2xbf16>
@@ -224,6 +239,7 @@ def test_blocks_keep_signed_zeros_and_what_is_not_finite(tools, options):
     ("formula", "sizes"),
     [
         ("mK,Kn->mn", {"m": 2, "n": 3, "K": 100_003}),
+        ("mK,Kn->mn", {"m": 65, "n": 70, "K": TERMS}),
         ("bKm,bnK->bnm", {"b": 2, "m": 2, "n": 3, "K": 8192}),
         ("HKm,HKn->mn", {"m": 2, "n": 3, "H": 101, "K": 100}),
         ("HmK,HnK->mn", {"m": 8, "n": 9, "H": 3001, "K": 8}),

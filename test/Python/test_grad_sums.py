@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import shoal
+from shoal._trace import kernel
 
 from .programs import alone
 
@@ -37,6 +38,38 @@ def test_a_loops_cotangents_add_up_in_f32(loss):
     assert (gradient.dtype, gradient[0, 0]) == (BF16, 320)
 
 
+@pytest.mark.parametrize(
+    ("shape", "term"),
+    [
+        ((), lambda w, i: w),
+        ((2, 2), lambda w, i: w @ np.ones((2, 1), np.float32)),
+        ((2, 2), lambda w, i: w[i - i]),
+        ((2, 2), lambda w, i: looped(2, lambda j: wide(w[j]))),
+        ((2, 2), lambda w, i: shoal.cond(i >= 0, lambda: w, lambda: -w)),
+        ((5000, 2), lambda w, i: w[np.arange(2) * i % 5000] * np.float32([[1], [0]])),
+    ],
+    ids=["scalar", "product", "row", "rows", "branch", "gather"],
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+def test_a_long_loops_cotangents_add_up_in_f64(shape, term, dtype):
+    def loss(w):
+        return looped(100, lambda _: looped(100, lambda i: wide(term(w, i).real) * 0.1))
+
+    gradient = alone(shoal.grad(loss), np.ones(shape, dtype))
+    assert (gradient.dtype, gradient.flat[0]) == (dtype, pytest.approx(1000, rel=2e-6))
+
+
+def test_a_differentiated_sum_that_skips_terms_keeps_its_digits():
+    def loss(x):
+        def add(x, total):
+            return np.where(x > 0, total + x, total)
+
+        return kernel(add, (), [(x, [0])], reduce=x.shape, start=np.float32(0))
+
+    x = np.full(20_000, 0.1, np.float32)
+    assert alone(lambda x: shoal.value_and_grad(loss)(x)[0], x) == pytest.approx(2000, rel=1e-6)
+
+
 @pytest.mark.parametrize("part", [lambda w, k: w, lambda w, k: w[: k + 1]], ids=["whole", "slice"])
 def test_unrolled_cotangents_add_up_in_f32(part):
     # The backward pass meets the large term first, to which bf16 cannot add 1.
@@ -57,7 +90,7 @@ def test_a_stack_of_layers_gets_no_f32_copy_of_its_gradient():
     assert step.compile(w, w[0, :2]).report["pool_bytes"] < w.nbytes
 
 
-@pytest.mark.parametrize("size", [40, 200_000], ids=["small table", "large table"])
+@pytest.mark.parametrize("size", [8, 40, 200_000], ids=["tiny", "small", "large"])
 @pytest.mark.parametrize("dtype", [np.float32, np.complex64, BF16])
 def test_many_terms_in_one_element(size, dtype, rng):
     ids = rng.choice([0, 7, -1], 20_000, p=[0.98, 0.01, 0.01])

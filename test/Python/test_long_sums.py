@@ -64,6 +64,18 @@ def test_statistics_dots_and_gradients(options):
     assert_allclose(alone(results, np.full(n, TENTH), **options), expected, rtol=1e-5)
 
 
+@MODES
+def test_long_products(options):
+    def products(x, z):
+        value, slopes = shoal.value_and_grad(np.prod)(x)
+        return x.prod(), value, slopes[0] * x[0], x.reshape(-1, 4).prod(0).prod(), z.prod()
+
+    x = (1 + (8 + np.arange(10**6) % 3) * 2.0**-23).astype(np.float32)
+    z = x * np.complex64(1 + 1e-6j)
+    expected = [x.prod(dtype=np.float64)] * 4 + [z.prod(dtype=np.complex128)]
+    assert_allclose(alone(products, x, z, **options), expected, rtol=1e-6)
+
+
 @pytest.mark.parametrize("deterministic", [False, True])
 @pytest.mark.parametrize("shape", [(20_011,), (300_007,), (70, 301), (9001, 3), (3, 2, 5000)])
 def test_more_totals_than_one_tile_holds(shape, deterministic):

@@ -8,6 +8,8 @@
 
 namespace mlir::shoal {
 
+/// Whether a scalar type is f32, or complex with such parts.
+bool hasF32Parts(Type type);
 Type getTypeInF64(Type narrow);
 Value toF64(ImplicitLocOpBuilder &b, Value narrow);
 Value toF32(ImplicitLocOpBuilder &b, Value wide);

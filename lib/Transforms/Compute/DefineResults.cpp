@@ -1,3 +1,4 @@
+#include "Accumulators.h"
 #include "FloatFlags.h"
 #include "GuardArithmetic.h"
 #include "GuardLoops.h"
@@ -188,6 +189,13 @@ void guard(Operation *op, const KnownRanges &ranges) {
 
 /// Upstream knows better of the ops on the parts of complex numbers.
 LogicalResult expandComplexIdentities(func::FuncOp function) {
+  // A complex product is no longer recognizable once it is in parts.
+  function.walk([](linalg::GenericOp kernel) {
+    if (kernel.hasPureTensorSemantics() && !kernel.hasDynamicShape())
+      for (OpOperand &output : kernel.getOutputsMutable())
+        if (isa<ComplexType>(getElementTypeOrSelf(output.get())))
+          protectLongProduct(kernel, output);
+  });
   SmallVector<Operation *> ops;
   function.walk([&](Operation *op) {
     if (foldsWrongly(op))

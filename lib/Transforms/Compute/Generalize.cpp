@@ -1,4 +1,3 @@
-#include "Accumulators.h"
 #include "Lowerings.h"
 
 #include "shoal/Dialect/Shoal/Shoal.h"
@@ -182,14 +181,8 @@ struct GeneralizePass final : impl::GeneralizePassBase<GeneralizePass> {
 
     IRRewriter rewriter(&getContext());
     function.walk([&](linalg::GenericOp kernel) {
-      if (!needsHost(kernel))
-        return;
-      // Loops compute in the types that they name.
-      for (OpOperand &output : kernel.getOutputsMutable()) {
-        widenHalves(kernel, output);
-        protectLongSum(kernel, output, /*onHost=*/true);
-      }
-      lowerToHostLoops(rewriter, kernel);
+      if (needsHost(kernel))
+        lowerToHostLoops(rewriter, kernel);
     });
     function.walk(
         [&](tensor::EmptyOp empty) { fillForReaders(rewriter, empty); });

@@ -65,17 +65,29 @@ Value convert(OpBuilder &builder, Location loc, Value tensor, Type element,
       });
 }
 
+/// Makes an output f64, and rounds its result. The body is left to the caller.
+void widenOutput(GenericOp kernel, OpOperand &output) {
+  BlockArgument total = kernel.getMatchingBlockArgument(&output);
+  Type narrow = total.getType(), wide = getTypeInF64(narrow);
+  OpBuilder b(kernel);
+  output.set(convert(b, kernel.getLoc(), output.get(), wide, toF64));
+  total.setType(wide);
+
+  Value result = kernel.getTiedOpResult(&output);
+  result.setType(output.get().getType());
+  b.setInsertionPointAfter(kernel);
+  Value rounded = convert(b, kernel.getLoc(), result, narrow, toF32);
+  result.replaceAllUsesExcept(rounded, rounded.getDefiningOp());
+}
+
 /// The body then sums only the terms of its own iteration in f32.
 void accumulateInF64(GenericOp kernel, OpOperand &output) {
   BlockArgument total = kernel.getMatchingBlockArgument(&output);
-  Type narrow = total.getType(), wide = getTypeInF64(narrow);
-  ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
-  output.set(convert(b, b.getLoc(), output.get(), wide, toF64));
-
   Operation *yield = kernel.getBody()->getTerminator();
-  b.setInsertionPointToStart(kernel.getBody());
-  total.replaceAllUsesExcept(createEmptySum(b, narrow), yield);
-  total.setType(wide);
+  auto b =
+      ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), kernel.getBody());
+  total.replaceAllUsesExcept(createEmptySum(b, total.getType()), yield);
+  widenOutput(kernel, output);
   b.setInsertionPoint(yield);
   OpOperand *own = kernel.getMatchingYieldValue(&output);
   Value terms = own->get(), next = addInF64(b, total, terms);
@@ -83,12 +95,6 @@ void accumulateInF64(GenericOp kernel, OpOperand &output) {
   for (OpOperand &other : yield->getOpOperands())
     if (other.get() == total || other.get() == terms)
       other.set(toF32(b, other.get() == total ? total : next));
-
-  Value result = kernel.getTiedOpResult(&output);
-  result.setType(output.get().getType());
-  b.setInsertionPointAfter(kernel);
-  Value rounded = convert(b, b.getLoc(), result, narrow, toF32);
-  result.replaceAllUsesExcept(rounded, rounded.getDefiningOp());
 }
 
 } // namespace
@@ -105,6 +111,27 @@ void protectLongSum(GenericOp kernel, OpOperand &output, bool onHost) {
   for (Operation *op : additions)
     if (!op->hasAttr(inBlocksAttrName))
       op->setAttr(inBlocksAttrName, BoolAttr::get(op->getContext(), true));
+}
+
+void protectLongProduct(GenericOp kernel, OpOperand &output) {
+  Value total = kernel.getMatchingBlockArgument(&output);
+  OpOperand *next = kernel.getMatchingYieldValue(&output);
+  Operation *op = next->get().getDefiningOp();
+  if (!isa_and_present<arith::MulFOp, complex::MulOp>(op) ||
+      !total.hasOneUse() || *total.user_begin() != op ||
+      !hasF32Parts(total.getType()) || countTerms(kernel, output) <= blockTerms)
+    return;
+  widenOutput(kernel, output);
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  OpOperand &factor = op->getOpOperand(op->getOperand(0) == total);
+  factor.set(toF64(b, factor.get()));
+  Value product = op->getResult(0);
+  auto uses = llvm::to_vector(llvm::make_pointer_range(product.getUses()));
+  product.setType(total.getType());
+  b.setInsertionPointAfter(op);
+  for (OpOperand *use : uses)
+    if (use != next)
+      use->set(toF32(b, product));
 }
 
 } // namespace mlir::shoal

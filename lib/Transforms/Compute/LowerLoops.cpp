@@ -1,3 +1,4 @@
+#include "Accumulators.h"
 #include "Lowerings.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -113,6 +114,7 @@ scf::ValueVector createCountedLoops(OpBuilder &builder, Location loc,
 }
 
 void lowerToHostLoops(RewriterBase &rewriter, linalg::GenericOp kernel) {
+  widenForLoops(kernel);
   Location loc = kernel.getLoc();
   auto runOne = [&](OpBuilder &body, ValueRange counters, ValueRange outputs) {
     auto indicesOf = [&](OpOperand &operand) {

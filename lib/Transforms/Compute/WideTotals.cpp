@@ -17,6 +17,11 @@ static Value castParts(ImplicitLocOpBuilder &b, Value x, Type part) {
   return complex::CreateOp::create(b, ComplexType::get(part), re, im);
 }
 
+bool hasF32Parts(Type type) {
+  auto pair = dyn_cast<ComplexType>(type);
+  return (pair ? pair.getElementType() : type).isF32();
+}
+
 Type getTypeInF64(Type narrow) {
   Type f64 = Float64Type::get(narrow.getContext());
   return isa<ComplexType>(narrow) ? ComplexType::get(f64) : f64;

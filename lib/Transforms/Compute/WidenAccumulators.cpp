@@ -69,8 +69,7 @@ private:
   IRMapping widened;
 };
 
-} // namespace
-
+/// Makes an f16 or bf16 output that accumulates do so in f32.
 void widenHalves(linalg::GenericOp kernel, OpOperand &output) {
   BlockArgument total = kernel.getMatchingBlockArgument(&output);
   Type half = total.getType();
@@ -108,8 +107,6 @@ void widenHalves(linalg::GenericOp kernel, OpOperand &output) {
   Value narrow = createCastKernel<arith::TruncFOp>(builder, loc, result, half);
   result.replaceAllUsesExcept(narrow, narrow.getDefiningOp());
 }
-
-namespace {
 
 /// Frees the order of a plain sum or product. One whose running total is used
 /// on the way, as in compensated summation, keeps its order.
@@ -160,10 +157,20 @@ struct WidenAccumulatorsPass final
         if (!deterministic)
           allowReordering(kernel, output);
         protectLongSum(kernel, output);
+        protectLongProduct(kernel, output);
       }
     });
   }
 };
 
 } // namespace
+
+void widenForLoops(linalg::GenericOp kernel) {
+  for (OpOperand &output : kernel.getOutputsMutable()) {
+    widenHalves(kernel, output);
+    protectLongSum(kernel, output, /*onHost=*/true);
+    protectLongProduct(kernel, output);
+  }
+}
+
 } // namespace mlir::shoal

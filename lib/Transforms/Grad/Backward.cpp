@@ -1,6 +1,10 @@
 #include "Rules.h"
 #include "Windows.h"
 
+#include "shoal/Analysis/Sums.h"
+#include "shoal/Transforms/WideTotals.h"
+
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 #include "shoal/Transforms/Grad/GradInterfaces.cpp.inc"
@@ -36,11 +40,8 @@ bool Backward::Scope::accumulates(Value value) const {
 }
 
 /// So it is with a stack of layers' weights, whose cotangent is large and has
-/// nothing to gain from f32.
+/// nothing to gain from a wider type.
 bool Backward::Scope::readsEachRowOnce(Value tensor) const {
-  for (Scope *around = outer; around; around = around->outer)
-    if (around->accumulates(tensor))
-      return false;
   auto loop = cast<scf::ForOp>(forward.getParentOp());
   return !backward.hasManyTerms(tensor) &&
          llvm::all_of(tensor.getUsers(), [&](Operation *user) {
@@ -49,6 +50,28 @@ bool Backward::Scope::readsEachRowOnce(Value tensor) const {
            return slice && (!nearest || nearest == loop) &&
                   takesNewRows(slice, loop);
          });
+}
+
+Type Backward::Scope::getTotalType(Value value) const {
+  // A matmul cannot add to an f64 total in place, which a large one would feel.
+  constexpr int64_t smallTotal = 4096, manyTrips = 4096;
+  double trips = 1;
+  for (const Scope *around = this; around; around = around->outer) {
+    if (!around->accumulates(value) || around->readsEachRowOnce(value))
+      continue;
+    auto loop = cast<scf::ForOp>(around->forward.getParentOp());
+    std::optional<APInt> count = loop.getStaticTripCount();
+    trips *= count ? count->roundToDouble() : manyTrips;
+  }
+  if (trips <= 1)
+    return value.getType();
+  Type wide = getWideType(value.getType()),
+       element = getElementTypeOrSelf(wide);
+  if (!hasF32Parts(element) ||
+      trips <= (countElements(value) <= smallTotal ? blockTerms : manyTrips))
+    return wide;
+  auto tensor = dyn_cast<ShapedType>(wide);
+  return tensor ? tensor.clone(getTypeInF64(element)) : getTypeInF64(element);
 }
 
 bool Backward::hasManyTerms(Value tensor) const {
@@ -77,10 +100,7 @@ Value Backward::take(Value value, Partition whole) {
       llvm::is_contained(scope->totals, std::pair(value, whole)))
     return nullptr;
   scope->totals.emplace_back(value, whole);
-  Type type = value.getType(), wide = getWideType(type);
-  return scope->block.addArgument(
-      wide == type || scope->readsEachRowOnce(value) ? type : wide,
-      builder.getLoc());
+  return scope->block.addArgument(scope->getTotalType(value), builder.getLoc());
 }
 
 void Backward::add(Value value, Cotangent term) {

@@ -17,8 +17,8 @@ class Step;
 /// end of the backward ops. These may use any forward value: the rule for a
 /// loop or a branch makes those of its body available afterwards.
 ///
-/// The terms of an f16 or bf16 value add up in f32, and are rounded once, when
-/// they are passed on.
+/// The terms of an f16 or bf16 value add up in f32, and those of a long loop
+/// in f64. They are rounded once, when they are passed on.
 class Backward {
 public:
   /// Builds before `end`.
@@ -68,6 +68,8 @@ public:
     friend Backward;
     bool accumulates(Value value) const;
     bool readsEachRowOnce(Value tensor) const;
+    /// The type in which the terms of all trips keep their digits.
+    Type getTotalType(Value value) const;
 
     Backward &backward;
     Region &forward;

@@ -183,10 +183,15 @@ private:
       return;
     auto type = cast<RankedTensorType>(tensor.getType());
     bool inPlace = !extension && getWideType(type) == type;
-    Value sum =
-        scatterAdd(builder, formulas, term, places, type.clone(term.getType()),
-                   inPlace ? step.take(tensor) : nullptr);
-    step.add(tensor, convertLike(builder, sum, type));
+    Value total = inPlace ? step.take(tensor) : nullptr;
+    // A gather adds to its few rows of a wide total. A product has to stay one.
+    if (total && total.getType() != type && isa<BlockArgument>(element))
+      step.add(tensor, std::exchange(total, nullptr));
+    if (total)
+      term = convertLike(formulas.builder, term, total.getType());
+    Value sum = scatterAdd(builder, formulas, term, places,
+                           type.clone(term.getType()), total);
+    step.add(tensor, total ? sum : convertLike(builder, sum, type));
   }
 
   GenericOp kernel;

@@ -3,6 +3,8 @@
 #include "../Compute/Lowerings.h"
 #include "Windows.h"
 
+#include "shoal/Transforms/WideTotals.h"
+
 namespace mlir::shoal {
 
 RowTotals::RowTotals(TensorBuilder &builder, Value rows, Value keys,
@@ -78,11 +80,6 @@ Value RowTotals::getPosition(unsigned loop) {
                                     linalg::IndexOp::create(builder, loop));
 }
 
-Type getExactType(Type element) {
-  Type exact = Float64Type::get(element.getContext());
-  return isa<ComplexType>(element) ? ComplexType::get(exact) : exact;
-}
-
 Value mergeRows(TensorBuilder &builder, Value rows, Value keys,
                 int64_t keyCount) {
   ShapedType type = getShapedType(rows), keyType = getShapedType(keys);
@@ -106,7 +103,7 @@ Value mergeRows(TensorBuilder &builder, Value rows, Value keys,
                                  builder, number, lasts, lookUp(keys, row));
                            });
   Value sums = forEachRow(
-      createZeros(builder, type.clone(getExactType(type.getElementType()))),
+      createZeros(builder, type.clone(getTypeInF64(type.getElementType()))),
       [&](Value row, Value sums) {
         Value term = Window(type).narrow(0, row, 1).read(builder, rows);
         return Window(type)

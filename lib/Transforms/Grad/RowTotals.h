@@ -39,9 +39,6 @@ private:
   Value zero, sums, firsts;
 };
 
-/// f64, or a complex type of that, for a float or complex type.
-Type getExactType(Type element);
-
 /// Takes what `RowTotals` does, for a device that runs loops itself. In the
 /// result the last row with each key has that key's total, which was added up
 /// in f64, and the other rows are zero.

@@ -11,7 +11,9 @@
 #include "Windows.h"
 
 #include "shoal/Analysis/CostModel.h"
+#include "shoal/Analysis/Sums.h"
 #include "shoal/Transforms/Grad/Passes.h"
+#include "shoal/Transforms/WideTotals.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
 
@@ -20,9 +22,6 @@ namespace {
 
 /// How many times more elements a gather may visit than there are to add.
 constexpr double maxWaste = 16;
-/// This many f32 terms of one sign, added in turn, are within 1e-5 of their
-/// sum.
-constexpr int64_t maxSerialTerms = 128;
 
 /// The factor of `loop` in `expression`, if that is a sum of multiples.
 std::optional<int64_t> getFactor(AffineExpr expression, unsigned loop) {
@@ -295,10 +294,9 @@ private:
     // Many terms add up in f64, in the smaller of the target and the rows.
     ShapedType updateType = getShapedType(updates);
     Type element = updateType.getElementType();
-    if (Type exact = getExactType(element);
-        !isPlain && rows > maxSerialTerms && exact != element) {
+    if (!isPlain && rows > blockTerms && element != getTypeInF64(element)) {
       if (keyCount <= rows)
-        element = exact;
+        element = getTypeInF64(element);
       else
         updates = builder.reshape(
             mergeRows(builder, builder.reshape(updates, {rows, width}),

@@ -49,9 +49,6 @@ def reduce(
     if dtype is None and ufunc in (np.add, np.multiply):
         dtype = _SUM_TYPES.get(x.dtype.kind)
     x = cast(x, x.dtype if dtype is None else dtype)
-    if ufunc is np.multiply and is_half(x.dtype):
-        # A product's gradient turns it into a loop, which the compiler does not widen.
-        return cast(reduce(ufunc, x, axis, FLOAT32, keepdims, initial, mask), x.dtype)
     axes = sorted(some_axes(axis, x.ndim))
     lengths = [x.shape[n] for n in axes]
     if ufunc.identity is None and initial is None and (0 in lengths or mask is not True):
