@@ -1,5 +1,6 @@
 """Flax NNX and Equinox steps, over several calls, against JAX's own."""
 
+import signal
 from functools import partial
 
 import equinox as eqx
@@ -182,3 +183,28 @@ def test_a_linen_model_that_is_closed_over_is_traced_once():
     for _ in range(2):
         assert_close(compiled(weights, x), model.apply(weights, x))
     assert len(traces) == 4
+
+
+def test_ctrl_c_waits_until_the_objects_are_updated(monkeypatch):
+    model = nnx.Linear(1, 1, rngs=nnx.Rngs(0))
+
+    def count(model):
+        model.bias[...] += 1
+
+    step, update = shoal.from_jax(count, model), nnx.from_tree
+    monkeypatch.setattr(
+        nnx, "from_tree", lambda *a, **k: signal.raise_signal(signal.SIGINT) or update(*a, **k)
+    )
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            step(model)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert model.bias[...].tolist() == [1]
+
+
+def test_a_static_leaf_that_keeps_changing_is_named():
+    step = shoal.from_jax(eqx.filter_jit(lambda rate: jnp.float32(rate)), 0.0)
+    with pytest.warns(RuntimeWarning, match="'rate' keeps changing"):
+        assert [float(step(float(n))) for n in range(11)] == list(range(11))

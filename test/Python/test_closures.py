@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import sys
 import types
+import warnings
 from functools import partial
 
 import numpy as np
@@ -233,6 +234,17 @@ def test_a_variable_that_keeps_changing_is_named():
 
     with pytest.warns(RuntimeWarning, match=r"'layer\.steps' keeps changing"):
         train()
+
+
+def test_a_change_is_still_seen_after_its_warning_was_an_error():
+    layer = Layer()
+    function = jitted(lambda x: x * layer.steps)
+    for layer.steps in range(10):
+        function(X)
+    layer.steps = 10
+    with warnings.catch_warnings(action="error"), pytest.raises(RuntimeWarning):
+        function(X)
+    assert_array_equal(function(X), 10 * X)
 
 
 def test_a_distributed_array_that_changes_is_seen():

@@ -73,9 +73,30 @@ def test_a_change_in_place_reaches_the_replicas():
     assert_array_equal(result(weights[0]).piece(1), expected)
     assert_array_equal(view, expected.view(np.int32))
     assert_array_equal(kept, X)
-    for part in kept.T, next(iter(kept)):
+    for part in kept.T, kept[0], kept[:, 1:], next(iter(kept)):
         with pytest.raises(ValueError, match="read-only"):
             part -= 1
+    kept[kept > 3] *= 2
+    assert_array_equal(kept, [[1, 2, 3], [8, 10, 12]])
+    with pytest.raises(AttributeError, match=r"'ctypes'; np\.asarray"):
+        _ = kept.ctypes
+
+
+@pytest.mark.parametrize("take", [np.transpose, np.real, lambda x: x.mT.swapaxes(0, 1)])
+def test_a_view_of_a_distributed_array_never_disagrees_with_it(take):
+    x = shoal.array(X, replicas=2)
+    view, kept, bits = take(x), take(x).copy(), x.view(np.int32)
+    with pytest.raises(TypeError, match="cannot change that array"):
+        view += 1
+    assert_array_equal(np.asarray(view), take(X))
+    x += 1
+    with pytest.raises(shoal.Error, match="take the view again"):
+        np.asarray(view)
+    assert_array_equal(np.asarray(kept), take(X))
+    assert_array_equal(bits, (X + 1).view(np.int32))
+    alone = take(x * 2)
+    alone += 1
+    assert_array_equal(np.asarray(alone), take(2 * X + 3))
 
 
 def test_a_traced_function_does_not_close_over_a_result():

@@ -80,9 +80,9 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
     def apply(*operands: object, **named: object) -> Any:
         nonlocal on_tiles
         if watch.has_changed() or not on_tiles:
-            watch.renew()
             # Programs are kept by this object, so a new one has none.
             on_tiles = functools.partial(tilewise, functools.partial(by_element, function))
+            watch.renew()
         with blaming_user():
             return run(on_tiles, [*operands, *named.values()], {"names": tuple(named)})
 

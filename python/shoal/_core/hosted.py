@@ -42,11 +42,14 @@ class Hosted:
         @property
         def dtype(self) -> DType: ...
         def _assign(self, values: npt.NDArray[Any]) -> None: ...
-        def __getattr__(self, name: str) -> Any: ...
 
     else:
         # Equinox and Orbax know an array by `isinstance` alone, and pass over anything else.
         __class__ = np.ndarray
+
+    def __getattr__(self, name: str) -> Any:
+        remedy = "; np.asarray gives a NumPy array of it" if hasattr(np.ndarray, name) else ""
+        raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'{remedy}")
 
     def __len__(self) -> int:
         if not self.shape:
@@ -57,7 +60,7 @@ class Hosted:
         return iter(_read_only(self))
 
     def __getitem__(self, index: Any) -> Any:
-        return np.asarray(self)[index]
+        return _read_only(self)[index]
 
     def __setitem__(self, index: Any, value: Any) -> None:
         values = np.asarray(self)

@@ -15,6 +15,7 @@ from .resident import Places, Resident, check_source, find_places, scatter
 from .sources import Source, as_source
 
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+_LARGEST = {np.dtype(x): float(np.finfo(x).max) for x in (np.float16, np.float32)}
 
 
 class Parameter(NamedTuple):
@@ -34,7 +35,11 @@ def _parameters(tensors: "list[_native._Tensor]", replicas: int) -> tuple[Parame
 
 def _from_literal(value: Any, dtype: DType) -> npt.NDArray[Any]:
     """Makes an array of Python's numbers for a dtype, which must not be of a lower kind."""
+    if type(value) is float and abs(value) < _LARGEST.get(dtype, 0):
+        return np.asarray(value, dtype)
     found = np.asarray(value)
+    if found.dtype == dtype:
+        return found
     if found.size and _KINDS.get(found.dtype.kind, len(_KINDS)) > _KINDS[family(dtype)]:
         raise TypeError(f"expected values that {dtype} holds, but got {found.dtype}")
     if family(dtype) in "fc":
@@ -93,7 +98,7 @@ class Program:
         try:
             if isinstance(value, int | float | complex) and not isinstance(value, np.generic):
                 value = _from_literal(value, form.dtype)
-                if not form.piece_shape:
+                if form.shape and not form.piece_shape:
                     value = np.full(form.shape, value)
             elif isinstance(value, list | tuple):
                 value = _from_literal(value, form.dtype)

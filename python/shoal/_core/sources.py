@@ -109,6 +109,8 @@ def as_source(array: Any) -> Source:
 
 def converted(source: Source, dtype: DType) -> Source:
     """Returns it as `dtype`, sign aside. Only NumPy's default types are converted."""
+    if source.dtype is dtype:
+        return source
     found, element = element_type(source.dtype), element_type(dtype)
     if found == element:
         return source

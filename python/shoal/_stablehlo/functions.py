@@ -89,6 +89,8 @@ class JaxFunction:
         self._watch.add({self._parameters[n]: x for n, x in self._static.items()})
         self._fixed_numbers: dict[Any, list[bool]] = {}
         self._variants: dict[Hashable, Variant] = {}
+        # By name, the leaves that are part of the program that was compiled last.
+        self._fixed: dict[str, _Fixed] = {}
         # The first call's structure, and by their names, the types and shardings of its arrays.
         self._structure: Any = None
         self._examples: dict[str, tuple[Any, Any]] = {}
@@ -170,8 +172,11 @@ class JaxFunction:
             if isinstance(leaves[n], Resident) or not (is_first or type(leaves[n]) in NUMBERS):
                 _, sharding = self._examples.get(names[n], (None, None))
                 leaves[n] = jax.ShapeDtypeStruct(*_type(leaves[n]), sharding=sharding)
-        fixed = zip(names, leaves, call.kinds, strict=True)
-        self._watch.add({name: x for name, x, kind in fixed if isinstance(kind, _Fixed)})
+        earlier, kinds = self._fixed, zip(names, call.kinds, strict=True)
+        self._fixed = {name: kind for name, kind in kinds if isinstance(kind, _Fixed)}
+        if changed := [name for name, x in self._fixed.items() if earlier.get(name, x) != x]:
+            self._watch.count_change(changed[0])
+        self._watch.add({k: x for k, x in zip(names, leaves, strict=True) if k in self._fixed})
         self._watch.renew()
         try:
             variant = Variant(pure, call.structure, leaves, dynamic, self._is_filtered)

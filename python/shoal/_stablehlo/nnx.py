@@ -8,6 +8,8 @@ from typing import Any
 
 import jax
 
+from .. import _native
+
 # Takes the arguments as pytrees. Returns the next values of their NNX objects, and the result.
 Pure = Callable[..., tuple[Any, Any]]
 _TAG = "shoal.from_jax"
@@ -50,9 +52,14 @@ def call_purely(
         pair = run(lambda *args: ((), fn(*args)), args)
         return pair and pair[1]
     nnx = sys.modules["flax.nnx"]
-    with nnx.update_context(_TAG):
-        pair = run(partial(_purely, fn), nnx.to_tree(args, ctxtag=_TAG))
-        return pair and nnx.from_tree(pair, ctxtag=_TAG, is_inner=False)[1]
+
+    def step_and_update() -> Any:
+        with nnx.update_context(_TAG):
+            pair = run(partial(_purely, fn), nnx.to_tree(args, ctxtag=_TAG))
+            return pair and nnx.from_tree(pair, ctxtag=_TAG, is_inner=False)[1]
+
+    # The variables are updated one by one, and Ctrl-C must not leave some a step behind.
+    return _native.holding_signals(step_and_update)
 
 
 def plain_name(path: str) -> str:

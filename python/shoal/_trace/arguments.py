@@ -8,6 +8,7 @@ import numpy as np
 
 from .aliases import REMEDY, View
 from .binding import Marked
+from .in_place import locate
 from .layouts import Layout
 from .locations import blame
 from .trees import NODES, Tree, children, flatten, join
@@ -20,7 +21,7 @@ def hand_over(value: Traced, given: Any, layout: Layout) -> Traced:
     """Returns the copy of an argument's value that the function gets, and may change."""
     copy = replace(value)
     if layout.is_state or not np.isscalar(given):
-        copy.locate()
+        locate(copy)
     return copy
 
 

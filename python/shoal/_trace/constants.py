@@ -7,6 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from .dtypes import BOOL, DType, element_type, family, supported
+from .in_place import read
 from .scope import Captured, current
 from .trees import flatten
 from .value import Operand, Traced, emit, emit_scalar, host_array
@@ -101,7 +102,7 @@ def inline_constant(array: npt.NDArray[Any]) -> Traced:
 def constant(x: Operand) -> Traced:
     """Returns an array or a number as a traced value, which a traced index can index."""
     if isinstance(x, Traced):
-        x.read()
+        read(x)
         return x
     if isinstance(x, list | tuple) and any(isinstance(leaf, Traced) for leaf in flatten(x)[0]):
         rows: Any = [constant(row) for row in x]

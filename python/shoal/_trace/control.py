@@ -8,6 +8,7 @@ from .aliases import REMEDY, Memory, Write
 from .casts import cast
 from .constants import as_scalar, as_tensor, constant
 from .dtypes import BOOL, DType, Shape, describe, promote
+from .in_place import as_view, is_array, locate
 from .kernels import from_index, operand_list, to_index
 from .locations import blame
 from .scope import Scope, current
@@ -73,8 +74,8 @@ def _predicate(x: Operand) -> Traced:
 def _handed_back(result: Traced, *candidates: Traced) -> Traced:
     """Makes an op's result a view of the outer array that one of its regions yields, if any."""
     for x in candidates:
-        if x.is_array and x.locate().memory.scope.is_visible:
-            return x.as_view(result)
+        if is_array(x) and locate(x).memory.scope.is_visible:
+            return as_view(x, result)
     return result
 
 
@@ -97,7 +98,7 @@ class _Body:
         self.first = [constant(x) for x in leaves]
         originals, writes = self.first, current().trace.writes
         before = len(writes)
-        reads = {x.locate().memory: x.locate().memory.reads.copy() for x in originals if x.is_array}
+        reads = {locate(x).memory: locate(x).memory.reads.copy() for x in originals if is_array(x)}
         mismatches = [
             f"expected {name} to keep its type from one trip to the next"
             for name in paths(start, "carry")
@@ -107,7 +108,7 @@ class _Body:
             self.slots = [Slot.of(x) for x in self.first]
             with Scope(current().trace) as self.scope:
                 self.arguments = _arguments(self.slots)
-                lent = map(Traced.as_view, originals, self.arguments)
+                lent = map(as_view, originals, self.arguments)
                 returned = step(unflatten(self.structure, lent))
                 results = [constant(x) for x in leaves_like(start, returned, "carry")]
                 needed = list(map(Slot.common, self.arguments, results, mismatches))

@@ -12,6 +12,7 @@ from .casts import cast
 from .constants import as_scalar, as_tensor, constant
 from .dtypes import family
 from .functions import add_op, define, new_argument, spell_call, type_list, typed_call
+from .in_place import as_view
 from .kernels import broadcast_to, operand_list
 from .scope import Scope, current
 from .trees import (
@@ -85,7 +86,7 @@ def value_and_grad(
         operands = list(map(_variable, leaves, names))
         with Scope(trace, is_function=True):
             variables = list(map(new_argument, operands))
-            lent = map(Traced.as_view, operands, variables)
+            lent = map(as_view, operands, variables)
             given = dict(zip(positions, unflatten(structure, lent), strict=True))
             returned = function(*(given.get(n, x) for n, x in enumerate(args)), **kwargs)
             loss, aux = _split_loss(returned, has_aux)

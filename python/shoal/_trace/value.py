@@ -11,7 +11,7 @@ from typing import Any, NoReturn, TypeAlias, TypeVar
 import numpy as np
 import numpy.typing as npt
 
-from .aliases import ALLOCATING, REMEDY, Memory, Take, View, Write, find_view, same
+from .aliases import ALLOCATING, View, find_view
 from .dtypes import (
     DType,
     OperandType,
@@ -22,6 +22,7 @@ from .dtypes import (
     supported,
     tensor_type,
 )
+from .in_place import as_view, is_array, locate, read, write
 from .ints import Formula
 from .locations import Location, blame, here, located
 from .scope import Scope, current
@@ -64,18 +65,18 @@ def _dispatch(key: object, name: str, args: Sequence[Any], kwargs: Mapping[str, 
     with located(here()):
         for x in (*args, *kwargs.values()):
             if isinstance(x, Traced):
-                x.read()
+                read(x)
         result = implementation(*args, **kwargs)
     if viewed := find_view(key, bound.args, bound.kwargs):
         base, take = viewed
         if isinstance(result, Traced):
-            return base.as_view(result, take)
-        return [base.as_view(x, lambda a, n=n: take(a)[n]) for n, x in enumerate(result)]
+            return as_view(base, result, take)
+        return [as_view(base, x, lambda a, n=n: take(a)[n]) for n, x in enumerate(result)]
     if isinstance(result, Traced):
         # An implementation may hand back its operand, or a view of it, where NumPy copies.
         result = replace(result)
         if key in ALLOCATING:
-            result.locate()
+            locate(result)
     return result
 
 
@@ -99,7 +100,7 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[..., "Traced"], ...]:
 
     def in_place(self: "Traced", other: Operand) -> "Traced":
         result = plain(self, other)
-        return self.write(result) if self.is_array else result
+        return write(self, result) if is_array(self) else result
 
     return plain, _operator(ufunc, reflected=True), in_place
 
@@ -141,55 +142,6 @@ class Traced:
             raise blame(RuntimeError(message), here())
 
     @property
-    def is_array(self) -> bool:
-        """Whether NumPy could change it in place, as it cannot a scalar or a Python number."""
-        return bool(self.shape or self.place)
-
-    def locate(self) -> View:
-        """Returns its place in memory. From then on it is an array, even with no dimensions."""
-        self.place = self.place or View(Memory(self.shape, self.scope))
-        return self.place
-
-    def as_view(self, x: "Traced", take: Take | None = same) -> "Traced":
-        """Returns `x` as the part of this value that `take` picks."""
-        x = replace(x)
-        if self.is_array and (x.shape or take is same):
-            x.place = self.locate().part(take)
-        return x
-
-    def read(self) -> None:
-        """Refuses a value that NumPy would have changed through another."""
-        if not self.place:
-            return
-        self.place.memory.reads[self.scope] += 1
-        if write := self.place.missed_write():
-            message = (
-                f"{self} was changed in place at {write.location}, through another view of it or "
-                f"in an inner function, which a traced value cannot follow; {REMEDY}, and use "
-                "the new value"
-            )
-            raise blame(RuntimeError(message), here())
-
-    def write(self, result: "Traced") -> "Traced":
-        """Finishes an in-place operator, which keeps the shape and the dtype."""
-        kinds = "buifc"
-        narrows = kinds.index(family(result.dtype)) > kinds.index(family(self.dtype))
-        if narrows or result.shape != self.shape:
-            raise (TypeError if narrows else ValueError)(
-                f"expected a result that fits {describe(self.shape, self.dtype)} in place, but got "
-                f"{describe(result.shape, result.dtype)}; {REMEDY}"
-            )
-        result, view = result.astype(self.dtype), self.locate()
-        write = Write(view, here(), view.memory.reads.total())
-        view.memory.writes.append(write)
-        current().trace.writes.append(write)
-        # An outer value cannot take a name from in here, and one with no dimensions may stand for
-        # a scalar on the host. Both stay behind, and refuse to be used.
-        written = self if self.scope is current() and self.shape else result
-        written.name, written.place = result.name, view.part(same)
-        return written
-
-    @property
     def ref(self) -> str:
         """Its name as an operand of an op that is built now."""
         self.check()
@@ -224,13 +176,13 @@ class Traced:
 
     def __getitem__(self, index: Any) -> "Traced":
         self.check()
-        self.read()
+        read(self)
         item: Traced = _implementations["__getitem__"](self, index)
         parts = index if isinstance(index, tuple) else (index,)
         if any(isinstance(x, Sequence) or getattr(x, "ndim", 0) for x in parts):
             return replace(item)
         is_known = not any(isinstance(x, Traced) for x in parts)
-        return self.as_view(item, itemgetter(index) if is_known else None)
+        return as_view(self, item, itemgetter(index) if is_known else None)
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
         raise TypeError(
@@ -239,7 +191,7 @@ class Traced:
         )
 
     def __copy__(self, memo: object = None) -> "Traced":
-        self.read()
+        read(self)
         return replace(self)
 
     __deepcopy__ = __copy__

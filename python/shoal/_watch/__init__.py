@@ -11,7 +11,7 @@ from .._trace.locations import here
 from .snapshot import Snapshot
 
 _LARGE_BYTES = 64 << 20
-_MANY_CHANGES = 10
+_MANY_CHANGES = frozenset(10**n for n in range(1, 10))
 
 
 class Watch:
@@ -42,16 +42,21 @@ class Watch:
         old = self._snapshot
         if old.hold():
             return False
-        self._snapshot = Snapshot(self._roots.values(), self._home)
-        pairs = zip_longest(old.facts, self._snapshot.facts)
-        changed = next((a or b for a, b in pairs if a != b), None)
-        self._changes += bool(changed)
-        if changed and self._changes == _MANY_CHANGES:
+        new = Snapshot(self._roots.values(), self._home)
+        if changed := next((a or b for a, b in zip_longest(old.facts, new.facts) if a != b), None):
+            # The old snapshot stays until `renew`, so an exception cannot hide the change.
+            self.count_change(changed[0])
+            return True
+        self._snapshot = new
+        return False
+
+    def count_change(self, name: str) -> None:
+        self._changes += 1
+        if self._changes in _MANY_CHANGES:
             _warn(
-                f"'{changed[0]}' keeps changing, and the function is traced again each time; pass "
-                "it as an argument"
+                f"'{name}' keeps changing, and the function has been traced again {self._changes} "
+                "times; pass its values as an array argument, or keep it out of the function"
             )
-        return bool(changed)
 
 
 def _warn(message: str) -> None:
