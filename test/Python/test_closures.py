@@ -1,6 +1,7 @@
 """A call sees what the function closes over as it is now."""
 
 import argparse
+import array
 import dataclasses
 import sys
 import types
@@ -101,6 +102,12 @@ def a_read_only_view():
     return lambda x: x[:, None] + view, lambda: table.__setitem__((3, 998), 0)
 
 
+def an_unlocked_array():
+    table = np.ones(4)
+    table.flags.writeable = False
+    return lambda x: x * table, lambda: (table.setflags(write=True), table.fill(2))
+
+
 def a_global(function):
     return function, lambda: setattr(sys.modules[__name__], "RATE", 0.5)
 
@@ -123,6 +130,8 @@ CHANGES = {
     "dict": lambda: item({"rate": 1.0}, "rate", lambda config, x: x * config["rate"]),
     "new key": lambda: item({}, "rate", lambda config, x: x * config.get("rate", 1.0)),
     "list": lambda: item([1.0], 0, lambda rates, x: x * rates[0]),
+    "typed list": lambda: item(array.array("d", [1]), 0, lambda rates, x: x * rates[0]),
+    "unlocked": an_unlocked_array,
     "array": lambda: item(np.ones(1000), 999, lambda table, x: x * table.mean()),
 }
 

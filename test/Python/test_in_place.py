@@ -244,3 +244,14 @@ def test_an_argument_serves_as_scratch_space_once():
     assert float(function(X)) == float(function(x)) == X.sum() + 12
     with pytest.raises(TypeError, match="changes 'x' in place"):
         function(x)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+def test_the_conjugate_of_a_real_array_is_that_array(dtype):
+    def change(x):
+        other = x.conj()
+        other += 1
+        return x, other
+
+    x = np.ones((1, 2), dtype)
+    np.testing.assert_array_equal(jitted(lambda x: change(x * 1))(x), change(x.copy()))

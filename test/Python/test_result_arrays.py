@@ -164,7 +164,11 @@ def test_equinox_takes_results_for_weights(tmp_path):
     gradients = eqx.filter_jit(eqx.filter_grad(lambda m: m(X[0]).sum()))(trained)
     assert_array_equal(gradients.weight, X[:1])
     eqx.tree_serialise_leaves(tmp_path / "model.eqx", trained)
-    assert_allclose(eqx.tree_deserialise_leaves(tmp_path / "model.eqx", model).bias, model.bias + 1)
+    for like in (model, trained):
+        loaded = eqx.tree_deserialise_leaves(tmp_path / "model.eqx", like)
+        assert_allclose(loaded.bias, model.bias + 1)
+    with pytest.raises(RuntimeError, match="changed shape"):
+        eqx.tree_deserialise_leaves(tmp_path / "model.eqx", [result(X), trained.bias])
 
 
 @pytest.mark.slow

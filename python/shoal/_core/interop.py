@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from typing import Any
@@ -27,7 +28,20 @@ def _register_with_orbax(orbax: Any) -> None:
     registry.add(Resident, registry.get(np.ndarray), override=True, ignore_warnings=True)
 
 
+def _register_with_equinox(equinox: Any) -> None:
+    """Lets results be the `like` of `tree_deserialise_leaves`, which then gives NumPy arrays."""
+    make_check = equinox._serialisation._assert_same
+
+    def check(jax_type: type, path: object, new: object, old: object) -> None:
+        if isinstance(old, Resident):
+            old = np.broadcast_to(np.zeros((), old.dtype), old.shape)
+        make_check(jax_type)(path, new, old)
+
+    equinox._serialisation._assert_same = lambda jax_type: partial(check, jax_type)
+
+
 _LIBRARIES: dict[str, Callable[[Any], None]] = {
+    "equinox": _register_with_equinox,
     "jax": _register_with_jax,
     "orbax.checkpoint": _register_with_orbax,
 }

@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from operator import itemgetter
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
@@ -71,7 +71,7 @@ def _dispatch(key: object, name: str, args: Sequence[Any], kwargs: Mapping[str, 
         base, take = viewed
         if isinstance(result, Traced):
             return as_view(base, result, take)
-        return [as_view(base, x, lambda a, n=n: take(a)[n]) for n, x in enumerate(result)]
+        return [as_view(base, x, partial(lambda n, a: take(a)[n], n)) for n, x in enumerate(result)]
     if isinstance(result, Traced):
         # An implementation may hand back its operand, or a view of it, where NumPy copies.
         result = replace(result)
@@ -249,7 +249,7 @@ class Traced:
     any, all = _method(np.any), _method(np.all)
     squeeze, swapaxes = _method(np.squeeze), _method(np.swapaxes)
     ravel, flatten = _method(np.ravel), _method(lambda x: np.copy(np.ravel(x)))
-    conj = conjugate = _method(np.conjugate)
+    conj = conjugate = _method(lambda x: np.conjugate(x) if x.dtype.kind == "c" else x)
     clip, round, copy = _method(np.clip), _method(np.round), _method(np.copy)
     dot, take, repeat = _method(np.dot), _method(np.take), _method(np.repeat)
     real, imag = property(_method(np.real)), property(_method(np.imag))

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable
 from functools import partial
-from operator import call, is_
+from operator import attrgetter, call, is_
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from .._trace.constants import may_change
 from .._trace.trees import flatten
 
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_DESCRIBE = attrgetter("shape", "strides", "dtype", "flags.writeable")
 
 
 def _has_bytes(array: npt.NDArray[Any], expected: bytearray) -> bool:
@@ -61,7 +62,7 @@ class Checks:
         self._tests.append(lambda: getter() == value)
 
     def add_array(self, name: str, array: npt.NDArray[Any]) -> None:
-        self.facts.append((name, (array.shape, array.strides, array.dtype)))
+        self.add_value(name, partial(_DESCRIBE, array))
         if not may_change(array):
             self.facts.append((name, id(array)))
             return

@@ -4,6 +4,7 @@ It goes on through attributes and items, and into each function that it finds. O
 the code passes on, it takes each attribute whose name that code uses on an unknown object.
 """
 
+import array
 import builtins
 import inspect
 import sys
@@ -225,6 +226,8 @@ class Snapshot(Checks):
             self.add_value(name, lambda: x.storage.is_given_up or np.asarray(x).tobytes())
         elif isinstance(x, np.ndarray):
             self.add_array(name, x)
+        elif isinstance(x, bytearray | array.array):
+            self.add_value(name, partial(bytes, x))
         elif isinstance(x, GENERATORS):
             self.add_value(name, partial(generator_state, x))
         elif isinstance(x, FunctionType):
