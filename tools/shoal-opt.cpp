@@ -5,12 +5,38 @@
 #include "shoal/Compiler/Source.h"
 #include "shoal/Runtime/CommandLine.h"
 #include "shoal/Runtime/Error.h"
+#include "shoal/Runtime/Machine.h"
 #include "shoal/Runtime/OutputFiles.h"
+#include "shoal/Runtime/Paths.h"
 
 #include "mlir/InitAllPasses.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
+
+/// Passes name their files in their options. Only `-o` may replace the input.
+static void checkFiles(ArrayRef<char *> arguments, const std::string &input,
+                       const std::string &output) {
+  using namespace ::shoal::runtime;
+  GivenPaths targets, written;
+  for (StringRef argument : arguments) {
+    SmallVector<StringRef> words;
+    llvm::SplitString(argument, words, " \t\n{}");
+    for (StringRef word : words) {
+      auto [before, path] = word.rsplit('=');
+      std::string name = before.substr(before.rfind('=') + 1).ltrim('-').str();
+      if (name == "target" && !Machine::isBuiltIn(path.str()))
+        targets.push_back({name, path.str()});
+      else if (name == "report" || name == "trace" || name == "html")
+        written.push_back({name, path.str()});
+    }
+  }
+  GivenPath result{"-o", output == "-" ? "" : output};
+  checkApart(written, {result, {"the program", input}});
+  written.push_back(result);
+  checkApart(written, targets);
+}
 
 static bool optimize(int argc, char **argv) {
   registerAllPasses();
@@ -23,6 +49,7 @@ static bool optimize(int argc, char **argv) {
   if (config.shouldShowDialects() || config.shouldListPasses())
     input = "/dev/null";
 
+  checkFiles({argv, argv + argc}, input, output);
   std::unique_ptr<llvm::MemoryBuffer> source = mlir::shoal::readSource(input);
   ::shoal::runtime::OutputFiles files;
   const auto *file = output == "-" ? nullptr : &files.add(output);

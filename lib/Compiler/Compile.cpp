@@ -6,6 +6,7 @@
 #include "Views/Views.h"
 #include "shoal/Compiler/Registration.h"
 #include "shoal/Compiler/Source.h"
+#include "shoal/Dialect/Shoal/TargetAttrs.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Target/Emit.h"
 
@@ -39,17 +40,17 @@ static LogicalResult lower(ModuleOp module, const CompileOptions &options) {
   if (!isLowered(module)) {
     addLowering(passes, options);
   } else {
-    if (options.chunkBytes || options.deterministic || !options.optimize)
+    auto kept = module->getAttrOfType<StringAttr>(loweredWithAttrName);
+    for (StringRef flag : listPromises(options))
+      if (!kept || !kept.getValue().contains(flag))
+        return emitError(module.getLoc())
+               << "the program is lowered already, and not with --" << flag
+               << "; lower it again with '" << flag
+               << "', or leave the option out";
+    if (options.chunkBytes || options.shardState >= 0 || !options.optimize)
       emitWarning(module.getLoc())
           << "the program is lowered already, so --chunk-bytes, "
-             "--deterministic and -O0 change nothing";
-    if (options.shardState >= 0)
-      emitWarning(module.getLoc())
-          << "the program is lowered already, so --shard-state changes nothing";
-    if (options.checkShared || options.bf16Wire)
-      emitWarning(module.getLoc())
-          << "the program is lowered already, so "
-             "--check-shared and --wire change nothing";
+             "--shard-state and -O0 change nothing";
     addLoweredChecks(passes, options);
   }
   // Folding can show that a root is out of range, so the end is always checked.

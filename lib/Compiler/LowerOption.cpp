@@ -4,6 +4,7 @@
 #include "Manifest.h"
 #include "Pipeline.h"
 #include "Views/Views.h"
+#include "shoal/Dialect/Shoal/TargetAttrs.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/OutputFiles.h"
 
@@ -15,7 +16,7 @@ namespace mlir::shoal {
 namespace {
 
 /// Does what the options ask beyond the IR: the memory limit, the report and
-/// the views.
+/// the views. It notes the flags that a later tool may be given again.
 class ReportPass final
     : public PassWrapper<ReportPass, OperationPass<ModuleOp>> {
 public:
@@ -27,6 +28,10 @@ public:
   StringRef getName() const override { return "ReportPass"; }
 
   void runOnOperation() override {
+    if (std::string flags = llvm::join(listPromises(options), " ");
+        !flags.empty())
+      getOperation()->setAttr(loweredWithAttrName,
+                              StringAttr::get(&getContext(), flags));
     std::optional<runtime::Manifest> manifest =
         buildManifest(getOperation(), options);
     runtime::OutputFiles files;

@@ -1,9 +1,11 @@
 #include "Outline.h"
+#include "shoal/Dialect/Shoal/GradOps.h"
 #include "shoal/Dialect/Shoal/Shoal.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/Format.h"
@@ -19,6 +21,27 @@ struct Term {
   /// integer that depends on no argument.
   uint64_t digest = 0;
   Attribute constant = {};
+  /// Whether it is a position that depends on the replica's rank.
+  bool isByRank = false;
+  /// The latest sum that it comes from: its number, or one of those below.
+  int sum = noSum;
+  /// Its place in `Outliner::nodes`; 0 for a constant or a position.
+  size_t node = 0;
+
+  static constexpr int noSum = -1, mean = 0;
+};
+
+/// An op that computes on data.
+struct Node {
+  SmallVector<size_t, 2> inputs;
+  bool feedsSum = false;
+};
+
+/// One use of a constant.
+struct Use {
+  std::string text;
+  size_t node = 0;
+  int sum = Term::noSum;
 };
 
 /// Checkpoints store what comes of this, so it must be the same in every build.
@@ -67,22 +90,34 @@ uint64_t mixChoices(Operation *op) {
   return digest;
 }
 
-/// Whether `op` only rearranges its one operand that is data, or masks it.
+std::optional<Kind> kindOf(Operation *op) {
+  for (NamedAttribute attribute : op->getAttrs())
+    if (auto kind = dyn_cast<KindAttr>(attribute.getValue()))
+      return kind.getValue();
+  return std::nullopt;
+}
+
+/// Whether a gradient's loss is a sum over replicas, with no divisor yet.
+bool isOfPlainSum(GradOp op, SymbolTableCollection &symbols) {
+  auto callee =
+      symbols.lookupNearestSymbolFrom<func::FuncOp>(op, op.getCalleeAttr());
+  Operation *loss = callee.back().back().getOperand(0).getDefiningOp();
+  return loss && kindOf(loss) == Kind::Add;
+}
+
+/// Whether `op` only rearranges its one operand that is data, or masks padding.
 bool onlyArranges(Operation *op, Term condition) {
   if (isa<arith::SelectOp>(op))
-    return condition.digest == 0;
+    return condition.isByRank;
   if (isa<AllReduceOp, ReduceScatterOp>(op))
-    return llvm::any_of(op->getAttrs(), [](NamedAttribute attribute) {
-      auto kind = dyn_cast<KindAttr>(attribute.getValue());
-      return kind && kind.getValue() == Kind::Add;
-    });
+    return kindOf(op) == Kind::Add;
   return op->getName().getDialectNamespace() == "tensor" ||
          isa<SliceOp, AllGatherOp, VaryOp, AssumeSharedOp>(op);
 }
 
 class Outliner {
 public:
-  void addFunction(func::FuncOp function) {
+  void addFunction(func::FuncOp function, bool isEntry) {
     SmallVector<Term> arguments;
     for (BlockArgument argument : function.getArguments())
       arguments.push_back(
@@ -92,11 +127,26 @@ public:
       // This changes `digest` too.
       SmallVector<Term> results = follow(block, arguments);
       digest = use(digest, results);
+      if (!isEntry)
+        feedSum(results);
     }
   }
 
+  /// A constant on the way to a sum may be a mean's divisor. So may one that
+  /// comes after a sum, which gets "@" and that sum's number.
+  std::vector<std::string> spellConstants() {
+    for (const Node &node : llvm::reverse(nodes))
+      for (size_t input : node.inputs)
+        nodes[input].feedsSum |= node.feedsSum;
+    std::vector<std::string> texts;
+    for (const Use &use : uses)
+      texts.push_back(use.node == 0 || nodes[use.node].feedsSum
+                          ? use.text
+                          : use.text + "@" + std::to_string(use.sum));
+    return texts;
+  }
+
   uint64_t digest = 0;
-  std::vector<std::string> constants;
 
 private:
   SmallVector<Term> find(ValueRange values) const {
@@ -105,7 +155,7 @@ private:
   }
 
   /// Mixes `operands` into `seed`, and lists those that are constants.
-  uint64_t use(uint64_t seed, ArrayRef<Term> operands) {
+  uint64_t use(uint64_t seed, ArrayRef<Term> operands, Term result = {}) {
     for (const Term &operand : operands) {
       seed = mix(seed, operand.digest);
       if (!operand.constant)
@@ -113,9 +163,40 @@ private:
       std::string &text = spellings[operand.constant];
       if (text.empty())
         text = spellConstant(operand.constant);
-      constants.push_back(text);
+      uses.push_back({text, result.node, result.sum});
     }
     return seed;
+  }
+
+  void feedSum(ArrayRef<Term> operands) {
+    for (const Term &operand : operands)
+      nodes[operand.node].feedsSum = true;
+  }
+
+  /// Notes what `op` sums up, if anything, and returns its results' `sum`.
+  int noteSum(Operation *op, ArrayRef<Term> data) {
+    auto loops = dyn_cast<linalg::LinalgOp>(op);
+    bool sums = loops ? loops.getNumReductionLoops() > 0
+                      : kindOf(op) || op->getNumRegions() > 0 ||
+                            isa<SymbolUserOpInterface>(op);
+    if (!sums) {
+      int latest = Term::noSum;
+      for (const Term &operand : data)
+        latest = std::max(latest, operand.sum);
+      return latest;
+    }
+    feedSum(data);
+    if (auto grad = dyn_cast<GradOp>(op); grad && !isOfPlainSum(grad, symbols))
+      return Term::noSum;
+    return kindOf(op) == Kind::Mean ? Term::mean : ++sumCount;
+  }
+
+  /// The same place in a dimension of the same size is the same model's.
+  void noteOffsets(tensor::ExtractSliceOp op) {
+    for (auto [size, offset] :
+         llvm::zip(op.getSourceType().getShape(), op.getStaticOffsets()))
+      if (offset > 0)
+        uses.push_back({llvm::formatv("{0}:{1}", size, offset)});
   }
 
   /// Returns what the block yields.
@@ -126,9 +207,12 @@ private:
       SmallVector<Term> results = evaluate(&op);
       for (auto [result, term] : llvm::zip(op.getResults(), results))
         terms[result] = term;
-      // An op without results is there for its effect.
-      if (op.getNumResults() == 0)
+      // An op without results is there for its effect, which cannot be
+      // followed.
+      if (op.getNumResults() == 0) {
         digest = use(digest, results);
+        feedSum(results);
+      }
     }
     return block.mightHaveTerminator() ? find(block.back().getOperands())
                                        : SmallVector<Term>();
@@ -145,7 +229,11 @@ private:
       if (matters && term.digest != 0)
         term.digest = mix(term.digest, map);
     }
-    return follow(*op.getBlock(), operands);
+    SmallVector<Term> results = follow(*op.getBlock(), operands);
+    if (op.getNumReductionLoops() > 0)
+      for (Term &result : results)
+        result.sum = noteSum(op, result);
+    return results;
   }
 
   SmallVector<Term> evaluate(Operation *op) {
@@ -157,31 +245,62 @@ private:
     SmallVector<Term> operands = find(op->getOperands());
     auto data = llvm::filter_to_vector(
         operands, [](const Term &term) { return term.digest != 0; });
+    Term position{.isByRank = isa<RankOp, SliceOp>(op) ||
+                              llvm::any_of(operands, [](const Term &term) {
+                                return term.isByRank;
+                              })};
     if (op->getNumResults() == 1 && data.size() <= 1 && !operands.empty() &&
-        onlyArranges(op, operands.front()))
-      return {!data.empty()          ? data.front()
-              : operands.size() == 1 ? operands.front()
-                                     : Term()};
+        onlyArranges(op, operands.front())) {
+      if (data.empty()) {
+        if (operands.size() == 1 || isa<tensor::ReshapeOp>(op))
+          position.constant = operands.front().constant;
+        return {position};
+      }
+      if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
+        noteOffsets(slice);
+      data.front().sum = noteSum(op, data);
+      return data;
+    }
     auto isInteger = [](Type type) {
       return getElementTypeOrSelf(type).isIntOrIndex();
     };
     if (data.empty() && op->getNumRegions() == 0 && !isa<CallOpInterface>(op) &&
         (operands.empty() || llvm::all_of(op->getResultTypes(), isInteger)))
-      return {};
+      return SmallVector<Term>(op->getNumResults(), position);
 
-    uint64_t own = use(mixChoices(op), operands);
+    Term result{.sum = noteSum(op, data), .node = nodes.size()};
+    // Arithmetic on constants alone may be that of a divisor.
+    nodes.push_back({llvm::map_to_vector<2>(
+                         data, [](const Term &term) { return term.node; }),
+                     data.empty()});
+    bool mayDivide = isa<arith::MulFOp>(op) ||
+                     (isa<arith::DivFOp, arith::DivSIOp, arith::DivUIOp,
+                          arith::FloorDivSIOp>(op) &&
+                      !operands[0].constant);
+    uint64_t own = use(mixChoices(op), operands,
+                       mayDivide ? result : Term{.node = result.node});
     auto number = [&](size_t count) {
-      return llvm::map_to_vector(llvm::seq(count),
-                                 [&](size_t i) { return Term{mix(own, i)}; });
+      return llvm::map_to_vector(llvm::seq(count), [&](size_t i) {
+        result.digest = mix(own, i);
+        return result;
+      });
     };
     for (Region &region : op->getRegions())
-      for (Block &block : region)
-        own = use(own, follow(block, number(block.getNumArguments())));
+      for (Block &block : region) {
+        SmallVector<Term> yielded =
+            follow(block, number(block.getNumArguments()));
+        feedSum(yielded);
+        own = use(own, yielded);
+      }
     return number(std::max(op->getNumResults(), 1U));
   }
 
   DenseMap<Value, Term> terms;
   DenseMap<Attribute, std::string> spellings;
+  std::vector<Node> nodes{1};
+  std::vector<Use> uses;
+  int sumCount = 0;
+  SymbolTableCollection symbols;
 };
 
 } // namespace
@@ -190,9 +309,9 @@ runtime::Outline outline(ModuleOp module, StringRef entry) {
   Outliner outliner;
   outliner.digest = mix(entry);
   for (func::FuncOp function : module.getOps<func::FuncOp>())
-    outliner.addFunction(function);
+    outliner.addFunction(function, function.getName() == entry);
   return {llvm::utohexstr(outliner.digest, /*LowerCase=*/true),
-          std::move(outliner.constants)};
+          outliner.spellConstants()};
 }
 
 } // namespace mlir::shoal

@@ -13,7 +13,7 @@ namespace mlir::shoal {
 
 /// Follows the arguments through the arithmetic, and leaves out what a mesh
 /// decides: shapes, groups, the ops that cut, join or sum up pieces, positions,
-/// and the masks that are made of those. `module` must have been verified.
+/// and the masks that depend on a rank. `module` must have been verified.
 runtime::Outline outline(ModuleOp module, StringRef entry);
 
 } // namespace mlir::shoal

@@ -144,6 +144,17 @@ void addLowering(OpPassManager &passes, const CompileOptions &options) {
   addBackEnd(passes, options);
 }
 
+SmallVector<StringRef> listPromises(const CompileOptions &options) {
+  SmallVector<StringRef> flags;
+  if (options.deterministic)
+    flags.push_back("deterministic");
+  if (options.checkShared)
+    flags.push_back("check-shared");
+  if (options.bf16Wire)
+    flags.push_back("wire=bf16");
+  return flags;
+}
+
 void addLoweredChecks(OpPassManager &passes, const CompileOptions &options) {
   addConfigure(passes, options);
   passes.addNestedPass<func::FuncOp>(createVerifyBuffersPass());

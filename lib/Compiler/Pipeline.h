@@ -13,6 +13,10 @@ namespace mlir::shoal {
 /// Adds the whole lowering.
 void addLowering(OpPassManager &passes, const CompileOptions &options);
 
+/// Returns the flags in `options` that only lowering can honour, and that
+/// change what a program computes.
+SmallVector<StringRef> listPromises(const CompileOptions &options);
+
 /// Adds the checks for a module that is lowered already.
 void addLoweredChecks(OpPassManager &passes, const CompileOptions &options);
 

@@ -123,6 +123,33 @@ def test_the_pipeline_takes_the_compile_options(tools):
     assert "replicas" in done.stderr
 
 
+@pytest.mark.parametrize("flag", ["deterministic", "check-shared", "wire=bf16"])
+def test_a_lowered_program_takes_only_the_promises_that_it_keeps(tools, flag):
+    lowered = tools.lower(SGD, "replicas=2")
+    assert f"lower it again with '{flag}'" in tools.error(lowered, INPUTS, f"--{flag}")
+    lowered = tools.lower(SGD, f"replicas=2 {flag}")
+    assert not tools.call("shoal-compile", lowered, f"--{flag}").stderr
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--shoal-lower=target=t.json replicas=2", "-o", "link"],
+        ["--shoal-set-target=target=t.json", "-o", "./t.json"],
+        ["--pass-pipeline=builtin.module(shoal-lower{replicas=2 html=link target=t.json})"],
+        ["--shoal-lower=replicas=2 report=program.mlir"],
+        ["--shoal-lower=replicas=2 report=t.json", "-o", "t.json"],
+    ],
+)
+def test_the_optimizer_replaces_no_other_file_of_its_own(tools, words):
+    target = tools.call("shoal-target", "cpu").stdout
+    (tools.folder / "t.json").write_text(target)
+    (tools.folder / "link").symlink_to("t.json")
+    path = tools.source(SGD)
+    assert "is the same file as" in tools.call("shoal-opt", path, *words, status=1).stderr
+    assert (path.read_text(), (tools.folder / "t.json").read_text()) == (SGD, target)
+
+
 def test_a_lowered_program_keeps_its_count_and_extensions(tools):
     lowered = tools.lower(SGD, "replicas=2")
     np.testing.assert_array_equal(tools.run(lowered, INPUTS).outputs[0], AFTER_ONE_STEP)

@@ -49,6 +49,44 @@ def test_another_program_is_refused(tools, saved):
         assert "another program; give --changed-program" in tools.error(other, inputs(4), *saved)
 
 
+def test_a_rate_that_changes_as_the_mesh_does_is_no_divisor(tools, saved):
+    for rate in ("<0.05>", "<0.2>"):
+        other = averaging(4).replace("<0.1>", rate)
+        assert "another program" in tools.error(other, inputs(4), *saved)
+
+
+def test_the_rows_of_an_input_may_be_regrouped_but_not_changed(tools, saved):
+    assert "another input for 'arg1'" in tools.error(averaging(4), ["0", inputs(4)[1] + 1], *saved)
+
+
+def fitting(replicas, rate=0.25, first=0, columns=2, adds=False):
+    """Fits `w` to the mean of some columns of 8 rows."""
+
+    def loss(w, x):
+        own = np.mean(np.where(np.arange(3) < columns, w - x[:, first : first + 3], 0) ** 2)
+        return shoal.all_reduce(own) if adds else shoal.all_reduce(own, "mean")
+
+    def step(w, x):
+        return w - rate * shoal.grad(loss)(w, x) / (replicas if adds else 3)
+
+    marks = shoal.state(shoal.shared()), shoal.split(0)
+    return shoal.jit(step, inputs=marks, replicas=replicas).lower(*FITTED)
+
+
+FITTED = [np.zeros(3, "f"), np.arange(40, dtype="f").reshape(8, 5)]
+
+
+@pytest.mark.parametrize("adds", [False, True])
+def test_a_traced_step_keeps_its_rate_slices_and_masks(tools, adds):
+    tools.run(fitting(2, adds=adds), FITTED, "--checkpoint=ck")
+    words = [FITTED, "--checkpoint=ck", "--steps=2"]
+    for change in ({"rate": 0.125}, {"rate": 0.5}, {"first": 1}, {"columns": 1}):
+        assert "another program" in tools.error(fitting(4, adds=adds, **change), *words)
+    (w,) = tools.run(fitting(4, adds=adds), *words).outputs
+    left = 1 - 0.25 * 2 / 3 / (1 if adds else 3)
+    np.testing.assert_allclose(w, np.array([17.5, 18.5, 0]) * (1 - left**2), rtol=1e-5)
+
+
 def test_the_program_may_change_on_purpose(tools, saved):
     other = averaging(2).replace("<0.1>", "<1.0>")
     (w,) = tools.run(other, inputs(2), *saved, "--changed-program").outputs

@@ -198,6 +198,8 @@ LogicalResult ShoalDialect::verifyOperationAttribute(Operation *op,
       (attr.getName() == targetAttrName || attr.getName() == backendAttrName))
     return failure(failed(expect<StringAttr>(attr, "a string", emitError)) ||
                    failed(verifyTarget(op, emitError)));
+  if (isa<ModuleOp>(op) && attr.getName() == loweredWithAttrName)
+    return expect<StringAttr>(attr, "a string", emitError);
   if (isa<ModuleOp>(op) &&
       (attr.getName() == tf32AttrName || attr.getName() == remarksAttrName))
     return expect<UnitAttr>(attr, "a unit attribute", emitError);

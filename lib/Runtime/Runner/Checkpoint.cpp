@@ -17,6 +17,9 @@ static constexpr int64_t formatVersion = 1;
 static constexpr const char *versionKey = "shoal_checkpoint";
 static constexpr std::string_view resultPrefix = "results/",
                                   streamPrefix = "streams/";
+/// Each save copies the result streams so far. By default it waits for a second
+/// of steps for so many of their bytes, which keeps a run's time linear.
+static constexpr double streamBytesPerSecond = 32 << 20;
 
 static std::string keyOf(const Result &stream) {
   return concat(streamPrefix, stream.tensor.name);
@@ -160,9 +163,15 @@ void Checkpoint::open() {
   }
 }
 
-int64_t Checkpoint::stepsToNext(int64_t step) const {
+int64_t Checkpoint::stepsToNext(int64_t step) {
   int64_t every = options.checkpointEvery.value_or(defaultCheckpointSteps);
-  return std::min(options.steps - step, every - step % every);
+  int64_t steps = every - step % every;
+  if (!options.checkpointEvery)
+    steps += worthSaving / every * every;
+  began = std::chrono::steady_clock::now();
+  beganAfter = step;
+  return std::min(options.steps - step,
+                  processes ? processes->allGather(steps).front() : steps);
 }
 
 void Checkpoint::checkInputs(const Inputs &inputs, const Storage &storage) {
@@ -201,6 +210,15 @@ void Checkpoint::restore(Storage &storage) {
 }
 
 void Checkpoint::save(Storage &storage, int64_t step) {
+  double streamBytes = 0;
+  for (const Result *stream : streams)
+    streamBytes += stream->bytes() / options.steps * step;
+  double stepsPerSecond =
+      (step - beganAfter) /
+      Seconds(std::chrono::steady_clock::now() - began).count();
+  worthSaving = std::min(streamBytes / streamBytesPerSecond * stepsPerSecond,
+                         static_cast<double>(options.steps / 2));
+
   SafetensorsMetadata fields = digests->collect(processes);
   if (!hasFile) {
     for (const Value &value : values)

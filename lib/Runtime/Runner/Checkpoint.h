@@ -23,7 +23,7 @@ public:
   /// The steps that had been taken when the file was saved; 0 without one.
   int64_t resumedStep() const { return resumed; }
   /// Returns how many steps to take, after `step`, before the next save.
-  int64_t stepsToNext(int64_t step) const;
+  int64_t stepsToNext(int64_t step);
 
   /// Fails if the steps so far had other inputs. It comes before `loadOnce`.
   void checkInputs(const Inputs &inputs, const Storage &storage);
@@ -62,6 +62,11 @@ private:
   std::map<std::string, HostArray> stored;
   SafetensorsMetadata metadata;
   int64_t resumed = 0;
+  /// When the latest steps began, and after which step.
+  std::chrono::steady_clock::time_point began;
+  int64_t beganAfter = 0;
+  /// The fewest steps that are worth another copy of the streams.
+  int64_t worthSaving = 0;
 };
 
 /// Between two saves, unless the options say otherwise.

@@ -86,25 +86,29 @@ SafetensorsMetadata InputDigests::collect(Processes *processes) const {
     uint64_t digest = *total++;
     metadata[keyOf(tensor)] = concat(
         tensor.cuts.empty() && tensor.shared.size() != 1 ? stacked : "whole",
-        " ", spellType(argument.layout.shape(), tensor.type->name), " ",
+        " ", argument.layout.bytes(), " ",
+        spellType(argument.layout.shape(), tensor.type->name), " ",
         argument.isRandom ? concat("random", argument.position)
                           : concat(std::hex, digest));
   }
   return metadata;
 }
 
-/// Takes two entries, which are "stacked TYPE DIGEST" or "whole TYPE DIGEST".
+/// Takes two entries, which are "stacked" or "whole", then "BYTES TYPE DIGEST".
 static bool differ(const std::string &saved, const std::string &now) {
   struct Entry {
     explicit Entry(const std::string &text) {
-      std::istringstream(text) >> form >> type >> digest;
+      std::istringstream(text) >> form >> bytes >> type >> digest;
     }
+    int64_t bytes = 0;
     std::string form, type, digest;
   } before(saved), after(now);
   if (before.type == after.type)
     return before.digest != after.digest;
-  // Another mesh cannot be given the same array, if that has an axis for it.
-  return before.form != stacked && after.form != stacked;
+  // An array with an axis for the replicas has another shape on another mesh.
+  if (before.form != stacked && after.form != stacked)
+    return true;
+  return before.bytes == after.bytes && before.digest != after.digest;
 }
 
 std::vector<std::string>

@@ -95,14 +95,23 @@ static bool haveSameConstants(SafetensorsMetadata &saved,
     if (before[i] != after[i])
       changes.emplace(toNumber(before[i]), toNumber(after[i]));
 
+  // Each sum has one divisor, whose old value this keeps. Sum 0 stands for a
+  // mean, whose divisor may have come before it, and -1 for no sum.
+  std::map<double, std::string_view> divisors = {{-1, ""}};
   auto isSame = [&](std::string_view first, std::string_view second) {
+    size_t at = first.find('@');
+    std::string_view sum = at == first.npos ? "" : first.substr(at + 1);
+    first = first.substr(0, at);
+    second = second.substr(0, second.find('@'));
     if (first == second)
       return true;
     // Tables of different lengths are the pieces of different meshes.
     size_t firstEnd = first.find(':'), secondEnd = second.find(':');
     if (firstEnd != first.npos || secondEnd != second.npos)
       return first.substr(0, firstEnd) != second.substr(0, secondEnd);
-    return follows(changes, toNumber(first), toNumber(second));
+    bool isOnly = divisors.emplace(toNumber(sum), first).first->second == first;
+    return (isOnly || sum.empty()) &&
+           follows(changes, toNumber(first), toNumber(second));
   };
   return std::ranges::equal(splitWords(saved["constants"]),
                             splitWords(own["constants"]), isSame);

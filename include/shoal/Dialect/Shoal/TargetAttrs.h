@@ -14,6 +14,8 @@ constexpr llvm::StringLiteral targetAttrName = "shoal.target";
 constexpr llvm::StringLiteral backendAttrName = "shoal.backend";
 /// Matmuls may round their inputs to TF32.
 constexpr llvm::StringLiteral tf32AttrName = "shoal.tf32";
+/// The flags, among those that change results, that a module was lowered with.
+constexpr llvm::StringLiteral loweredWithAttrName = "shoal.lowered_with";
 /// Passes tell of each rewrite that they make or decline.
 constexpr llvm::StringLiteral remarksAttrName = "shoal.remarks";
 
