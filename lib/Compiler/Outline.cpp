@@ -105,6 +105,15 @@ bool isOfPlainSum(GradOp op, SymbolTableCollection &symbols) {
   return loss && kindOf(loss) == Kind::Add;
 }
 
+bool runsBackwards(AffineExpr index) {
+  bool found = false;
+  index.walk([&](AffineExpr part) {
+    found |= part.getKind() == AffineExprKind::Mul &&
+             cast<AffineBinaryOpExpr>(part).getRHS() == -1;
+  });
+  return found;
+}
+
 /// Whether `op` only rearranges its one operand that is data, or masks padding.
 bool onlyArranges(Operation *op, Term condition) {
   if (isa<arith::SelectOp>(op))
@@ -224,6 +233,9 @@ private:
       Term &term = operands.emplace_back(terms.lookup(operand->get()));
       // A dimension of 1 may be broadcast or not, so other maps vary.
       AffineMap map = op.getMatchingIndexingMap(operand);
+      for (auto [dim, index] : llvm::enumerate(map.getResults()))
+        if (term.digest != 0 && runsBackwards(index))
+          term.digest = mix(term.digest, "reversed", dim);
       bool matters = op.getNumReductionLoops() > 0 ||
                      (map.isPermutation() && !map.isIdentity());
       if (matters && term.digest != 0)

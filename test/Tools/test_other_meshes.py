@@ -59,11 +59,12 @@ def test_the_rows_of_an_input_may_be_regrouped_but_not_changed(tools, saved):
     assert "another input for 'arg1'" in tools.error(averaging(4), ["0", inputs(4)[1] + 1], *saved)
 
 
-def fitting(replicas, rate=0.25, first=0, columns=2, adds=False):
+def fitting(replicas, rate=0.25, first=0, columns=2, order=1, adds=False):
     """Fits `w` to the mean of some columns of 8 rows."""
 
     def loss(w, x):
-        own = np.mean(np.where(np.arange(3) < columns, w - x[:, first : first + 3], 0) ** 2)
+        error = w - x[:, ::order][:, first : first + 3]
+        own = np.mean(np.where(np.arange(3) < columns, error, 0) ** 2)
         return shoal.all_reduce(own) if adds else shoal.all_reduce(own, "mean")
 
     def step(w, x):
@@ -80,7 +81,7 @@ FITTED = [np.zeros(3, "f"), np.arange(40, dtype="f").reshape(8, 5)]
 def test_a_traced_step_keeps_its_rate_slices_and_masks(tools, adds):
     tools.run(fitting(2, adds=adds), FITTED, "--checkpoint=ck")
     words = [FITTED, "--checkpoint=ck", "--steps=2"]
-    for change in ({"rate": 0.125}, {"rate": 0.5}, {"first": 1}, {"columns": 1}):
+    for change in ({"rate": 0.125}, {"rate": 0.5}, {"first": 1}, {"columns": 1}, {"order": -1}):
         assert "another program" in tools.error(fitting(4, adds=adds, **change), *words)
     (w,) = tools.run(fitting(4, adds=adds), *words).outputs
     left = 1 - 0.25 * 2 / 3 / (1 if adds else 3)
