@@ -148,6 +148,7 @@ public:
       for (size_t input : node.inputs)
         nodes[input].feedsSum |= node.feedsSum;
     std::vector<std::string> texts;
+    texts.reserve(uses.size());
     for (const Use &use : uses)
       texts.push_back(use.node == 0 || nodes[use.node].feedsSum
                           ? use.text
@@ -188,6 +189,10 @@ private:
     bool sums = loops ? loops.getNumReductionLoops() > 0
                       : kindOf(op) || op->getNumRegions() > 0 ||
                             isa<SymbolUserOpInterface>(op);
+    // A ratio of two values, such as Adam's update, needs no divisor.
+    if (isa<arith::DivFOp>(op) && data.size() == 2 &&
+        data[1].sum != Term::noSum)
+      return Term::noSum;
     if (!sums) {
       int latest = Term::noSum;
       for (const Term &operand : data)

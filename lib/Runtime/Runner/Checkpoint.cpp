@@ -212,12 +212,12 @@ void Checkpoint::restore(Storage &storage) {
 void Checkpoint::save(Storage &storage, int64_t step) {
   double streamBytes = 0;
   for (const Result *stream : streams)
-    streamBytes += stream->bytes() / options.steps * step;
+    streamBytes += 1.0 * step / options.steps * stream->bytes();
   double stepsPerSecond =
       (step - beganAfter) /
       Seconds(std::chrono::steady_clock::now() - began).count();
   worthSaving = std::min(streamBytes / streamBytesPerSecond * stepsPerSecond,
-                         static_cast<double>(options.steps / 2));
+                         options.steps / 2.0);
 
   SafetensorsMetadata fields = digests->collect(processes);
   if (!hasFile) {
