@@ -10,6 +10,7 @@ from . import models
 SPLITS = [(6, 2), (7, 2), (3, 3), (3, 4)]
 CONSTANTS = """<
     int64[1] zero = {0}, int64[1] one = {1}, int64[1] minus = {-1}, int64[1] far = {-99},
+    int64[1] few = {2}, int64[1] four = {4},
     int64 first = {0}, int64 step = {1}, float[4] w = {1, -2, 3, 4},
     int64[2] pairs = {-1, 2}, int64[2] rows = {-1, 4}, int64[2] twice = {2, 1}>"""
 COUNT = "s = Shape(x)  n = Gather(s, first)"
@@ -33,6 +34,8 @@ ACROSS_ROWS = {
     "similarity": "t = Transpose(x)  y = MatMul(x, t)",
     "first row": "f = Gather(x, first)  y = Sub(x, f)",
     "last row": "f = Gather(x, minus)  y = Sub(x, f)",
+    "first rows": "y = Slice(x, zero, few, zero)",
+    "constant": "s = Concat<axis = 0>(one, four)  y = Reshape(w, s)",
     "flip": "y = Slice(x, minus, far, zero, minus)",
     "concat": "y = Concat<axis = 0>(x, x)",
     "tile": "y = Tile(x, twice)",
@@ -75,3 +78,9 @@ def test_a_model_of_a_fixed_size_is_checked_too(outputs):
     model = split(parse(ACROSS_ROWS["softmax"], batch=3), 2, outputs=outputs)
     with pytest.raises(shoal.Error, match=r"Softmax.*works along dimension 0 of .*'x'"):
         model(np.ones((6, 4), np.float32))
+
+
+@pytest.mark.parametrize("rows", [3, 4])
+def test_a_slice_that_takes_all_of_a_piece_is_refused(rows):
+    with pytest.raises(shoal.Error, match="does not grow with the batch"):
+        split(parse(ACROSS_ROWS["first rows"]), 2)(np.ones((rows, 4), np.float32))

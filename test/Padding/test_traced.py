@@ -51,6 +51,14 @@ REFUSED = {
     "mean by hand": lambda x, w, n: all_reduce(x.sum(0) / len(x), "mean"),
     "mean divided early": lambda x, w, n: all_reduce((x / len(x)).sum(0), "mean"),
     "mean divided late": lambda x, w, n: all_reduce(x.sum(0)) / len(x) / shoal.ALL.size(),
+    "mean before the sum": lambda x, w, n: all_reduce(x.sum() / (x.size * shoal.ALL.size())),
+    "mean by a factor": lambda x, w, n: all_reduce(x.sum() * (1 / len(x))) / shoal.ALL.size(),
+    "mean by one factor": lambda x, w, n: all_reduce(x.sum()) * (1 / (x.size * shoal.ALL.size())),
+    "mean in two sums": lambda x, w, n: all_reduce(x.sum(1).sum()) / (x.size * shoal.ALL.size()),
+    "mean of divided terms": lambda x, w, n: all_reduce((x / (x.size * shoal.ALL.size())).sum()),
+    "mean by added lengths": lambda x, w, n: all_reduce(x.sum(0)) / all_reduce(np.float64(len(x))),
+    "mean of integers": lambda x, w, n: all_reduce(ids(x).sum()) // (len(x) * shoal.ALL.size()),
+    "gradient by hand": lambda x, w, n: all_reduce(x.T @ (x @ w / len(x))) / shoal.ALL.size(),
     "mean of a masked array": lambda x, w, n: all_reduce(mask(x, n).mean(), "mean"),
     "mean of pieces": lambda x, w, n: all_reduce(x, "mean"),
     "variance": lambda x, w, n: all_reduce(x.var(0), "mean"),
@@ -58,6 +66,7 @@ REFUSED = {
     "maximum": lambda x, w, n: all_reduce((-x).max(), "max"),
     "minimum of pieces": lambda x, w, n: all_reduce(x, "min"),
     "minimum with the wrong mask": lambda x, w, n: all_reduce(mask(x, n).min(), "min"),
+    "minimum with a small mask": lambda x, w, n: all_reduce(mask(x, n, 0.5).min(), "min"),
     "product": lambda x, w, n: all_reduce(x.prod(0), "mul"),
     "all": lambda x, w, n: all_reduce((x > 0).all(), "and"),
     "count": lambda x, w, n: all_reduce((x < 1).sum()),
@@ -68,6 +77,7 @@ REFUSED = {
     "exponential after the mask": lambda x, w, n: all_reduce(np.exp(mask(x, n)).sum()),
     "mask that is too long": lambda x, w, n: all_reduce((np.exp(x) * is_real(x, n + 1)).sum()),
     "zero times infinity": lambda x, w, n: all_reduce((x * np.log(x)).sum()),
+    "power of zero": lambda x, w, n: all_reduce((x * x**w).sum()),
     "zero by zero": lambda x, w, n: all_reduce(x.T @ (x / x.sum(1, keepdims=True))),
     "softmax": lambda x, w, n: all_reduce((softmax(x) * x).sum()),
     "flattened": lambda x, w, n: all_reduce(np.cos(x.T).ravel().sum()),
@@ -77,6 +87,11 @@ REFUSED = {
     "histogram": lambda x, w, n: all_reduce(shoal.scatter_add(0 * W, ids(x), 1.0)),
     "condition": lambda x, w, n: shoal.cond(all_reduce(x.min(), "min") > 0, lambda: w, lambda: -w),
     "gradient of a mean": gradient(lambda x, w, n: all_reduce(np.mean((x @ w) ** 2), "mean")),
+    "second derivative of a mean": gradient(
+        lambda x, w, n: gradient(lambda x, w, n: all_reduce(np.mean((x @ w) ** 4), "mean"))(
+            x, w, n
+        ).sum()
+    ),
     "gradient of a bias": gradient(lambda x, w, n: all_reduce(np.sum((w - x) ** 2))),
     "gradient of a lookup": gradient(lambda x, w, n: all_reduce(w[ids(x)].sum())),
     "gradient through a masked NaN": gradient(
@@ -88,6 +103,11 @@ REFUSED = {
 ACCEPTED = {
     "sum": (lambda x, w, n: all_reduce(x.sum(0)), lambda x: x.sum(0)),
     "mean": (lambda x, w, n: all_reduce(x.sum()) / (n * FEATURES), np.mean),
+    "weighed average": (
+        lambda x, w, n: all_reduce(x.sum(0) / n * shoal.ALL.size(), "mean"),
+        lambda x: x.mean(0),
+    ),
+    "rate": (lambda x, w, n: 0.125 * all_reduce(x.sum(0)), lambda x: x.sum(0) / 8),
     "product of matrices": (lambda x, w, n: all_reduce(x.T @ np.exp(x)), lambda x: x.T @ np.exp(x)),
     "norm": (
         lambda x, w, n: np.sqrt(all_reduce(np.sum(np.tanh(x) ** 2))),
@@ -214,3 +234,55 @@ def test_a_hidden_layer_may_be_uneven_if_its_padding_stays_zero():
 def test_the_padding_of_a_gradient_must_not_reach_its_norm():
     with pytest.raises(shoal.Error, match="no padding"):
         clipped_step(np.cos)(3)
+
+
+def test_a_vocabulary_may_leave_a_replica_without_a_row():
+    marks, tokens = {"table": shoal.split(0), "up": shoal.split(1)}, np.array([[0, 2], [1, 1]])
+
+    def loss(w):
+        x = nn.embedding(tokens, w["table"], vocabulary=3, over=shoal.ALL)
+        logits = x @ w["table"].T
+        hidden = all_reduce(np.sin(x @ w["up"]).sum())
+        return nn.cross_entropy(logits, tokens, vocabulary=3, over=shoal.ALL).sum() + hidden
+
+    def run(replicas):
+        step = shoal.jit(
+            lambda w: nn.clip_by_norm(shoal.grad(loss)(w), 0.01, marks),
+            replicas=replicas,
+            inputs=(shoal.state(marks),),
+        )
+        return np.asarray(step({"table": rows(3), "up": rows(4).T})["table"])
+
+    np.testing.assert_allclose(run(4), run(1), rtol=1e-9)
+
+
+def test_a_deep_nest_of_loops_is_followed_to_its_end():
+    def nest(x, depth):
+        return shoal.fori_loop(0, 2, lambda _, y: nest(y, depth - 1), x) if depth else np.cos(x)
+
+    with pytest.raises(shoal.Error, match="no padding"):
+        jit(lambda x, w: all_reduce(nest(x, 40).sum()), 2).compile(rows(7), W)
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+def test_a_result_with_parts_that_no_replica_holds_is_refused(dim):
+    with pytest.raises(shoal.Error, match="parts that none holds"):
+        jit(lambda x, w: x, 2, shoal.split(0) | shoal.split(dim)).compile(rows(4), W)
+
+
+def test_a_mean_over_a_grid_must_not_count_the_padding():
+    mesh = shoal.Mesh(data=2, tensor=3)
+    grid = shoal.split(0, mesh.group("data")) | shoal.split(1, mesh.group("tensor"))
+    step = shoal.jit(lambda x: all_reduce(x.sum()) / (6 * x.size), replicas=6, inputs=grid)
+    with pytest.raises(shoal.Error, match="this mean counts the padding"):
+        step.compile(rows(5))
+
+
+def test_many_updates_may_go_to_a_large_table():
+    def histogram(x, w):
+        places, terms = (x[:, 0] * 50).astype(int), x[:, 1].astype(np.float32)
+        return all_reduce(shoal.scatter_add(np.zeros(9000, np.float32), places, terms))
+
+    x = rows(1001)
+    expected = np.bincount((x[:, 0] * 50).astype(int), x[:, 1], 9000)
+    np.testing.assert_allclose(np.asarray(jit(histogram, 2)(x, W)), expected, rtol=1e-6)

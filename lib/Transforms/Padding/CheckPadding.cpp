@@ -119,7 +119,7 @@ private:
           sources
               .try_emplace({argument.getArgNumber(), dim},
                            Source{argument, dim, pieces.size, pieces.piece,
-                                  pieces.parts})
+                                  pieces.parts, replicas})
               .first->second;
       auto [start, end] = getRows(pieces);
       Axis::Builder axis;
@@ -174,6 +174,9 @@ struct CheckPaddingPass final : impl::CheckPaddingPassBase<CheckPaddingPass> {
   }
 
   LogicalResult check(func::FuncOp function) {
+    for (unsigned number : llvm::seq(function.getNumResults()))
+      if (failed(checkIsHeld(function, number)))
+        return failure();
     int64_t replicas = getReplicas(function).value_or(1);
     bool isPadded =
         llvm::any_of(function.getArguments(), [&](BlockArgument argument) {
@@ -203,7 +206,7 @@ struct CheckPaddingPass final : impl::CheckPaddingPassBase<CheckPaddingPass> {
     (*copy)->removeAttr(remarksAttrName);
     auto twin = copy->lookupSymbol<func::FuncOp>(function.getName());
     twin->setAttr(plainScatterAttrName, UnitAttr::get(&getContext()));
-    twin.walk([](GradOp grad) {
+    copy->walk([](GradOp grad) {
       OpBuilder builder(grad->getNextNode());
       InvokeOp::create(builder, grad.getLoc(), TypeRange(), lossAttrName,
                        grad.getResult(0), ValueRange())

@@ -1,4 +1,5 @@
 #include "Collectives.h"
+#include "Means.h"
 #include "Scalars.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -11,6 +12,25 @@ namespace {
 using Members = ArrayRef<const Grid *>;
 /// How many members have each operand.
 using Counts = llvm::MapVector<const Grid *, int64_t>;
+
+/// Makes a sum of known counts known, since a mean may divide by it.
+void addCounts(Element &sum, const Counts &members, Indices indices,
+               Type type) {
+  double exact = 0;
+  for (auto [member, count] : members) {
+    const Element &term = member->at(indices);
+    double value =
+        term.number ? term.number->real() : static_cast<double>(term.low);
+    if (value < 0 || !(value < 0x1p30) || !term.is(int64_t(value)))
+      return;
+    exact += value * static_cast<double>(count);
+  }
+  if (type.isF32() || type.isF64())
+    sum.number = exact;
+  else if (type.isInteger() &&
+           llvm::isIntN(type.getIntOrFloatBitWidth(), int64_t(exact)))
+    sum.low = sum.high = int64_t(exact);
+}
 
 /// An element is padding only if it is on all members. Otherwise the members on
 /// which it is must change nothing.
@@ -35,7 +55,7 @@ Element reduceAt(Reduction op, const Counts &members, Indices indices,
       if ((padding || term.leak || (term.padded && !isPadding)) !=
           wantsSuspects)
         continue;
-      total = either(total, padding ? Total{padding, 1, 1, false} : term.total);
+      total = either(total, padding ? Total{.source = padding} : term.total);
       wasDivided |= term.wasDivided || padding;
       if (isSquare)
         term = combine(Kind::Mul, term, term, type);
@@ -58,12 +78,10 @@ Element reduceAt(Reduction op, const Counts &members, Indices indices,
 
   Element element = result.value_or(Element());
   element.total = how == Kind::Add && !isSquare ? total : Total();
-  if (members.size() > 1 && element.total && !total.isJoined) {
-    element.total.isJoined = true;
-    // Means of pieces that differ in length do not weigh the same.
-    if (isMean && (wasDivided || total.source->piece == 1))
-      element.leak = {op, total.source, /*isMean=*/true};
-  }
+  if (members.size() > 1 && element.total && !total.isJoined)
+    noteJoin(element, wasDivided, isMean, op);
+  if (kind == Kind::Add)
+    addCounts(element, members, indices, type);
   if (isMean && !element.is(0) && element.isFinite())
     element = element.join(Element());
   if (isMean)

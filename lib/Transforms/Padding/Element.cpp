@@ -82,6 +82,8 @@ Element Element::join(const Element &other, bool widen) const {
   if (copy != other.copy)
     result.copy = {};
   result.total = either(total, other.total);
+  if (terms != other.terms)
+    result.terms = 1;
   return result;
 }
 

@@ -16,6 +16,8 @@ struct Source {
   int64_t dim;
   /// Its whole length, the length of a piece, and the number of pieces.
   int64_t size, piece, parts;
+  /// Those of the whole program, over which other cuts may spread a sum.
+  int64_t replicas;
 };
 
 template <typename T>
@@ -50,10 +52,17 @@ struct Total {
   const Source *source = nullptr;
   /// One replica's terms, with the padding, and what they were divided by.
   double count = 1, divisor = 1;
+  /// The terms of each of those, if they are sums, and what constants have
+  /// multiplied it since.
+  double inner = 1, factor = 1;
   /// Whether no other sum came after the one along that dimension.
   bool isLatest = true;
   /// Whether the replicas' sums have been added up.
   bool isJoined = false;
+  /// Whether they were scaled before that, and not so as to weigh them.
+  bool joinsMeans = false;
+  /// What divided it by the count of all replicas' terms, with the padding.
+  Operation *countsPadding = nullptr;
 
   explicit operator bool() const { return source; }
   bool operator==(const Total &) const = default;
@@ -110,13 +119,16 @@ struct Element {
   /// A float that is not known counts as finite, unless it was computed from a
   /// known one that is not.
   bool mayBeNan = false;
-  /// It is a number that the program chose in order to hide an element.
+  /// It is a large number that the program chose in order to hide an element.
   bool isFill = false;
   Copy copy;
   Total total;
+  /// The terms of the sum that gave it, over what it was just divided by.
+  double terms = 1;
 
   // These pass from operands to results.
   bool dependsOnData = false;
+  /// A constant has scaled it down, and so it may be a part of a mean.
   bool wasDivided = false;
   /// It was computed from what this source's padding holds.
   const Source *padded = nullptr;

@@ -80,6 +80,18 @@ Value skipReshapes(Value value) {
   return value;
 }
 
+SetVector<Value> getInputs(Operation *op) {
+  SetVector<Value> inputs;
+  auto read = [&](OpOperand *use) {
+    inputs.insert(isReshape(use->getOwner()) ? skipReshapes(use->get())
+                                             : use->get());
+  };
+  for (OpOperand &use : op->getOpOperands())
+    read(&use);
+  visitUsedValuesDefinedAbove(op->getRegions(), read);
+  return inputs;
+}
+
 /// Each result may depend on every element that `op` reads.
 SmallVector<Grid, 1> mixAll(Operation *op, const Context &context) {
   Element mixed;
@@ -192,11 +204,19 @@ Flow::List Flow::run(Block &block, ArrayRef<Facts> arguments) {
   for (Operation &op : block.without_terminator()) {
     if (isReshape(&op) && llvm::all_of(op.getUsers(), isReshape))
       continue;
+    if (isa<scf::ForOp, scf::WhileOp>(op) && isUnchanged(&op))
+      continue;
     List results = evaluate(&op);
     for (auto [result, known] : llvm::zip_equal(op.getResults(), results))
       facts[result] = std::move(known);
   }
   return getAll(block.getTerminator()->getOperands());
+}
+
+bool Flow::isUnchanged(Operation *loop) {
+  List inputs = getAll(getInputs(loop).getArrayRef());
+  auto [last, isNew] = loopInputs.try_emplace(loop);
+  return std::exchange(last->second, inputs) == inputs && !isNew;
 }
 
 Flow::List Flow::evaluate(Operation *op) {
@@ -216,13 +236,8 @@ Flow::List Flow::evaluateLocal(Operation *op) {
   if (op->getNumResults() == 0)
     return {};
   Partition alike = partitions.all();
-  auto read = [&](OpOperand *use) {
-    Value value = isReshape(op) ? skipReshapes(use->get()) : use->get();
-    alike = partitions.meet(alike, get(value).partition);
-  };
-  for (OpOperand &use : op->getOpOperands())
-    read(&use);
-  visitUsedValuesDefinedAbove(op->getRegions(), read);
+  for (Value input : getInputs(op))
+    alike = partitions.meet(alike, get(input).partition);
 
   auto split = [&](int axis, int64_t trip) {
     Trips &own = trips[-1 - axis];

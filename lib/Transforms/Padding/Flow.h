@@ -64,6 +64,9 @@ private:
   const Facts &get(Value value) const { return facts.at(value); }
   List getAll(ValueRange values) const;
 
+  /// Whether `loop` reads what it did when it was last evaluated. Otherwise a
+  /// nest would take time exponential in its depth.
+  bool isUnchanged(Operation *loop);
   List evaluate(Operation *op);
   List evaluateLocal(Operation *op);
   Facts evaluateRank(RankOp op);
@@ -79,6 +82,7 @@ private:
   ArrayRef<Partition> relevant;
   bool hasOtherRows;
   DenseMap<Value, Facts> facts;
+  DenseMap<Operation *, List> loopInputs;
   DenseMap<Attribute, std::vector<int32_t>> leaders;
   /// For the counted loops around the current op, from the outermost.
   SmallVector<Trips> trips;

@@ -1,4 +1,5 @@
 #include "Kernels.h"
+#include "Means.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -273,7 +274,6 @@ private:
       total = next.join(later, /*widen=*/true);
       total.copy = {};
       total.padded = old.padded;
-
       total.leak = either(total.leak, Leak{kernel, source});
     }
   }
@@ -309,6 +309,7 @@ private:
     double count = 1;
     for (const Axis &axis : axes)
       count *= static_cast<double>(axis.size());
+    double inner = inputs == 1 && count > 0 ? load(0).terms : 1;
     for (auto [element, yielded] : llvm::zip_equal(
              totals, kernel.getBody()->getTerminator()->getOperands())) {
       Total &total = element.total;
@@ -317,8 +318,13 @@ private:
       if (!isa_and_present<arith::AddFOp, arith::AddIOp, math::FmaOp,
                            complex::CreateOp>(yielded.getDefiningOp())) {
         total = {};
-      } else if (skipped) {
-        total = {skipped, count};
+        continue;
+      }
+      element.terms = count * inner;
+      if (skipped) {
+        total = {
+            .source = skipped, .count = count, .inner = std::max(inner, 1.0)};
+        noteSum(element, kernel);
       } else if (total) {
         total.count *= count;
         total.isLatest = false;

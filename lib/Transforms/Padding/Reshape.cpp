@@ -110,6 +110,14 @@ Grid Grid::reshape(ArrayRef<int64_t> shape, Operation *op) const {
     }
   }
 
+  // In the shape of its argument, as a gradient is, it has that dimension
+  // again.
+  if (gone && gone->piece == 1 &&
+      cast<ShapedType>(gone->argument.getType()).getShape() == shape) {
+    reshaped[gone->dim] = Axis(1, gone);
+    gone = nullptr;
+  }
+
   SmallVector<int64_t> from = computeStrides(old), to = computeStrides(shape);
   auto read = [&](Indices indices) {
     SmallVector<int64_t> place = delinearize(linearize(indices, to), from);

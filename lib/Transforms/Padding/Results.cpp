@@ -1,6 +1,8 @@
 #include "Results.h"
 #include "Cuts.h"
 
+#include <set>
+
 namespace mlir::shoal::padding {
 namespace {
 
@@ -40,7 +42,7 @@ LogicalResult refuse(Leak leak, StringRef reached) {
   InFlightDiagnostic error = refuse(leak.op->getLoc(), source, reached);
   if (leak.isMean)
     error << "this mean counts the padding; add up the replicas' sums and "
-             "divide by the real count";
+             "divide by the real count (write a mere factor as in 0.5 * total)";
   else
     error << "the padding changes what is computed here; replace it with what "
              "changes nothing, as shoal.nn.mask_padding does";
@@ -117,6 +119,35 @@ LogicalResult checkResult(func::FuncOp function, unsigned result,
          << "it holds what this computes from the padding; mark it as split "
             "with its real size, gather only that size, or give a size that "
          << shown->parts << " divides";
+}
+
+LogicalResult checkIsHeld(func::FuncOp function, unsigned result) {
+  ArrayAttr cuts = getResultCuts(function, result);
+  if (!cuts || cuts.size() < 2)
+    return success();
+  int64_t replicas = getReplicas(function).value_or(1), missing = 1;
+  auto dims = getPieces(cuts, replicas);
+  for (const Pieces &pieces : llvm::make_second_range(dims))
+    missing *= pieces.size;
+  std::set<SmallVector<int64_t>> held;
+  for (int32_t replica = 0; replica < replicas; ++replica) {
+    SmallVector<int64_t> origin;
+    int64_t elements = 1;
+    for (const Pieces &pieces : llvm::make_second_range(dims)) {
+      origin.push_back(pieces.starts[replica]);
+      elements *= pieces.lengths[replica];
+    }
+    if (elements > 0 && held.insert(origin).second)
+      missing -= elements;
+  }
+  if (missing == 0)
+    return success();
+  return emitError(locate(function, result))
+         << "expected the replicas to hold all of "
+         << describe(function, result) << ", but the cuts " << cuts
+         << " leave parts that none holds; cut over groups that cross, as the "
+            "rows and columns of a grid do, or leave the result unmarked to "
+            "get each replica's piece";
 }
 
 LogicalResult checkLoss(Operation *user, const Facts &known) {

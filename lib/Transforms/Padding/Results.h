@@ -22,6 +22,8 @@ ArrayAttr dropPadding(ArrayAttr cuts, ArrayRef<int64_t> dims,
 /// split may show the padding itself, if that is zero or masked.
 LogicalResult checkResult(func::FuncOp function, unsigned result,
                           const Facts &known);
+/// Cuts over groups that do not cross leave parts that no replica holds.
+LogicalResult checkIsHeld(func::FuncOp function, unsigned result);
 /// A mean that counts padding scales the gradients, even if nothing else reads
 /// it.
 LogicalResult checkLoss(Operation *user, const Facts &known);

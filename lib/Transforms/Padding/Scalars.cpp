@@ -1,4 +1,5 @@
 #include "Scalars.h"
+#include "Means.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -84,7 +85,7 @@ bool absorbs(Kind kind, const Element &x, const Element &other) {
 /// Whether adding a float that is not known leaves `x` as good as unchanged.
 bool swamps(const Element &x, const Element &other) {
   return x.number && !other.number && other.isFinite() &&
-         (!x.isFinite() || (x.isFill && std::abs(getReal(x)) >= leastMask));
+         (!x.isFinite() || x.isFill);
 }
 
 std::optional<Kind> getKind(Operation *op) {
@@ -108,6 +109,14 @@ Element negate(const Element &x) {
   return result;
 }
 
+Element multiply(Operation *op, const Element &a, const Element &b) {
+  Element result = combine(Kind::Mul, a, b, op->getResult(0).getType());
+  for (const Element *factor : {&a, &b})
+    if (factor->number && !factor->is(0) && !factor->total)
+      noteFactor(result, std::abs(*factor->number), op);
+  return result;
+}
+
 Element divide(Operation *op, const Element &a, const Element &b) {
   Element result = unknown({a, b});
   if (a.number && b.number)
@@ -123,8 +132,10 @@ Element divide(Operation *op, const Element &a, const Element &b) {
     result = computedNumber(0.0, {a, b});
   result.isNonNegative |= a.isNonNegative && b.isNonNegative;
   result.total = b.total ? Total() : a.total;
-  if (b.number)
+  if (b.number && !b.is(0) && b.isFinite()) {
+    result.terms = a.terms / getReal(b);
     noteDivision(result, getReal(b), op);
+  }
   return result;
 }
 
@@ -132,9 +143,8 @@ Element choose(const Element &condition, const Element &a, const Element &b) {
   if (!condition.isKnown())
     return computedFrom(a.join(b), condition);
   Element chosen = condition.is(0) ? b : a;
-  chosen.isFill |=
-      chosen.isKnown() && !chosen.padded &&
-      (!condition.padded || std::abs(getReal(chosen)) >= leastMask);
+  chosen.isFill |= chosen.isKnown() && !chosen.padded &&
+                   std::abs(getReal(chosen)) >= leastMask;
   return computedFrom(chosen, condition);
 }
 
@@ -171,6 +181,7 @@ std::optional<double> apply(StringRef name, double x) {
           .Case("cos", std::cos)
           .Case("cosh", std::cosh)
           .Case("tanh", std::tanh)
+          .Case("acos", std::acos)
           .Case("acosh", std::acosh)
           .Case("atanh", std::atanh)
           .Default(nullptr);
@@ -190,12 +201,19 @@ Element applyFunction(Operation *op, Operands x) {
   });
   if (isReal && isa<math::PowFOp, math::FPowIOp>(op))
     return computedNumber(std::pow(getReal(x[0]), getReal(x[1])), x);
-  if (isa<math::CopySignOp>(op) && x[0].is(0))
+  if (isReal && isa<math::Atan2Op>(op) && getReal(x[1]) > 0)
+    return computedNumber(std::atan2(getReal(x[0]), getReal(x[1])), x);
+  if (isa<math::CopySignOp, arith::RemFOp>(op) && x[0].is(0) &&
+      !(isa<arith::RemFOp>(op) && x[1].is(0)))
     return x[0];
   if (isReal && x.size() == 1)
     if (auto value = apply(op->getName().stripDialect(), getReal(x[0])))
       return computedNumber(*value, x);
   Element result = unknown(x);
+  result.wasDivided = false;
+  result.mayBeNan |= isa<math::PowFOp, math::FPowIOp>(op)
+                         ? x[0].is(0) && x[0].padded
+                         : isa<arith::RemFOp>(op) && x[1].is(0);
   result.isNonNegative = isa<math::AbsFOp, math::ExpOp, math::Exp2Op,
                              math::SqrtOp, math::RsqrtOp, complex::AbsOp>(op);
   return result;
@@ -234,6 +252,7 @@ Element convert(Operation *op, const Element &x) {
     APInt value = getRange(x, op->getOperand(0).getType()).smin();
     result = computedNumber(value.roundToDouble(isa<arith::SIToFPOp>(op)), x);
   }
+  result.terms = x.terms;
   result.mayBeNan &= !type.isIntOrIndex();
   result.isNonNegative |= isa<arith::UIToFPOp>(op);
   result.total = x.total;
@@ -339,25 +358,6 @@ void confine(Element &element, int64_t first, int64_t last) {
                    position.offset + position.stride * last});
 }
 
-void noteDivision(Element &element, double divisor, Operation *op) {
-  element.wasDivided = true;
-  Total &total = element.total;
-  if (!total)
-    return;
-  total.divisor *= divisor;
-  auto piece = static_cast<double>(total.source->piece);
-  auto parts = static_cast<double>(total.source->parts);
-  double real = total.count / piece * static_cast<double>(total.source->size);
-  auto isCount = [&](double count) {
-    return total.divisor == count * parts ||
-           (!total.isJoined && total.divisor == count);
-  };
-  // A variance divides by one less than the real count.
-  bool isReal = total.divisor == real || total.divisor == real - 1;
-  if (isCount(total.count) || (total.isLatest && !isReal && isCount(piece)))
-    element.leak = {op, total.source, /*isMean=*/true};
-}
-
 Element combine(Kind kind, const Element &a, const Element &b, Type type) {
   if (std::optional<Element> result = simplify(kind, a, b, type))
     return *result;
@@ -376,9 +376,8 @@ Element combine(Kind kind, const Element &a, const Element &b, Type type) {
                                : a.isNonNegative && b.isNonNegative;
   result.copy = {};
   result.total = getTotal(kind, a, b);
-  for (const Element *x : {&a, &b})
-    result.wasDivided |=
-        kind == Kind::Mul && x->number && std::abs(*x->number) < 1;
+  if (isSum && !result.total)
+    result.wasDivided = a.wasDivided && b.wasDivided;
   return result;
 }
 
@@ -400,10 +399,16 @@ Element evaluate(Operation *op, Operands x, Split split) {
     Element result = inferRange(integers, x, split);
     if (kind)
       result.total = getTotal(*kind, x[0], x[1]);
+    if (isa<arith::DivSIOp, arith::DivUIOp, arith::FloorDivSIOp>(op) &&
+        x[1].isKnown()) {
+      result.total = x[0].total;
+      noteDivision(result, getReal(x[1]), op);
+    }
     return result;
   }
   if (kind) {
-    Element result = combine(*kind, x[0], x[1], type);
+    Element result = kind == Kind::Mul ? multiply(op, x[0], x[1])
+                                       : combine(*kind, x[0], x[1], type);
     result.isNonNegative |=
         isa<arith::MulFOp>(op) && op->getOperand(0) == op->getOperand(1);
     return result;
@@ -416,8 +421,7 @@ Element evaluate(Operation *op, Operands x, Split split) {
       .Case<DivFOp, complex::DivOp>(
           [&](auto) { return divide(op, x[0], x[1]); })
       .Case([&](math::FmaOp) {
-        return combine(Kind::Add, x[2], combine(Kind::Mul, x[0], x[1], type),
-                       type);
+        return combine(Kind::Add, x[2], multiply(op, x[0], x[1]), type);
       })
       .Case([&](CmpFOp compare) { return compareFloats(compare, x[0], x[1]); })
       .Case([&](complex::ReOp) { return takePart(x[0], Copy::Part::Real); })

@@ -21,9 +21,6 @@ void confine(Element &element, int64_t first, int64_t last);
 Element evaluate(Operation *op, ArrayRef<Element> operands, Split split);
 /// Combines two values of `type` as a reduction of that kind does.
 Element combine(Kind kind, const Element &a, const Element &b, Type type);
-/// Notes that `op` divides `element`, and whether that makes it a mean that
-/// counts padding.
-void noteDivision(Element &element, double divisor, Operation *op);
 
 } // namespace mlir::shoal::padding
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from .._native import Error
-from .._trace import Argument, Cut, Location, Traced, located
+from .._trace import Argument, Cut, Layout, Location, Traced, located
 from .graph import Input, Node
 from .inputs import is_symbol
 from .operators import OPERATORS
@@ -85,12 +85,14 @@ def _uses_length(node: Node, piece: Mapping[str, Tensor], whole: Mapping[str, Te
 
 def check_length_is_unused(
     nodes: Sequence[Node],
-    outputs: Sequence[str],
+    inputs: Sequence[Argument],
+    outputs: Mapping[str, Layout],
     piece: Mapping[str, Tensor],
     whole: Mapping[str, Tensor],
-    axes: int,
+    replicas: int,
 ) -> None:
-    """Compares the tensors of a trace for a piece, cut along `axes` axes, and for the whole."""
+    """Compares the tensors of a trace for a piece of the inputs, and for the whole."""
+    axes = len({cut.over for x in inputs for cut in x.layout.cuts})
     for node in nodes:
         traced = [name for name in node.outputs if name and isinstance(piece[name], Traced)]
         if traced and (
@@ -99,7 +101,18 @@ def check_length_is_unused(
         ):
             with located(node.location):
                 raise Error(f"it depends on the length of an axis that is split, {_REMEDY}")
-    for name in outputs:
-        if not isinstance(piece[name], Traced) and not _is_alike(piece[name], whole[name]):
-            with located(Location(f"output '{name}'")):
+    lengths = {
+        (piece[x.name].shape[cut.dim], whole[x.name].shape[cut.dim])
+        for x in inputs
+        for cut in x.layout.cuts
+    }
+    for name, layout in outputs.items():
+        own, full = piece[name], whole[name]
+        with located(Location(f"output '{name}'")):
+            if not isinstance(own, Traced) and not _is_alike(own, full):
                 raise Error(f"it depends on the length of an axis that is split, {_REMEDY}")
+            for dim, over, _ in layout.cuts:
+                if over.size(replicas) > 1 and not any(
+                    own.shape[dim] * long == full.shape[dim] * short for short, long in lengths
+                ):
+                    raise Error(f"its axis {dim} does not grow with the batch, {_REMEDY}")

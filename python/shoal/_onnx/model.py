@@ -210,8 +210,8 @@ class Model:
         if longer == inputs:
             return
         probe = self._trace(longer, known, is_probe=True)
-        groups = {cut.over for x in inputs for cut in x.layout.cuts}
-        check_length_is_unused(self._nodes, self.output_names, values, probe.values, len(groups))
+        outputs = dict(zip(self.output_names, self._output_layouts, strict=True))
+        check_length_is_unused(self._nodes, inputs, outputs, values, probe.values, self.replicas)
         # Work along an axis of one leaves no trace in a program.
         if any(x.shape[cut.dim] == 1 for x in inputs for cut in x.layout.cuts):
             self._compile(probe.module)

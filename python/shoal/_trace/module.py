@@ -97,7 +97,8 @@ def trace(
 ) -> Module:
     """Calls `function` with a traced value for each argument, and returns the program."""
     location = location or here()
-    program = Trace(replicas)
+    is_padded = any((c.size or 0) % c.over.size(replicas) for x in arguments for c in x.layout.cuts)
+    program = Trace(replicas, is_padded)
     with blaming_user(), program.body:
         values = [
             Traced(program.new_name(), x.shape, x.dtype, weak=x.weak, origin=location)
@@ -124,7 +125,6 @@ def trace(
         for number, (name, x) in enumerate(zip(names, [*arguments, *hidden], strict=True))
     )
     taken.clear()
-    is_padded = any((c.size or 0) % c.over.size(replicas) for x in arguments for c in x.layout.cuts)
     gives = ",".join(
         f"\n    {r.value.type} "
         + _attributes(
