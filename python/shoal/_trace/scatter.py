@@ -12,6 +12,7 @@ from .control import fori_loop
 from .dtypes import FLOAT32, FLOAT64, INT64, DType, family, is_half, promote
 from .indexing import positions, take, window
 from .kernels import broadcast_to, element, kernel, loop_index
+from .scope import current
 from .value import Operand, Traced, emit, implements
 
 # This many f32 terms of one sign, added in turn, are within 1e-5 of their sum.
@@ -61,7 +62,8 @@ def scatter_add(x: Operand, indices: Operand, updates: Operand, axis: int = 0) -
         return total
     rows, places = rows.reshape(*before, places.size, *after), cast(places, INT64).ravel()
     wide = accumulator(dtype, places.size)
-    if wide == dtype or size <= 8 * places.size:
+    # The compiler can tell that padding adds nothing, but not that it may take any slot below.
+    if wide == dtype or size <= 8 * places.size or current().trace.is_padded:
         return cast(_update_rows(cast(total, wide), places, rows, axis, operator.add), dtype)
 
     # A wide copy of all of `x` would cost far more than the updates. So each place adds up in the
