@@ -294,7 +294,9 @@ Element inferRange(InferIntRangeInterface op, Operands x, Split split) {
   if (isa<CastOpInterface>(*op))
     result.total = x[0].total;
   // The position holds if it gives the same range, so that nothing wrapped.
-  if (Element placed = result; (placed.position = getPosition(op, x))) {
+  if (Position position = getPosition(op, x)) {
+    Element placed = result;
+    placed.position = position;
     const Element &from = x[!x[0].position];
     auto getIndex = [&](int64_t value) {
       return (value - from.position.offset) / from.position.stride;

@@ -18,7 +18,7 @@ void splitAtValue(Position position, int64_t threshold, Split split);
 void confine(Element &element, int64_t first, int64_t last);
 
 /// Any result of `op`, which takes and gives scalars and has no region.
-Element evaluate(Operation *op, ArrayRef<Element> operands, Split split);
+Element evaluate(Operation *op, ArrayRef<Element> x, Split split);
 /// Combines two values of `type` as a reduction of that kind does.
 Element combine(Kind kind, const Element &a, const Element &b, Type type);
 
