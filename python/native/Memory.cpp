@@ -197,7 +197,7 @@ bool Storage::recover() {
 
 Storage Storage::get(std::string_view what) {
   if (!recover())
-    runtime::fail(what, " was given up", fate);
+    runtime::fail(what, " was given up as state", fate);
   return *this;
 }
 
@@ -206,7 +206,7 @@ void Storage::giveUp() {
           memory ? std::exchange(memory->handover, {}).lock() : nullptr)
     earlier->memory.reset();
   memory.reset();
-  fate = " as state; use the array that the call returned in its place";
+  fate = "; use the array that the call returned in its place";
 }
 
 int64_t memoryUsed() { return used; }

@@ -136,12 +136,6 @@ void bindStorage(nb::module_ &module) {
            })
       .def("assign", [](Storage &self, Storage &other) { self = other.get(); })
       .def("give_up", &Storage::giveUp)
-      .def("outdate",
-           [](Storage &self) {
-             self.giveUp();
-             self.fate = " when the array that it was a view of changed in "
-                         "place; take the view again, or keep a copy() of it";
-           })
       .def_prop_ro("is_given_up", [](Storage &self) { return !self.recover(); })
       .def_prop_ro("is_packed",
                    [](const Storage &self) { return self.packing != nullptr; })

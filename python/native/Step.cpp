@@ -104,9 +104,8 @@ Executable::Results Executable::attempt(std::span<Storage *const> arguments,
     if (processes)
       perProcess<std::list<Buffers>>().push_back(buffers);
     for (const auto &state : states)
-      state.first->fate =
-          " as state to a step that failed or was interrupted, and may "
-          "have been partly updated; restore it from a copy";
+      state.first->fate = " to a step that failed or was interrupted, and may "
+                          "have been partly updated; restore it from a copy";
     throw;
   }
   if (!results) {

@@ -83,20 +83,13 @@ def test_a_change_in_place_reaches_the_replicas():
 
 
 @pytest.mark.parametrize("take", [np.transpose, np.real, lambda x: x.mT.swapaxes(0, 1)])
-def test_a_view_of_a_distributed_array_never_disagrees_with_it(take):
+def test_what_numpy_would_make_a_view_of_a_distributed_array_is_a_copy(take):
     x = shoal.array(X, replicas=2)
-    view, kept, bits = take(x), take(x).copy(), x.view(np.int32)
-    with pytest.raises(TypeError, match="cannot change that array"):
-        view += 1
-    assert_array_equal(np.asarray(view), take(X))
+    copy = take(x)
     x += 1
-    with pytest.raises(shoal.Error, match="take the view again"):
-        np.asarray(view)
-    assert_array_equal(np.asarray(kept), take(X))
-    assert_array_equal(bits, (X + 1).view(np.int32))
-    alone = take(x * 2)
-    alone += 1
-    assert_array_equal(np.asarray(alone), take(2 * X + 3))
+    copy += 2
+    assert_array_equal(np.asarray(x), X + 1)
+    assert_array_equal(np.asarray(copy), take(X + 2))
 
 
 def test_a_traced_function_does_not_close_over_a_result():

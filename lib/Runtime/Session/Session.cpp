@@ -89,7 +89,8 @@ public:
         watchdog(firstReplica(processes), std::ssize(places), monitor,
                  *backend) {
     if (processes)
-      arrivals.emplace(this->manifest, *processes, places.front());
+      arrivals = std::make_unique<Arrivals>(this->manifest, *processes,
+                                            places.front());
     if (!options.trace.empty())
       tracer.emplace(*backend, manifest, std::ssize(places), processes);
     replicas.reserve(places.size());
@@ -174,7 +175,7 @@ private:
   };
   Manifest manifest;
   Externals externals;
-  std::optional<Arrivals> arrivals;
+  std::unique_ptr<Arrivals> arrivals;
   Monitor monitor;
   Pace pace;
   Crew crew;

@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NoReturn
-from weakref import WeakValueDictionary, ref
 
 import numpy as np
 import numpy.typing as npt
@@ -16,7 +15,6 @@ from .._core.hosted import METHODS
 from .._core.resident import Places, Resident, options_for
 from .._native import Storage
 from .._trace import Layout, Traced
-from .._trace.aliases import REMEDY, find_view
 from .._trace.dtypes import FLOAT64, UINT64, DType, Shape, describe, supported
 from .._trace.locations import blame, blaming_user, here
 from .._trace.rules import RULES
@@ -63,14 +61,11 @@ class Chunk:
 class Array(NDArrayOperatorsMixin, Resident):
     """What `shoal.array` returns: an array of which each replica holds one tile."""
 
-    __slots__ = ("_base", "_views", "tiling")
+    __slots__ = ("tiling",)
 
     def __init__(self, storage: Storage, form: Form, places: Places) -> None:
         super().__init__(storage, form, places)
         self.tiling = from_form(form)
-        # Where NumPy gives a view, this gives a copy, which knows the array that it stands for.
-        self._base: ref[Array] | None = None
-        self._views: WeakValueDictionary[int, Array] | None = None
 
     @property
     def replicas(self) -> int:
@@ -109,27 +104,6 @@ class Array(NDArrayOperatorsMixin, Resident):
             tiling = choose(self.shape, self.replicas, tile, grid, shared, tiling_of(like))
             result: Array = run(retile, [self], {"tiling": tiling})
         return result
-
-    def _owner(self) -> "Array":
-        """Returns the array that it stands for a view of, if that is still alive, or itself."""
-        base = self._base() if self._base else None
-        return self if base is None else base
-
-    def _add_view(self, view: "Array") -> None:
-        if self._views is None:
-            self._views = WeakValueDictionary()
-        self._views[id(view)], view._base = view, ref(self)
-
-    def _replace(self, storage: Storage) -> None:
-        """Takes new values in place."""
-        if self._owner() is not self:
-            raise TypeError(
-                "a view of a distributed array, such as `a.T`, cannot change that array in place; "
-                f"{REMEDY}"
-            )
-        self.storage.assign(storage)
-        for view in self._views.values() if self._views else ():
-            view.storage.outdate()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         with blaming_user():
@@ -281,10 +255,7 @@ def _call(key: object, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
         raise TypeError(f"{name}: {error}; with distributed arrays it takes {known}") from None
     bound.apply_defaults()
     given = list(bound.arguments.items())
-    result = run(function, [value for _, value in given[:count]], dict(given[count:]))
-    if (viewed := find_view(key, bound.args, bound.kwargs)) and result.shape:
-        viewed[0]._owner()._add_view(result)
-    return result
+    return run(function, [value for _, value in given[:count]], dict(given[count:]))
 
 
 @cache
@@ -326,5 +297,5 @@ def _store(result: Any, outs: tuple[object, ...]) -> Array:
         )
     if result.dtype != out.dtype:
         result = result.astype(out.dtype)
-    out._replace((result if result.tiling == out.tiling else result.reshard(like=out)).storage)
+    out.storage = (result if result.tiling == out.tiling else result.reshard(like=out)).storage
     return out
