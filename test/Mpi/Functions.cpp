@@ -34,7 +34,7 @@ extern "C" int refuse(const ShoalInvocation *call) {
 }
 
 /// In its fifth call on replica 1, sends the process SIGTERM.
-extern "C" int terminate_fifth(const ShoalInvocation *call) {
+extern "C" int terminateFifth(const ShoalInvocation *call) {
   static int calls = 0;
   if (call->replica == 1 && ++calls == 5)
     std::raise(SIGTERM);

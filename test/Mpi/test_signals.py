@@ -11,7 +11,7 @@ from .programs import mpi
 
 def test_one_process_gets_the_signal(tools, either, functions):
     either.size = 3
-    program = tools.compile(counting("terminate_fifth"), *mpi(3))
+    program = tools.compile(counting("terminateFifth"), *mpi(3))
     words = [program, ["[0,0,0]", "random"], *ENDLESS, functions]
     message = tools.error(*words, tool="shoal-exec")
     assert f"interrupted after step {saved_step(tools)}," in message

@@ -9,6 +9,7 @@ namespace {
 
 std::vector<std::byte> makeBytes() {
   std::vector<std::byte> bytes(9001);
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): it must be repeatable.
   std::ranges::generate(bytes, [draw = std::minstd_rand()]() mutable {
     return static_cast<std::byte>(draw());
   });
