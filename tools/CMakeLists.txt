@@ -13,6 +13,10 @@ if(SHOAL_BUILD_COMPILER)
   target_link_libraries(shoal-target PRIVATE ShoalCompiler ${SHOAL_LIBCSV})
 endif()
 
+if(SHOAL_WITH_CUDA)
+  add_subdirectory(sim)
+endif()
+
 if(SHOAL_WITH_CUDA AND SHOAL_BUILD_COMPILER AND SHOAL_BUILD_TESTS)
   add_subdirectory(gpu_check)
 endif()

@@ -1,48 +1,49 @@
-# Simulated GPUs: stand-ins for NVIDIA's libraries, described in docs/simulator.md.
+# The tests of the simulated GPUs in tools/sim.
 
-function(shoal_skip_sim_tests remedy)
+if(NOT SHOAL_WITH_CUDA)
+  set(remedy "${SHOAL_CUDA_HINT}")
+elseif(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  set(remedy "build with Clang 22, which also compiles their kernels")
+endif()
+if(DEFINED remedy)
   message(STATUS "The tests of the simulated GPUs are skipped: ${remedy}")
   add_test(NAME sim COMMAND ${CMAKE_COMMAND} -E echo "skipped: ${remedy}")
   set_tests_properties(sim PROPERTIES LABELS sim SKIP_REGULAR_EXPRESSION "skipped: ")
-endfunction()
-
-if(NOT SHOAL_WITH_CUDA)
-  shoal_skip_sim_tests("${SHOAL_CUDA_HINT}")
   return()
 endif()
 
-# Sanitizers are for the product, so such builds make the stand-ins only on demand.
+# Sanitizers are for the product, so such builds make these tests only on demand.
 if(SHOAL_SANITIZER)
   set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 
-# Builds the sources of the given folders as sim/lib<name>.so.<version>.
-function(shoal_add_stand_in target name version)
-  list(TRANSFORM ARGN APPEND /*.cpp)
-  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
-  add_library(${target} SHARED ${sources})
-  target_include_directories(${target} PUBLIC .)
-  target_link_libraries(${target} PUBLIC ShoalCudaHeaders)
-  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
-  target_precompile_headers(${target} PRIVATE
-    <algorithm> <cmath> <condition_variable> <deque> <functional> <map> <memory>
-    <mutex> <random> <sstream> <thread>)
-  # The devices' threads run until the process ends.
-  target_link_options(${target} PRIVATE LINKER:-z,nodelete)
-  set_target_properties(${target} PROPERTIES
-    OUTPUT_NAME ${name} SUFFIX .so.${version}
-    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim BUILD_RPATH_USE_ORIGIN ON)
-endfunction()
+find_package(GTest REQUIRED)
 
-shoal_add_stand_in(ShoalSimDriver cuda 1 Driver Ptx)
-shoal_add_stand_in(ShoalSimBlas cublas 13 Blas)
-shoal_add_stand_in(ShoalSimNccl nccl 2 Nccl)
-target_link_libraries(ShoalSimBlas PUBLIC ShoalSimDriver)
-target_link_libraries(ShoalSimNccl PUBLIC ShoalSimDriver)
-add_custom_target(shoal-sim DEPENDS ShoalSimDriver ShoalSimBlas ShoalSimNccl)
+foreach(target 80 90)
+  add_custom_command(OUTPUT kernels-sm${target}.ptx
+    COMMAND ${CMAKE_CXX_COMPILER} -x c++ -std=c++20 --target=nvptx64-nvidia-cuda
+            -march=sm_${target} --cuda-feature=+ptx80 -O2 -ffp-contract=off -fno-exceptions
+            -Wno-unknown-cuda-version
+            -Xclang -mlink-builtin-bitcode -Xclang ${SHOAL_LIBDEVICE}
+            -S ${CMAKE_CURRENT_SOURCE_DIR}/Kernels.cu -o kernels-sm${target}.ptx
+    DEPENDS Kernels.cu Libdevice.def Operations.def Scalars.h)
+  list(APPEND kernels kernels-sm${target}.ptx)
+endforeach()
 
-if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
-  add_subdirectory(Tests)
-else()
-  shoal_skip_sim_tests("build with Clang 22, which also compiles their kernels")
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(shoal-sim-tests ${sources} ${kernels})
+target_compile_definitions(shoal-sim-tests PRIVATE
+  SHOAL_KERNELS="${CMAKE_CURRENT_BINARY_DIR}/kernels-sm")
+# Optimizing these takes longer than running them.
+target_compile_options(shoal-sim-tests PRIVATE -O0 -ffp-contract=off)
+target_precompile_headers(shoal-sim-tests PRIVATE <gtest/gtest.h> <random> <thread>)
+# The host's conversions to bf16 are in Clang's runtime.
+target_link_options(shoal-sim-tests PRIVATE --rtlib=compiler-rt --unwindlib=libgcc)
+target_link_libraries(shoal-sim-tests PRIVATE ShoalSimBlas ShoalSimNccl GTest::gtest_main)
+set_target_properties(shoal-sim-tests PROPERTIES SKIP_BUILD_RPATH ON)
+
+if(NOT SHOAL_SANITIZER)
+  add_test(NAME sim COMMAND shoal-sim-tests --gtest_brief=1)
+  set_tests_properties(sim PROPERTIES
+    LABELS sim ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/sim)
 endif()

@@ -1,0 +1,31 @@
+# Simulated GPUs: stand-ins for NVIDIA's libraries, described in docs/simulator.md.
+
+# Builds with a sanitizer, or without the tests, make the stand-ins only on demand.
+if(SHOAL_SANITIZER OR NOT SHOAL_BUILD_TESTS)
+  set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
+# Builds the sources of the given folders as sim/lib<name>.so.<version>.
+function(shoal_add_stand_in target name version)
+  list(TRANSFORM ARGN APPEND /*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  add_library(${target} SHARED ${sources})
+  target_include_directories(${target} PUBLIC .)
+  target_link_libraries(${target} PUBLIC ShoalCudaHeaders)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  target_precompile_headers(${target} PRIVATE
+    <algorithm> <cmath> <condition_variable> <deque> <functional> <map> <memory>
+    <mutex> <random> <sstream> <thread>)
+  # The devices' threads run until the process ends.
+  target_link_options(${target} PRIVATE LINKER:-z,nodelete)
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${name} SUFFIX .so.${version}
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim BUILD_RPATH_USE_ORIGIN ON)
+endfunction()
+
+shoal_add_stand_in(ShoalSimDriver cuda 1 Driver Ptx)
+shoal_add_stand_in(ShoalSimBlas cublas 13 Blas)
+shoal_add_stand_in(ShoalSimNccl nccl 2 Nccl)
+target_link_libraries(ShoalSimBlas PUBLIC ShoalSimDriver)
+target_link_libraries(ShoalSimNccl PUBLIC ShoalSimDriver)
+add_custom_target(shoal-sim DEPENDS ShoalSimDriver ShoalSimBlas ShoalSimNccl)
