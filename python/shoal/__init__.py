@@ -11,9 +11,7 @@ from ._core.resident import Resident, memory_used
 from ._jit import Jitted, jit
 from ._mesh import Mesh
 from ._native import Error
-from ._onnx import from_onnx
 from ._processes import from_local, process_count, process_index
-from ._stablehlo import assume_shared, from_jax, from_stablehlo
 from ._trace import Layout, Traced, constant
 from ._trace.chunks import Chunk, ChunkGroup
 from ._trace.collectives import (
@@ -34,6 +32,8 @@ from ._trace.groups import ALL, NONE, Group, consecutive, groups, orthogonal, st
 from ._trace.layouts import shared, split, state
 from ._trace.scatter import scatter_add
 from ._trace.ufuncs import erf
+from .importers.onnx import from_onnx
+from .importers.stablehlo import assume_shared, from_jax, from_stablehlo
 
 _register_results()
 

@@ -12,8 +12,8 @@ import shoal
 from jax import lax
 from jaxlib.mlir.dialects import stablehlo
 from numpy.testing import assert_allclose, assert_array_equal
-from shoal._stablehlo.known import is_harmless, is_read
-from shoal._stablehlo.ops import RULES
+from shoal.importers.stablehlo.known import is_harmless, is_read
+from shoal.importers.stablehlo.ops import RULES
 
 BF16 = ml_dtypes.bfloat16
 SQUARE = jax.ShapeDtypeStruct((2048, 2048), np.float32)

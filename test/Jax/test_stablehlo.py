@@ -221,7 +221,7 @@ def test_portable_bytecode_of_a_shard_map_takes_whole_arrays(exported, options):
 
 def run_command(*arguments):
     return subprocess.run(
-        [sys.executable, "-m", "shoal._stablehlo.command", *map(str, arguments)],
+        [sys.executable, "-m", "shoal.importers.stablehlo.command", *map(str, arguments)],
         env=os.environ | {"PYTHONPATH": str(Path(shoal.__file__).parents[1])},
         capture_output=True,
         text=True,

@@ -10,7 +10,7 @@ import pytest
 import shoal
 from onnx import TensorProto
 from shoal import popart
-from shoal._onnx.operators import OPERATORS
+from shoal.importers.onnx.operators import OPERATORS
 
 from .models import parse, run_node
 from .sessions import make_session, run, step

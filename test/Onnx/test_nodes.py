@@ -15,7 +15,7 @@ import pytest
 import shoal
 from onnx import compose, helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
-from shoal._onnx.operators import DEFINED_BY_OTHERS, OPERATORS
+from shoal.importers.onnx.operators import DEFINED_BY_OTHERS, OPERATORS
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text()
 LISTED = re.findall(

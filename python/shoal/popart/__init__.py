@@ -2,7 +2,7 @@
 
 # ruff: noqa: E402 (a missing package is reported before anything imports it)
 
-from .._onnx import require_onnx
+from ..importers.onnx import require_onnx
 
 require_onnx("shoal.popart")
 

@@ -12,8 +12,8 @@ import numpy.typing as npt
 import onnx
 from onnx import helper
 
-from .._onnx import replication
-from .._onnx.reader import Source, read_model
+from ..importers.onnx import replication
+from ..importers.onnx.reader import Source, read_model
 from ._errors import as_popart_exception, popart_exception
 from ._groups import VariableSettings
 from ._opsets import AiGraphcore, AiOnnx, element_type, tensor_proto

@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 
-from .._onnx.replication import (
+from .._trace.groups import strided
+from ..importers.onnx.replication import (
     VARIABLE_GROUP_SIZE,
     VARIABLE_GROUP_STRIDE,
     VARIABLE_GROUP_TYPE,
     VARIABLE_RETRIEVAL,
     comm_group,
 )
-from .._trace.groups import strided
 from ._errors import as_popart_exception, popart_exception
 
 CollectiveOperator = IntEnum(

@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 import onnx
 
-from .._onnx.replication import COLLECTIVE_OPERATOR, COMM_GROUP, DOMAIN, REPLICA_GROUPING
+from ..importers.onnx.replication import COLLECTIVE_OPERATOR, COMM_GROUP, DOMAIN, REPLICA_GROUPING
 from ._errors import popart_exception
 from ._groups import CollectiveOperator, CommGroup, ReplicaGrouping
 

@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from .._jit import jit
-from .._onnx.graph import Array, Input
-from .._onnx.model import Model
-from .._onnx.operators.registry import widened
-from .._onnx.reader import Source, read_graph
-from .._onnx.replication import STREAM_MODE
 from .._trace.dtypes import Shape
 from .._trace.layouts import shared
+from ..importers.onnx.graph import Array, Input
+from ..importers.onnx.model import Model
+from ..importers.onnx.operators.registry import widened
+from ..importers.onnx.reader import Source, read_graph
+from ..importers.onnx.replication import STREAM_MODE
 from ._builder import TensorInfo
 from ._errors import as_popart_exception, popart_exception
 from ._streams import DataFlow, PyStepIO

@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import numpy.typing as npt
 
-from .._onnx.graph import Array
+from ..importers.onnx.graph import Array
 from ._errors import popart_exception
 
 

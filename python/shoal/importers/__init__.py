@@ -1,0 +1,1 @@
+"""Front ends that translate the programs of other frameworks, op for op, through the tracer."""

@@ -1,0 +1,246 @@
+"""What `shoal.from_onnx` returns: a graph that is compiled for each new set of shapes."""
+
+import operator
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from shoal._core.compiler import compile
+from shoal._core.program import Program
+from shoal._core.resident import Resident
+from shoal._native import Error
+from shoal._trace import Argument, Cut, Layout, Location, Module, Result, Traced, located, trace
+from shoal._trace.collectives import all_gather
+from shoal._trace.constants import MAX_INLINE_BYTES
+from shoal._trace.layouts import shared
+
+from .batches import check_length_is_unused, whole_batch
+from .evaluator import Evaluator, needed_early
+from .graph import Array, Graph
+from .inputs import bind, describe_inputs, known_value
+from .operators.registry import Faults, Tensor
+from .replication import DOMAIN, REPLICATION_FACTOR, check_groups, variable_group
+
+# One mark for all tensors, or marks by name or in order.
+Marks: TypeAlias = Layout | Mapping[str, Layout | None] | Sequence[Layout | None] | None
+
+
+def _layouts(what: str, marks: Marks, names: Sequence[str], default: Layout) -> list[Layout]:
+    if isinstance(marks, Mapping):
+        if unknown := [name for name in marks if name not in names]:
+            raise ValueError(f"{what}: expected names out of {list(names)}, but got {unknown}")
+        listed = [marks.get(name) for name in names]
+    else:
+        listed = list(marks) if isinstance(marks, Sequence) else [marks] * len(names)
+    if len(listed) != len(names):
+        raise ValueError(
+            f"{what}: expected a mark for each of {list(names)}, but got {len(listed)}"
+        )
+    layouts = [default if mark is None else mark for mark in listed]
+    for mark in layouts:
+        if not isinstance(mark, Layout) or mark.is_state:
+            raise TypeError(
+                f"{what}: expected shoal.shared() or shoal.split(dim), but got {mark!r}"
+            )
+    return [mark for mark in layouts if isinstance(mark, Layout)]
+
+
+def _without_padding(
+    layout: Layout, x: Tensor, inputs: Sequence[Argument], replicas: int
+) -> Layout:
+    """Gives each cut of an output the size of the inputs that were cut unevenly in the same way."""
+    cuts = []
+    for cut, fitted in zip(layout.cuts, layout.for_piece(x.shape, replicas).cuts, strict=True):
+        count = cut.over.size(replicas)
+        sizes = {c.size or 0 for x in inputs for c in x.layout.cuts if c.over == cut.over}
+        if cut.size is None and any(size % count for size in sizes):
+            alike = [size for size in sizes if -(-size // count) * count == fitted.size]
+            if len(alike) != 1:
+                raise ValueError(
+                    f"cannot tell which part of axis {cut.dim} comes from the inputs' padding; "
+                    "give its length, as in shoal.split(dim, size=length)"
+                )
+            fitted = Cut(fitted.dim, cut.over, alike[0])
+        cuts.append(fitted)
+    return replace(layout, cuts=tuple(cuts))
+
+
+def _gathered(x: Tensor, layout: Layout) -> tuple[Tensor, Layout]:
+    for dim, over, size in reversed(layout.cuts):
+        x = all_gather(
+            x, dim=dim, over=over, shape=(*x.shape[:dim], size or 0, *x.shape[dim + 1 :])
+        )
+    return x, shared() if layout.cuts else layout
+
+
+class _Traced(NamedTuple):
+    module: Module
+    faults: Faults
+    # The value of each of the graph's tensors.
+    values: dict[str, Tensor]
+
+
+class _Step(NamedTuple):
+    program: Program
+    # The arguments that follow the inputs and the weights.
+    constants: list[Resident]
+    faults: Faults
+
+
+class Model:
+    """Takes the inputs in order or by name, and returns an output or a tuple of them."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        replicas: int | None,
+        inputs: Marks,
+        outputs: Marks,
+        gather: bool,
+        options: Mapping[str, Any],
+    ) -> None:
+        if replicas is None and REPLICATION_FACTOR in graph.metadata:
+            with located(Location(f"metadata '{REPLICATION_FACTOR}'")):
+                replicas = int(graph.metadata[REPLICATION_FACTOR])
+        self.replicas = 1 if replicas is None else operator.index(replicas)
+        if self.replicas < 1:
+            raise ValueError(f"expected at least 1 replica, but got {replicas}")
+        check_groups(graph.nodes, self.replicas)
+        self.input_names = [x.name for x in graph.inputs]
+        self.output_names = list(graph.outputs)
+        default = shared() if replicas is None else Layout()
+        self._input_layouts = _layouts("inputs", inputs, self.input_names, default)
+        self._output_layouts = _layouts("outputs", outputs, self.output_names, default)
+        if gather and not any(layout.cuts for layout in self._output_layouts):
+            raise ValueError("gather: expected an output that is marked shoal.split(dim)")
+        self._name, self._declared = graph.name or "main", graph.inputs
+        self._gather, self._options = gather, options
+        self._nodes, used = graph.needed(graph.outputs)
+        self._early = needed_early(self._nodes)
+        self._steps: dict[Hashable, _Step] = {}
+        self._latest: _Step | None = None
+
+        self._constants: dict[str, Array] = {}
+        self._weight_arguments: list[Argument] = []
+        # Each is on the host until it is uploaded, which happens once for all programs.
+        self._weights: list[Array | Resident] = []
+        for name, weight in graph.weights.items():
+            with located(Location(f"weight '{name}'")):
+                layout = shared(variable_group(graph.metadata, name))
+                layout, shape = layout.for_host_shape(weight.shape, self.replicas)
+            if shape == weight.shape and (weight.nbytes <= MAX_INLINE_BYTES or name in self._early):
+                self._constants[name] = weight
+            elif name in used:
+                self._weight_arguments.append(Argument(name, shape, weight.dtype, layout))
+                self._weights.append(weight)
+
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        values = bind(self._declared, args, kwargs)
+        step = self._find_step(values)
+        self.upload()
+        results = step.program.run([*values, *self._weights, *step.constants])
+        if step.faults.messages:
+            step.faults.raise_first(np.asarray(results.pop()))
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def compile(self, /, *args: object, **kwargs: object) -> Program:
+        """Compiles for these inputs without a run. The program's `report` describes a step."""
+        return self._find_step(bind(self._declared, args, kwargs)).program
+
+    def lower(self, /, *args: object, **kwargs: object) -> str:
+        """Returns the MLIR text for these inputs."""
+        return self._trace(*self._describe(bind(self._declared, args, kwargs))).module.text
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """The report of the program that was last compiled or run."""
+        return self._latest_program().report
+
+    def upload(self) -> None:
+        """Copies the weights to the replicas, unless they are there already."""
+        for number, weight in enumerate(self._weights):
+            if not isinstance(weight, Resident):
+                position = len(self._declared) + number
+                self._weights[number] = self._latest_program().put(position, weight)
+
+    def _latest_program(self) -> Program:
+        if self._latest is None:
+            raise RuntimeError("the inputs' shapes decide the program; call the model or `compile`")
+        return self._latest.program
+
+    def _describe(self, values: Sequence[Any]) -> tuple[list[Argument], dict[str, Array]]:
+        arguments = describe_inputs(self._declared, values, self._input_layouts, self.replicas)
+        pairs = zip(arguments, values, strict=True)
+        early = [(x, value) for x, value in pairs if x.name in self._early and len(x.shape) < 2]
+        return arguments, {x.name: known_value(x, value) for x, value in early}
+
+    def _find_step(self, values: Sequence[Any]) -> _Step:
+        arguments, known = self._describe(values)
+        key = (*arguments, *(value.tobytes() for value in known.values()))
+        if key not in self._steps:
+            module, faults, tensors = self._trace(arguments, known)
+            program = self._compile(module)
+            if self._is_by_rows(arguments):
+                self._check_whole_batch(arguments, known, tensors)
+            program.set_result_dtypes(module.dtypes)
+            hidden = enumerate(module.constants, len(arguments) + len(self._weights))
+            self._steps[key] = _Step(program, [program.put(*pair) for pair in hidden], faults)
+        self._latest = step = self._steps[key]
+        return step
+
+    def _compile(self, module: Module) -> Program:
+        try:
+            return compile(module.text, **self._options)
+        except Error as error:
+            # MLIR gives every place a line and a column, which a node does not have.
+            raise Error(str(error).replace(":0:0: ", ": ")) from None
+
+    def _is_by_rows(self, inputs: Sequence[Argument]) -> bool:
+        """A model with replicated operators says itself what its replicas exchange."""
+        return any(
+            cut.over.size(self.replicas) > 1 for x in inputs for cut in x.layout.cuts
+        ) and not any(node.operator.startswith(DOMAIN) for node in self._nodes)
+
+    def _check_whole_batch(
+        self, inputs: list[Argument], known: dict[str, Array], values: Mapping[str, Tensor]
+    ) -> None:
+        """Checks what the compiler cannot see in the program for one piece."""
+        longer = whole_batch(self._declared, inputs, self.replicas)
+        if longer == inputs:
+            return
+        probe = self._trace(longer, known, is_probe=True)
+        outputs = dict(zip(self.output_names, self._output_layouts, strict=True))
+        check_length_is_unused(self._nodes, inputs, outputs, values, probe.values, self.replicas)
+        # Work along an axis of one leaves no trace in a program.
+        if any(x.shape[cut.dim] == 1 for x in inputs for cut in x.layout.cuts):
+            self._compile(probe.module)
+
+    def _trace(
+        self, inputs: list[Argument], known: dict[str, Array], is_probe: bool = False
+    ) -> _Traced:
+        arguments, faults = [*inputs, *self._weight_arguments], Faults()
+        values: dict[str, Tensor] = {**self._constants}
+        by_rows = self._is_by_rows(inputs)
+
+        def run(*traced: Traced) -> list[Result]:
+            values.update({x.name: value for x, value in zip(arguments, traced, strict=True)})
+            values.update(known)
+            Evaluator(values, faults).run(self._nodes)
+            results = []
+            for name, layout in zip(self.output_names, self._output_layouts, strict=True):
+                with located(Location(f"output '{name}'")):
+                    x = values[name]
+                    if is_probe:
+                        layout = replace(layout, cuts=tuple(Cut(*c[:2]) for c in layout.cuts))
+                    layout = _without_padding(layout, x, inputs, self.replicas)
+                    placed = _gathered(x, layout) if self._gather else (x, layout)
+                    results.append(Result(name, *placed, by_rows=by_rows))
+            return [*results, Result("fault", faults.first)] if faults.messages else results
+
+        location = Location(f"graph '{self._name}'")
+        return _Traced(trace(run, arguments, self.replicas, location=location), faults, values)
+
+    def __repr__(self) -> str:
+        return f"Model(({', '.join(self.input_names)}) -> ({', '.join(self.output_names)}))"

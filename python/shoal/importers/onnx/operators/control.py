@@ -1,0 +1,21 @@
+"""Branches."""
+
+from shoal._trace import Traced
+from shoal._trace.control import cond
+
+from ..graph import Graph
+from .registry import Context, Tensor, operator
+
+
+@operator("If")
+def _if(condition: Tensor, *, then_branch: Graph, else_branch: Graph, context: Context) -> Tensor:
+    if not isinstance(condition, Traced):
+        return context.run_subgraph(then_branch if condition.item() else else_branch)
+    faults, earlier = context.faults, context.faults.first
+
+    def run(branch: Graph) -> tuple[list[Tensor], Tensor]:
+        faults.first = earlier
+        return context.run_subgraph(branch), faults.first
+
+    results, faults.first = cond(condition, lambda: run(then_branch), lambda: run(else_branch))
+    return results

@@ -1,0 +1,150 @@
+"""Arithmetic, logic, activations and casts."""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from shoal._native import Error
+from shoal._trace import Traced
+from shoal._trace.dtypes import family
+from shoal._trace.ufuncs import erf
+
+from . import integers
+from .registry import Tensor, choice, element_dtype, operator, widened
+
+
+def _sigmoid(x: Tensor) -> Tensor:
+    return 1 / (1 + np.exp(-x))
+
+
+def _softplus(x: Tensor) -> Tensor:
+    return np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))
+
+
+_UNARY: dict[str, Callable[[Tensor], Tensor]] = {
+    **{name: getattr(np, name.lower()) for name in ("Abs", "Ceil", "Floor", "Sign", "Reciprocal")},
+    **{name: getattr(np, name.lower()) for name in ("Exp", "Expm1", "Log", "Log1p", "Sqrt")},
+    **{name: getattr(np, name.lower()) for name in ("Sin", "Cos", "Tan", "Sinh", "Cosh", "Tanh")},
+    **{name: getattr(np, name.lower()) for name in ("Asin", "Acos", "Atan")},
+    **{name: getattr(np, name.lower()) for name in ("Asinh", "Acosh", "Atanh")},
+    "BitwiseNot": np.invert,
+    "Erf": erf,
+    "HardSwish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
+    "IsNaN": np.isnan,
+    "Mish": lambda x: x * np.tanh(_softplus(x)),
+    "Neg": np.negative,
+    "Not": np.logical_not,
+    "Relu": lambda x: np.maximum(x, 0),
+    "Round": np.rint,
+    "Sigmoid": _sigmoid,
+    "Softplus": _softplus,
+    "Softsign": lambda x: x / (1 + abs(x)),
+}
+_BINARY: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Equal": np.equal,
+    "Less": np.less,
+    "LessOrEqual": np.less_equal,
+    "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
+    "PRelu": lambda x, slope: np.where(x < 0, x * slope, x),
+    **{name: getattr(np, f"logical_{name.lower()}") for name in ("And", "Or", "Xor")},
+    **{f"Bitwise{name}": getattr(np, f"bitwise_{name.lower()}") for name in ("And", "Or", "Xor")},
+}
+
+
+def _register_unary(name: str, function: Callable[[Tensor], Tensor]) -> None:
+    operator(name)(lambda x: function(widened(x)))
+
+
+def _register_binary(name: str, function: Callable[[Tensor, Tensor], Tensor]) -> None:
+    operator(name)(lambda a, b: function(a, b))
+
+
+for _unary in _UNARY.items():
+    _register_unary(*_unary)
+for _binary in _BINARY.items():
+    _register_binary(*_binary)
+
+operator("Identity")(lambda x: x)
+operator("Where")(lambda condition, a, b: np.where(condition, a, b))
+operator("Max")(lambda *xs: reduce(np.maximum, xs))
+operator("Min")(lambda *xs: reduce(np.minimum, xs))
+operator("Sum")(lambda *xs: reduce(np.add, map(widened, xs)))
+operator("Mean")(lambda *xs: reduce(np.add, map(widened, xs)) / len(xs))
+operator("Mod")(lambda a, b, *, fmod=0: np.fmod(a, b) if fmod else np.remainder(a, b))
+operator("LeakyRelu")(lambda x, *, alpha=0.01: np.where(x < 0, alpha * widened(x), x))
+operator("ThresholdedRelu")(lambda x, *, alpha=1.0: np.where(widened(x) > alpha, x, 0))
+operator("HardSigmoid")(lambda x, *, alpha=0.2, beta=0.5: np.clip(alpha * widened(x) + beta, 0, 1))
+operator("Swish")(lambda x, *, alpha=1.0: x * _sigmoid(alpha * widened(x)))
+operator("Celu")(lambda x, *, alpha=1.0: np.where(x < 0, alpha * np.expm1(widened(x) / alpha), x))
+
+
+@operator("Div")
+def _divide(a: Tensor, b: Tensor) -> Tensor:
+    """Integers round towards zero."""
+    return a / b if family(a.dtype) == "f" else (a - np.fmod(a, b)) // b
+
+
+@operator("Pow")
+def _power(x: Tensor, exponent: Tensor) -> Tensor:
+    if not isinstance(exponent, Traced) and not exponent.ndim and exponent in (2, 3):
+        x = widened(x)
+        return x * x if exponent == 2 else x * x * x
+    if family(x.dtype) != "f":
+        return integers.power(x, exponent)
+    x, exponent = widened(x), widened(exponent)
+    # Rounding could make an odd exponent even.
+    fits = not isinstance(exponent, Traced) and (exponent.astype(x.dtype) == exponent).all()
+    return np.power(x, exponent.astype(x.dtype) if fits else exponent)
+
+
+@operator("Elu")
+def _elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return np.where(x < 0, alpha * np.expm1(widened(x)), x)
+
+
+@operator("Selu")
+def _selu(x: Tensor, *, alpha: float = 1.67326319217681, gamma: float = 1.05070102214813) -> Tensor:
+    return gamma * _elu(x, alpha=alpha)
+
+
+@operator("Gelu")
+def _gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
+    x = widened(x)
+    if choice("approximate", approximate, {"none": False, "tanh": True}):
+        return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+    return x / 2 * (1 + erf(x * math.sqrt(0.5)))
+
+
+@operator("Clip")
+def _clip(x: Tensor, min: Tensor = None, max: Tensor = None) -> Tensor:
+    x = x if min is None else np.maximum(x, min)
+    return x if max is None else np.minimum(x, max)
+
+
+@operator("IsInf")
+def _is_infinite(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    return np.isinf(x) & np.where(x < 0, bool(detect_negative), bool(detect_positive))
+
+
+@operator("Dropout", known=["ratio", "training_mode"])
+def _dropout(
+    x: Tensor,
+    ratio: float | None = None,
+    training_mode: bool | None = None,
+    *,
+    seed: int = 0,
+) -> Tensor:
+    if training_mode and ratio != 0:
+        raise Error("dropping random elements is not supported; export the model for inference")
+    return x, np.broadcast_to(True, x.shape)
+
+
+# `saturate` and `round_mode` only concern element types that are not supported.
+operator("Cast")(lambda x, *, to, saturate=1, round_mode="up": x.astype(element_dtype(to)))
+operator("CastLike")(lambda x, like, *, saturate=1, round_mode="up": x.astype(like.dtype))

@@ -1,0 +1,168 @@
+"""Reductions over dimensions and over sliding windows."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from shoal._trace import Traced, kernel, loop_index
+from shoal._trace.casts import cast
+from shoal._trace.dtypes import FLOAT32, is_half
+from shoal._trace.kernels import IndexMap, kernels
+from shoal._trace.rules import Scalar
+from shoal._trace.ufuncs import where
+
+from ..evaluator import ROUNDING, Evaluator, kind_of, rule
+from ..graph import Op
+from ..views import View, each
+from .shapes import padded
+
+
+def folding(evaluator: Evaluator, op: Op) -> Callable[..., list[Traced]]:
+    """Returns a kernel's body that takes its elements into its totals with the op's reducer."""
+    count = len(op.regions[0].results)
+    return lambda *x: evaluator.call(op.regions[0], *x[count:], *x[:count])
+
+
+def _starts(op: Op, operands: Sequence[View]) -> list[Traced]:
+    starts = operands[len(op.results) :]
+    return [cast(x.value, result.dtype) for x, result in zip(starts, op.results, strict=True)]
+
+
+@rule("reduce")
+def _reduce(evaluator: Evaluator, op: Op, *operands: View) -> list[Traced]:
+    shape, axes = operands[0].shape, sorted(op["dimensions"])
+    order = [*(dim for dim in range(len(shape)) if dim not in axes), *axes]
+    loops = [order.index(dim) for dim in range(len(shape))]
+    return kernels(
+        folding(evaluator, op),
+        op.shape,
+        [x.along(loops) for x in operands[: len(op.results)]],
+        reduce=[shape[dim] for dim in axes],
+        starts=_starts(op, operands),
+    )
+
+
+class _Window:
+    def __init__(self, op: Op, rank: int) -> None:
+        self.sizes, self.strides, self.spacings, self.dilations = (
+            op.attributes.get(key) or [1] * rank
+            for key in ("window_dimensions", "window_strides", "base_dilations", "window_dilations")
+        )
+        padding = op.attributes.get("padding") or [(0, 0)] * rank
+        self.low, self.high = ([pair[side] for pair in padding] for side in (0, 1))
+        # The loop of each dimension in which a window has several elements.
+        wide = [dim for dim in range(rank) if self.sizes[dim] > 1]
+        self.loops = {dim: loop for loop, dim in enumerate(wide, rank)}
+        self.taps = [self.sizes[dim] for dim in wide]
+
+    def pad(self, x: Traced, fill: Scalar) -> Traced:
+        return padded(x, fill, self.low, self.high, [n - 1 for n in self.spacings])
+
+    def indices(self) -> IndexMap:
+        return [
+            f"d{n} * {stride}" + (f" + d{self.loops[n]} * {step}" if n in self.loops else "")
+            for n, (stride, step) in enumerate(zip(self.strides, self.dilations, strict=True))
+        ]
+
+    def tap(self) -> Scalar:
+        """In a kernel, numbers the elements of a window from 1."""
+        steps = (math.prod(self.taps[n + 1 :]) for n in range(len(self.taps)))
+        pairs = zip(self.loops.values(), steps, strict=True)
+        return cast(sum((loop_index(loop) * step for loop, step in pairs), np.int64(1)), np.int32)
+
+    def running_dim(self, shape: Sequence[int]) -> int | None:
+        """Returns the dimension along which each window has all earlier or all later elements."""
+        if len(self.loops) != 1 or {*self.strides, *self.spacings, *self.dilations} != {1}:
+            return None
+        (dim,) = self.loops
+        amounts = sorted(n for n in (*self.low, *self.high) if n)
+        is_running = self.sizes[dim] == shape[dim] and amounts == [shape[dim] - 1]
+        return dim if is_running and (self.low[dim] or self.high[dim]) else None
+
+
+def _running(evaluator: Evaluator, op: Op, operands: Sequence[View], dim: int) -> list[Traced]:
+    """Each round doubles the elements that a total covers, where windows would take n * n."""
+    window, count = _Window(op, len(op.shape)), len(op.results)
+    starts, body = _starts(op, operands), folding(evaluator, op)
+    totals = [cast(x.value, start.dtype) for x, start in zip(operands, starts, strict=False)]
+    if is_half(op.dtype) and (combine := ROUNDING.get(kind_of(op))):
+        starts, totals = [cast(starts[0], FLOAT32)], [cast(totals[0], FLOAT32)]
+        body = lambda a, b: [combine(a, b)]  # noqa: E731
+    is_forward, none = bool(window.low[dim]), [0] * len(op.shape)
+    for round_number in range((op.shape[dim] - 1).bit_length()):
+        low = [(n == dim) * (1 if is_forward else -1) << round_number for n in range(len(none))]
+        high = [-n for n in low]
+        others = [padded(totals[n], starts[n], low, high, none) for n in range(count)]
+        pairs = [*totals, *others] if is_forward else [*others, *totals]
+        totals = each(body, op.shape, *map(View.of, pairs))
+    # The longest window has no padding, but it too begins with the initial value.
+    totals = each(body, op.shape, *map(View.of, [*totals, *starts]))
+    return [cast(x, result.dtype) for x, result in zip(totals, op.results, strict=True)]
+
+
+def _counts_start(op: Op, start: View) -> bool:
+    """Whether a sum or product could change each time that it takes in its initial value."""
+    combine = ROUNDING.get(kind_of(op))
+    return bool(combine and (isinstance(start.source, Traced) or start.source != combine.identity))
+
+
+@rule("reduce_window")
+def _reduce_window(evaluator: Evaluator, op: Op, *operands: View) -> list[Traced] | list[View]:
+    if 0 in op.shape:
+        return [View(np.zeros((), x.dtype), (), op.shape) for x in op.results]
+    window, count = _Window(op, len(op.shape)), len(op.results)
+    dim = window.running_dim(operands[0].shape)
+    if dim is not None and not _counts_start(op, operands[-1]):
+        return _running(evaluator, op, operands, dim)
+    inputs = [
+        (window.pad(x.value, fill.value), window.indices())
+        for x, fill in zip(operands[:count], operands[count:], strict=True)
+    ]
+    starts = _starts(op, operands)
+    return kernels(folding(evaluator, op), op.shape, inputs, reduce=window.taps, starts=starts)
+
+
+@rule("select_and_scatter")
+def _select_and_scatter(
+    evaluator: Evaluator, op: Op, operand: View, source: View, start: View
+) -> Traced | View:
+    """Each window picks an element, and then each element looks at the windows that cover it."""
+    first = cast(start.value, op.dtype)
+    if 0 in source.shape:
+        return View(first, (), op.shape)
+    window, (select, scatter) = _Window(op, len(op.shape)), op.regions
+    zero, no_tap = np.zeros((), operand.dtype), np.int32(0)
+
+    def pick(x: Scalar, is_inside: Scalar, best: Scalar, tap: Scalar) -> list[Traced]:
+        takes = is_inside & ((tap == 0) | ~evaluator.call(select, best, x)[0])
+        return [where(takes, x, best), where(takes, window.tap(), tap)]
+
+    inside = View(np.array(True), (), op.shape).value
+    inputs = [window.pad(operand.value, zero), window.pad(inside, np.False_)]
+    _, picked = kernels(
+        pick,
+        source.shape,
+        [(x, window.indices()) for x in inputs],
+        reduce=window.taps,
+        starts=[zero, no_tap],
+    )
+
+    def collect(x: Scalar, tap: Scalar, total: Scalar) -> Traced:
+        return where(tap == window.tap(), evaluator.call(scatter, total, x)[0], total)
+
+    # Each window's entry goes to where the window starts, plus its size less one.
+    low = [size - 1 - before for size, before in zip(window.sizes, window.low, strict=True)]
+    high = [
+        op.shape[n] + before - 1 - (source.shape[n] - 1) * window.strides[n]
+        for n, before in enumerate(window.low)
+    ]
+    gaps = [stride - 1 for stride in window.strides]
+    indices = [
+        f"d{n} + {size - 1} - d{window.loops[n]}" if n in window.loops else n
+        for n, size in enumerate(window.sizes)
+    ]
+    spread = [padded(x, np.zeros((), x.dtype), low, high, gaps) for x in (source.value, picked)]
+    return kernel(
+        collect, op.shape, [(x, indices) for x in spread], reduce=window.taps, start=first
+    )
