@@ -1,4 +1,4 @@
-"""What upstream MLIR leaves undefined has the result that docs/compute.md gives."""
+"""What upstream MLIR leaves undefined has the result that docs/reference/compute.md gives."""
 
 import math
 

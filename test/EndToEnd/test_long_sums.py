@@ -78,7 +78,7 @@ def test_every_choice_of_axes(tools, options):
 
 
 def in_blocks(terms, start):
-    """The order that docs/compute.md promises, along the first axis."""
+    """The order that docs/reference/compute.md promises, along the first axis."""
     total = start.astype(np.float64)
     for first in range(0, len(terms), 128):
         total += np.add.accumulate(terms[first : first + 128])[-1]

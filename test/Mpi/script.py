@@ -42,7 +42,7 @@ def arrays():
     assert_array_equal(tiled @ tiled.T, X @ X.T)
     checkpoints()
     from_c(rank)
-    page = Path(__file__).parents[2] / "docs/hosts.md"
+    page = Path(__file__).parents[2] / "docs/guide/hosts.md"
     exec(re.search(r"```py\n(.*?)```", page.read_text(), re.DOTALL)[1], {})
 
 

@@ -157,7 +157,7 @@ def test_the_published_model_generates_as_in_transformers(peer, tensor):
 def test_the_published_model_is_tuned_as_by_pytorch(peer):
     import torch
 
-    batches = np.reshape(encode((ROOT / "docs/programs.md").read_text())[:660], (10, 2, 33))
+    batches = np.reshape(encode((ROOT / "docs/guide/programs.md").read_text())[:660], (10, 2, 33))
     adam, expected = torch.optim.Adam(peer.parameters(), 3e-5, fused=True), []
     for batch in map(torch.tensor, batches):
         (loss := peer(batch, labels=batch).loss).backward()

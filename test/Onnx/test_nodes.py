@@ -1,4 +1,4 @@
-"""The onnx package's own node tests, for every operator that docs/onnx.md lists.
+"""The onnx package's own node tests, for every operator that docs/guide/onnx.md lists.
 
 The cases of one operator are compiled as one program, which is much faster than one by one.
 """
@@ -17,7 +17,7 @@ from onnx import compose, helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from shoal.importers.onnx.operators import DEFINED_BY_OTHERS, OPERATORS
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/guide/onnx.md").read_text()
 LISTED = re.findall(
     r"`(\w+)`", "".join(re.findall(r"^\|.*", MANUAL.split("## Operators")[1].split("\n#")[0], re.M))
 )

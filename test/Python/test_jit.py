@@ -229,7 +229,7 @@ def test_numbers_and_scalars_are_shared_whatever_the_marks_say():
 
 
 def test_the_examples_in_the_manual(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/tracing.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guide/tracing.md").read_text()
     examples = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     assert examples
     script = tmp_path / "examples.py"

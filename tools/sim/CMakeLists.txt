@@ -1,4 +1,4 @@
-# Simulated GPUs: stand-ins for NVIDIA's libraries, described in docs/simulator.md.
+# Simulated GPUs: stand-ins for NVIDIA's libraries, described in docs/guide/simulator.md.
 
 # Builds with a sanitizer, or without the tests, make the stand-ins only on demand.
 if(SHOAL_SANITIZER OR NOT SHOAL_BUILD_TESTS)

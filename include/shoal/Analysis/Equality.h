@@ -1,5 +1,6 @@
 /// \file
-/// On which replicas each value is provably equal; see `docs/equality.md`.
+/// On which replicas each value is provably equal; see
+/// `docs/guide/equality.md`.
 
 #ifndef SHOAL_ANALYSIS_EQUALITY_H
 #define SHOAL_ANALYSIS_EQUALITY_H

@@ -8,8 +8,8 @@
 
 namespace mlir::shoal {
 
-/// `docs/tools.md` explains each under the name of its flag. A number that is 0
-/// was not given.
+/// `docs/reference/tools.md` explains each under the name of its flag. A number
+/// that is 0 was not given.
 struct CompileOptions {
   int64_t replicas = 0;
   std::string entry = "main";

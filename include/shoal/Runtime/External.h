@@ -1,6 +1,6 @@
 /// \file
 /// How Shoal calls a C function that a program declares without a body. See
-/// `docs/deployment.md`. This header is C, and its structures only grow.
+/// `docs/guide/deployment.md`. This header is C, and its structures only grow.
 
 #ifndef SHOAL_RUNTIME_EXTERNAL_H
 #define SHOAL_RUNTIME_EXTERNAL_H

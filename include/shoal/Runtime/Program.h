@@ -1,6 +1,6 @@
 /// \file
 /// The C interface, in `libshoal.so`: runs a compiled file on the caller's own
-/// buffers. See `docs/deployment.md`.
+/// buffers. See `docs/guide/deployment.md`.
 ///
 /// A function that fails returns null or -1, and `shoalLastError` says why. One
 /// thread at a time may use a program.

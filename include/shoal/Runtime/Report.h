@@ -11,7 +11,7 @@
 
 namespace shoal::runtime {
 
-/// `docs/tools.md` defines each figure, under its name in snake case.
+/// `docs/reference/tools.md` defines each figure, under its name in snake case.
 struct Report {
   struct Call {
     /// The `nccl` op's name without the dialect: "all_reduce".

@@ -1,5 +1,5 @@
 /// \file
-/// Makes native code of a lowered module; see `docs/codegen.md`.
+/// Makes native code of a lowered module; see `docs/internals/codegen.md`.
 
 #ifndef SHOAL_TARGET_EMIT_H
 #define SHOAL_TARGET_EMIT_H

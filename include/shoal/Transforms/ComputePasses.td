@@ -23,7 +23,7 @@ def DefineResultsPass : Shoal_ComputePass<"shoal-define-results"> {
     Clamps indices, slice offsets and loop steps; guards loop counters, integer division, shifts,
     powers and float-to-integer casts; drops the flags that make poison; and turns
     `tensor.empty` into zeros. A guard is left out where constants and loop bounds
-    show that it cannot matter. `docs/compute.md` lists the results.
+    show that it cannot matter. `docs/reference/compute.md` lists the results.
   }];
 }
 
@@ -89,7 +89,7 @@ def FusePass : Shoal_ComputePass<"shoal-fuse"> {
     takes over the results that are still needed and not cheap to redo. Contractions stay recognisable. A
     fill that starts a tied output, an insertion or a loop ends up right before that
     op, and serves only it. A matrix product too deep for f32 becomes a batch and a
-    sum. `docs/compute.md` gives the policy and its reasons.
+    sum. `docs/reference/compute.md` gives the policy and its reasons.
   }];
 }
 

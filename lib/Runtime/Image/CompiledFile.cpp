@@ -1,6 +1,6 @@
 /// \file
-/// The container that `docs/data.md` describes: a header, the manifest, the
-/// code and a checksum.
+/// The container that `docs/reference/data.md` describes: a header, the
+/// manifest, the code and a checksum.
 
 #include "Files/Mapping.h"
 #include "Image/ManifestJson.h"

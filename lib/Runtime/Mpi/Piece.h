@@ -13,7 +13,7 @@
 namespace shoal::runtime {
 
 /// Carries a range of one collective, or a launch's sends and receives, and is
-/// then used again. `docs/hosts.md` explains the two rounds of messages.
+/// then used again. `docs/guide/hosts.md` explains the two rounds of messages.
 class Piece {
 public:
   /// At most this many are in flight.

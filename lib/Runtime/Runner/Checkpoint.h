@@ -1,5 +1,6 @@
 /// \file
-/// The file from which a run resumes, as `docs/checkpoints.md` describes it.
+/// The file from which a run resumes, as `docs/guide/checkpoints.md` describes
+/// it.
 
 #ifndef SHOAL_RUNTIME_RUNNER_CHECKPOINT_H
 #define SHOAL_RUNTIME_RUNNER_CHECKPOINT_H

@@ -1,6 +1,6 @@
 /// \file
-/// The protocol by which threads use each other's buffers. `docs/runtime.md`
-/// says why it is safe.
+/// The protocol by which threads use each other's buffers.
+/// `docs/internals/runtime.md` says why it is safe.
 
 #include "Threads/Inbox.h"
 #include "Threads/Share.h"

@@ -1,5 +1,5 @@
 /// \file
-/// What the padding analysis knows of one scalar; see `docs/padding.md`.
+/// What the padding analysis knows of one scalar; see `docs/guide/padding.md`.
 
 #ifndef SHOAL_LIB_TRANSFORMS_PADDING_ELEMENT_H
 #define SHOAL_LIB_TRANSFORMS_PADDING_ELEMENT_H

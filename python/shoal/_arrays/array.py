@@ -241,7 +241,8 @@ def _frozen(name: str, value: Any) -> Hashable:
 def _call(key: object, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if key not in OPERATIONS:
         raise TypeError(
-            f"{name} does not take distributed arrays; use the functions that docs/arrays.md lists "
+            f"{name} does not take distributed arrays; "
+            "use the functions that docs/guide/arrays.md lists "
             "or shoal.jit, or bring the array to the host with np.asarray"
         )
     function, count = OPERATIONS[key]

@@ -49,7 +49,8 @@ def _dispatch(key: object, name: str, args: Sequence[Any], kwargs: Mapping[str, 
     implementation = _implementations.get(key)
     if implementation is None:
         raise TypeError(
-            f"{name} cannot be traced; write it with the functions that docs/tracing.md lists, "
+            f"{name} cannot be traced; "
+            "write it with the functions that docs/guide/tracing.md lists, "
             "or call it outside the traced function"
         )
     if kwargs.get("out") is not None:

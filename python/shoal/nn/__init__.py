@@ -1,4 +1,4 @@
-"""Layers, optimizers and random numbers for traced functions. See docs/nn.md.
+"""Layers, optimizers and random numbers for traced functions. See docs/guide/nn.md.
 
 Each layer is only a forward pass: `shoal.grad` finds the backward collectives.
 """

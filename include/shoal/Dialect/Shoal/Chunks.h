@@ -1,5 +1,5 @@
 /// \file
-/// The ops that keep tensors in sharded chunks; see `docs/sharding.md`.
+/// The ops that keep tensors in sharded chunks; see `docs/guide/sharding.md`.
 
 #ifndef SHOAL_DIALECT_SHOAL_CHUNKS_H
 #define SHOAL_DIALECT_SHOAL_CHUNKS_H

@@ -19,7 +19,7 @@ namespace mlir::shoal {
 /// On a module: the number of replicas.
 constexpr StringLiteral replicasAttrName = "shoal.replicas";
 
-/// On the entry function's arguments and results; see `docs/programs.md`.
+/// On the entry function's arguments and results; see `docs/guide/programs.md`.
 constexpr StringLiteral sharedAttrName = "shoal.shared";
 constexpr StringLiteral splitAttrName = "shoal.split";
 constexpr StringLiteral nextAttrName = "shoal.next";

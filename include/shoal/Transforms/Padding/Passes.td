@@ -10,7 +10,7 @@ def CheckPaddingPass : Pass<"shoal-check-padding", "::mlir::ModuleOp"> {
   let description = [{
     Needs what `shoal-grad` needs. If an argument's `shoal.split` does not divide,
     the pass differentiates a copy of the program, brings it into kernel form and
-    follows the padding through it. `docs/padding.md` gives the rules.
+    follows the padding through it. `docs/guide/padding.md` gives the rules.
 
     It acts on the results' `shoal.drop_padding` and `shoal.by_rows`, and removes
     them. It changes nothing else.

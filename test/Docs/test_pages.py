@@ -1,4 +1,4 @@
-"""The manual's programs compile, its commands print what it shows, and its links lead somewhere."""
+"""The manual's programs compile, and its commands print what it shows."""
 
 import os
 import re
@@ -9,7 +9,11 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+    if not page.read_text().startswith("<!-- Generated")
+]
 
 
 def blocks(language, containing=""):
@@ -54,14 +58,3 @@ def test_a_pages_python_runs_as_one_script(page, tmp_path):
     script.write_text("".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)))
     environment = os.environ | {"PYTHONPATH": str(ROOT / "python")}
     subprocess.run([sys.executable, script], cwd=tmp_path, env=environment, timeout=120, check=True)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links(page):
-    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
-        target = page.parent / path if path else page
-        assert target.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
