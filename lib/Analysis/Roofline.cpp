@@ -56,7 +56,7 @@ double CostModel::getCopyUs(int64_t bytes) const {
 
 /// Returns each operand's bytes, once for a read and once for a write.
 static SmallVector<std::pair<Value, double>>
-findTraffic(linalg::LinalgOp kernel, double trips) {
+findTraffic(linalg::LinalgOp kernel, double tripCount) {
   SmallVector<std::pair<Value, double>> traffic;
   for (OpOperand &operand : kernel->getOpOperands()) {
     int passes = kernel.isDpsInit(&operand) +
@@ -71,7 +71,7 @@ findTraffic(linalg::LinalgOp kernel, double trips) {
     traffic.emplace_back(
         op->getOperand(0),
         std::min(countBytes(table),
-                 trips * countBytes(table.clone(ArrayRef<int64_t>()))));
+                 tripCount * countBytes(table.clone(ArrayRef<int64_t>()))));
   });
   return traffic;
 }
@@ -86,9 +86,9 @@ double CostModel::getComputeUs(Operation *op,
       traffic.emplace_back(operand, countBytes(op->getOperand(0).getType()));
   } else if (auto kernel = dyn_cast<linalg::LinalgOp>(op);
              kernel && !kernel.hasDynamicShape()) {
-    double trips = 1, weight = 0, gflops = machine->compute.vectorGflops;
+    double tripCount = 1, weight = 0, gflops = machine->compute.vectorGflops;
     for (int64_t size : kernel.getStaticLoopRanges())
-      trips *= static_cast<double>(size);
+      tripCount *= static_cast<double>(size);
     if (isFloatContraction(kernel)) {
       StringRef type =
           getRuntimeType(getElementTypeOrSelf(op->getOperand(0)))->name;
@@ -100,8 +100,8 @@ double CostModel::getComputeUs(Operation *op,
     } else {
       kernel.getBlock()->walk([&](Operation *each) { weight += weigh(each); });
     }
-    traffic = findTraffic(kernel, trips);
-    arithmeticUs = getCrowding() * trips * weight / gflops / 1e3;
+    traffic = findTraffic(kernel, tripCount);
+    arithmeticUs = getCrowding() * tripCount * weight / gflops / 1e3;
   } else if (!isa<memref::LoadOp, memref::StoreOp>(op)) {
     return 0;
   }

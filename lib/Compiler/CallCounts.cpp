@@ -38,7 +38,7 @@ static Count countLaunches(Operation *op) {
     most = std::max(most, sum);
   }
   return isa<scf::IfOp, scf::IndexSwitchOp>(op) ? most
-                                                : multiply(most, getTrips(op));
+                                                : multiply(most, getTripCount(op));
 }
 
 void countCalls(func::FuncOp entry, runtime::Report &report) {
@@ -51,7 +51,7 @@ void countCalls(func::FuncOp entry, runtime::Report &report) {
   entry.walk([&](nccl::Call call) {
     Count times = 1;
     for (Operation *op = call; op != entry; op = op->getParentOp())
-      times = multiply(times, getTrips(op->getParentOp()));
+      times = multiply(times, getTripCount(op->getParentOp()));
     int64_t ranks = nccl::getRanks(call, symbols);
     report.calls.push_back({call->getName().stripDialect().str(),
                             describeLocation(call.getLoc()),

@@ -4,7 +4,6 @@
 #include "TargetDescription.h"
 #include "shoal/Conversion/Passes.h"
 #include "shoal/Transforms/Costs/Passes.h"
-#include "shoal/Transforms/Deduplicate.h"
 #include "shoal/Transforms/Equality/Passes.h"
 #include "shoal/Transforms/Grad/Passes.h"
 #include "shoal/Transforms/Padding/Passes.h"

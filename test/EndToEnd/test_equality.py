@@ -112,7 +112,7 @@ def test_a_norm_weight_whose_gradient_is_not_reduced(tools, rng):
         "20:16: note: this shoal.all_reduce leaves it equal only within <orthogonal 3>" in message
     )
     assert "the difference enters with argument 1 ('normed')" in message
-    assert "shoal.all_reduce or shoal.broadcast over <consecutive 2> would mend" in message
+    assert "shoal.all_reduce or shoal.broadcast over <consecutive 2> would fix" in message
 
 
 def claim(type_):

@@ -92,5 +92,5 @@ def test_a_weight_that_is_updated_but_not_state_gets_a_remark(rng):
         return w - shoal.all_reduce(x.T @ (x @ w))
 
     train = shoal.jit(step, inputs={"w": SHARED}, replicas=2, shard_state=3)
-    with pytest.warns(match="'w' stays whole .* not marked as state"):
+    with pytest.warns(match="'w' stays whole .* not annotated as state"):
         train.compile(layers(rng, 1)[0], np.ones((2, 1, 67), np.float32))

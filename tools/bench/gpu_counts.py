@@ -46,7 +46,7 @@ def read_ops(text: str) -> Iterator[tuple[str, str, int]]:
             raise ValueError(f"expected a step whose ops can be counted, but got '{line}'")
         elif loops and loops[-1][0] == indent:
             loops.pop()
-        yield line, op[3] or "", math.prod(trips for _, trips in loops)
+        yield line, op[3] or "", math.prod(trip_count for _, trip_count in loops)
 
 
 def read_operands(line: str, keyword: str) -> list[tuple[str, int]]:

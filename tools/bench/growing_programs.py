@@ -214,10 +214,10 @@ def joined_values(n: int) -> str:
 # More depth
 
 
-def in_loops(depth: int, x: Any, trips: Any = 2) -> Any:
+def in_loops(depth: int, x: Any, trip_count: Any = 2) -> Any:
     if depth == 0:
         return shoal.all_reduce(np.sin(x))
-    return shoal.fori_loop(0, trips, lambda _, y: in_loops(depth - 1, y, trips) * y, x)
+    return shoal.fori_loop(0, trip_count, lambda _, y: in_loops(depth - 1, y, trip_count) * y, x)
 
 
 def in_branches(depth: int, x: Any) -> Any:
@@ -244,8 +244,8 @@ def gradient_of_nested_loops(n: int) -> str:
 
 @growing(1)
 def gradient_of_loops_of_unknown_length(n: int) -> str:
-    def slope(x: Any, trips: Any) -> Any:
-        return shoal.grad(lambda x: shoal.all_reduce(in_loops(n, x, trips).sum()))(x)
+    def slope(x: Any, trip_count: Any) -> Any:
+        return shoal.grad(lambda x: shoal.all_reduce(in_loops(n, x, trip_count).sum()))(x)
 
     jitted = shoal.jit(slope, replicas=8, inputs=(None, shoal.shared()))
     return jitted.lower(ones(8, 256), np.int32(2))

@@ -21,7 +21,7 @@ namespace mlir::shoal {
 /// is erased, ask only about older values: a new one may have its address.
 ///
 /// Inside a branch or loop, "equal" compares the replicas that get there, in
-/// the same trip. `ofControl` and `reaching` say which those are.
+/// the same iteration. `ofControl` and `reaching` say which those are.
 class Equality {
 public:
   explicit Equality(func::FuncOp function);
@@ -43,7 +43,7 @@ public:
     return partitions.refines(partitions.get(group), bitsOf(value));
   }
 
-  /// The replicas that take the same arm of `op`, or make as many trips.
+  /// The replicas that take the same arm of `op`, or have the same trip count.
   Partition ofControl(Operation *op);
   /// The replicas that reach `op` together: they agree on all around it.
   Partition reaching(Operation *op);
@@ -53,7 +53,7 @@ public:
   Partition ofLayout(DictionaryAttr attributes);
 
   /// For a value that may differ within `wanted`, adds notes that trace the
-  /// difference to where it entered, and name the collective that mends it.
+  /// difference to where it entered, and name the collective that fixes it.
   void explain(InFlightDiagnostic &diagnostic, Value value, Partition wanted);
 
 private:
@@ -64,7 +64,7 @@ private:
   Flow *flow;
 };
 
-/// The values that choose the arm of `op` or the number of its trips.
+/// The values that choose the arm of `op` or its trip count.
 SmallVector<Value> getControls(Operation *op);
 
 /// The values that one value's contents come from, on its own replica or, for a

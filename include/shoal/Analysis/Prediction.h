@@ -12,18 +12,18 @@ namespace mlir::shoal {
 
 /// How often each region of `op` runs when it does, unless only the run can
 /// tell.
-std::optional<int64_t> getTrips(Operation *op);
+std::optional<int64_t> getTripCount(Operation *op);
 
 /// Times are in microseconds from the start of the step. A branch counts as its
-/// slowest arm, and a loop of unknown length as one trip.
+/// slowest arm, and a loop of unknown length as one iteration.
 struct Prediction {
-  /// A kernel, a launch, a wait that holds compute up, or the trips of a loop
+  /// A kernel, a launch, a wait that holds compute up, or the iterations of a loop
   /// that are only counted, since they repeat the one before.
   struct Span {
     Operation *op;
     double startUs, endUs;
     /// For a loop.
-    int64_t trips = 0;
+    int64_t tripCount = 0;
   };
 
   /// The time for which bytes of the pool hold one temporary.

@@ -29,7 +29,7 @@ public:
   }
   /// Whether a region of `op` uses it.
   bool isUsedInside(Value owner, Operation *op) const;
-  /// Whether no use can follow `op`, neither later nor in another trip of a
+  /// Whether no use can follow `op`, neither later nor in another iteration of a
   /// loop.
   bool isDeadAfter(Value owner, Operation *op) const;
 

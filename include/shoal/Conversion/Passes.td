@@ -10,7 +10,7 @@ def ConvertShoalToNcclPass : Pass<"convert-shoal-to-nccl", "::mlir::ModuleOp"> {
   let description = [{
     Needs legal collectives, and computing as `shoal-fuse` leaves it. Arguments
     become buffers. A result is returned in its state's argument, or else in a new
-    argument marked `shoal.output`. Slices and reshapes become views.
+    argument annotated with `shoal.output`. Slices and reshapes become views.
 
     Results, loop-carried values and the results of branches have fixed slots,
     which are assigned as a parallel copy. A value is computed straight into the

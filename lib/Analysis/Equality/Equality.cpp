@@ -86,10 +86,10 @@ public:
 
   Fact getControl(Operation *op) {
     if (auto loop = dyn_cast<scf::ForOp>(op); loop && !loop.getUnsignedCmp())
-      if (ReplicaConstant trips = constants.countTrips(
+      if (ReplicaConstant tripCount = constants.computeTripCount(
               lookUp(loop.getLowerBound()).known,
               lookUp(loop.getUpperBound()).known, lookUp(loop.getStep()).known))
-        return fromConstant(trips);
+        return fromConstant(tripCount);
     return meet(getControls(op));
   }
 

@@ -87,7 +87,7 @@ void describeOrigin(Diagnostic &note, Value value) {
   else if (function.getArgAttr(index, splitAttrName))
     note << ", which is split";
   else
-    note << ", which is not marked as shared";
+    note << ", which is not annotated as shared";
 }
 
 /// The op that a user would see as making `value`: for an element inside a
@@ -142,7 +142,7 @@ void Equality::explain(InFlightDiagnostic &diagnostic, Value value,
       << "replicas " << first << " and " << second
       << " may disagree; a shoal.all_reduce or shoal.broadcast over "
       << describe(partitions.getGroup(rest ? rest : wanted))
-      << " would mend that, or shoal.assume_shared if you know that they agree";
+      << " would fix that, or shoal.assume_shared if you know that they agree";
 }
 
 } // namespace mlir::shoal

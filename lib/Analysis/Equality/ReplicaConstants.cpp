@@ -169,7 +169,7 @@ ReplicaConstants::evaluate(Operation *op,
              });
 }
 
-ReplicaConstant ReplicaConstants::countTrips(ReplicaConstant begin,
+ReplicaConstant ReplicaConstants::computeTripCount(ReplicaConstant begin,
                                              ReplicaConstant end,
                                              ReplicaConstant step) {
   return map({}, {begin, end, step},

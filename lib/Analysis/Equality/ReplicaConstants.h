@@ -25,8 +25,8 @@ public:
   /// The result of `op`, if its known operands decide it on every replica.
   ReplicaConstant evaluate(Operation *op,
                            function_ref<ReplicaConstant(Value)> lookUp);
-  /// The number of trips of a loop with these signed bounds.
-  ReplicaConstant countTrips(ReplicaConstant begin, ReplicaConstant end,
+  /// The trip count of a loop with these signed bounds.
+  ReplicaConstant computeTripCount(ReplicaConstant begin, ReplicaConstant end,
                              ReplicaConstant step);
   /// The replicas that have the same number.
   Partition getPartition(ReplicaConstant constant);

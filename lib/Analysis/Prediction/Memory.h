@@ -20,8 +20,8 @@ public:
   /// The bytes touched since `buffer` last was, its own included.
   double getDistance(Value buffer) const;
   void touch(Value buffer);
-  /// A view at a run-time offset is taken to move on with each trip.
-  void beginTrip() { moving.clear(); }
+  /// A view at a run-time offset is taken to move on with each iteration.
+  void beginIteration() { moving.clear(); }
   void skip(double bytes) { now += bytes; }
   double getBytesTouched() const { return now; }
 

@@ -13,14 +13,14 @@
 
 namespace mlir::shoal {
 
-std::optional<int64_t> getTrips(Operation *op) {
+std::optional<int64_t> getTripCount(Operation *op) {
   if (isa<func::FuncOp, nccl::GroupOp>(op))
     return 1;
   auto loop = dyn_cast<scf::ForOp>(op);
-  std::optional<APInt> trips = loop ? loop.getStaticTripCount() : std::nullopt;
-  if (!trips || trips->getActiveBits() > 63)
+  std::optional<APInt> tripCount = loop ? loop.getStaticTripCount() : std::nullopt;
+  if (!tripCount || tripCount->getActiveBits() > 63)
     return std::nullopt;
-  return trips->getZExtValue();
+  return tripCount->getZExtValue();
 }
 
 namespace {
@@ -73,8 +73,8 @@ public:
   }
 
 private:
-  /// Loops are drawn trip by trip up to this many, while the budget lasts.
-  static constexpr int64_t maxTrips = 32, maxRepeatedOps = 50'000;
+  /// Loops are drawn iteration by iteration up to this many, while the budget lasts.
+  static constexpr int64_t maxTripCount = 32, maxRepeatedOps = 50'000;
   /// Nested loops must not take a time to infinity, which JSON lacks.
   static constexpr double maxUs = 1e100;
 
@@ -174,29 +174,29 @@ private:
   }
 
   void loop(Operation *op) {
-    if (!getTrips(op) && isa<LoopLikeOpInterface>(op))
+    if (!getTripCount(op) && isa<LoopLikeOpInterface>(op))
       unknownLoops.insert(op);
-    int64_t trips = getTrips(op).value_or(1);
-    for (int64_t done = 1; done <= trips; ++done) {
+    int64_t tripCount = getTripCount(op).value_or(1);
+    for (int64_t done = 1; done <= tripCount; ++done) {
       Clock before = clock;
       double bytesBefore = reuse.getBytesTouched();
       int64_t opsBefore = playedOps;
-      reuse.beginTrip();
+      reuse.beginIteration();
       for (Region &region : op->getRegions())
         play(region);
-      // A trip that queued behind an earlier call is unlike the next.
+      // An iteration that queued behind an earlier call is unlike the next.
       bool queued = before.calls > before.compute && clock.calls > before.calls;
-      if (done == trips || queued)
+      if (done == tripCount || queued)
         continue;
       repeatedOps += playedOps - opsBefore;
-      if (repeatedOps < maxRepeatedOps && (trips <= maxTrips || done < 2))
+      if (repeatedOps < maxRepeatedOps && (tripCount <= maxTripCount || done < 2))
         continue;
 
-      auto rest = static_cast<double>(trips - done);
+      auto rest = static_cast<double>(tripCount - done);
       auto repeat = [&](double each) { return std::min(rest * each, maxUs); };
       double end = clock.compute + repeat(clock.compute - before.compute);
       if (end > clock.compute)
-        result.spans.push_back({op, clock.compute, end, trips - done});
+        result.spans.push_back({op, clock.compute, end, tripCount - done});
       pool.prolong(before.compute, end);
       reuse.skip(
           std::min(rest * (reuse.getBytesTouched() - bytesBefore), 1e12));

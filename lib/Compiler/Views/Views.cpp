@@ -26,8 +26,8 @@ static runtime::TraceEvent describe(const Prediction::Span &span,
       event.groupSize =
           std::max(event.groupSize, nccl::getRanks(call, symbols));
     });
-  } else if (span.trips) {
-    event.name = concat(span.trips, " more trips");
+  } else if (span.tripCount) {
+    event.name = concat(span.tripCount, " more iterations");
   } else if (!kernel) {
     event.name = op->getName().stripDialect().str();
   } else if (isFloatContraction(kernel)) {

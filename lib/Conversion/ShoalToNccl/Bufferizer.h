@@ -4,7 +4,7 @@
 #ifndef SHOAL_CONVERSION_SHOALTONCCL_BUFFERIZER_H
 #define SHOAL_CONVERSION_SHOALTONCCL_BUFFERIZER_H
 
-#include "Globals.h"
+#include "GlobalCache.h"
 #include "Placement.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -18,7 +18,7 @@ namespace mlir::shoal {
 /// linear in its size.
 class Bufferizer {
 public:
-  Bufferizer(func::FuncOp function, Globals &globals)
+  Bufferizer(func::FuncOp function, GlobalCache &globals)
       : builder(function.getLoc(), function.getContext()),
         placement(function, builder), globals(globals) {}
 
@@ -62,7 +62,7 @@ private:
 
   BufferBuilder builder;
   Placement placement;
-  Globals &globals;
+  GlobalCache &globals;
   /// From each old scalar to its copy, and from each tensor to a buffer of its
   /// shape.
   IRMapping mapping;

@@ -26,7 +26,7 @@ Type getCarrier(Collective op) {
 
 class CallBuilder {
 public:
-  CallBuilder(BufferBuilder &builder, Globals &globals, Collective op,
+  CallBuilder(BufferBuilder &builder, GlobalCache &globals, Collective op,
               Value input, Value output)
       : builder(builder), globals(globals), op(op), input(input),
         output(output), communicator(globals.getCommunicator(op)),
@@ -151,7 +151,7 @@ private:
   }
 
   BufferBuilder &builder;
-  Globals &globals;
+  GlobalCache &globals;
   Collective op;
   Value input, output;
   FlatSymbolRefAttr communicator;
@@ -161,7 +161,7 @@ private:
 
 } // namespace
 
-void buildCalls(BufferBuilder &builder, Globals &globals, Collective op,
+void buildCalls(BufferBuilder &builder, GlobalCache &globals, Collective op,
                 Value input, Value output, Value root) {
   CallBuilder calls(builder, globals, op, input, output);
   TypeSwitch<Operation *>(op)

@@ -105,7 +105,7 @@ LogicalResult Bufferizer::convertWhile(scf::WhileOp loop) {
   SmallVector<Value> arguments = getTensors(loop.getBeforeArguments());
   SmallVector<Value> before = placement.choose(loop, arguments);
   assign(before, getTensors(loop.getInits()));
-  // The initial values are of no use from here on, even in the first trip.
+  // The initial values are of no use from here on, even in the first iteration.
   for (Value slot : before)
     placement.hold(slot, nullptr);
 

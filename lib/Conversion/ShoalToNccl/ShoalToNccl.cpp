@@ -11,7 +11,7 @@ namespace mlir::shoal {
 #include "shoal/Conversion/Passes.h.inc"
 namespace {
 
-LogicalResult convertFunction(func::FuncOp function, Globals &globals) {
+LogicalResult convertFunction(func::FuncOp function, GlobalCache &globals) {
   Block &old = function.front();
   if (!function.getBody().hasOneBlock() ||
       !llvm::all_of(old.getArguments(), isTensor) ||
@@ -62,7 +62,7 @@ struct ConvertShoalToNcclPass final
   void runOnOperation() override {
     if (failed(requireReplicas(getOperation())))
       return signalPassFailure();
-    Globals globals(getOperation());
+    GlobalCache globals(getOperation());
     for (auto function : getOperation().getOps<func::FuncOp>())
       if (!function.isExternal() && failed(convertFunction(function, globals)))
         return signalPassFailure();

@@ -33,7 +33,7 @@ static std::optional<LogicalTensor> decode(Attribute entry, Location fallback) {
                        .offset = count("offset")};
 }
 
-void markAsChunk(NamedAttrList &attrs, ArrayRef<LogicalTensor> tensors,
+void annotateAsChunk(NamedAttrList &attrs, ArrayRef<LogicalTensor> tensors,
                  GroupAttr shardedOver) {
   Builder builder(tensors.front().type.getContext());
   SmallVector<Attribute> entries;

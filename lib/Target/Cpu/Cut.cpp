@@ -1,5 +1,5 @@
 #include "Cut.h"
-#include "../Kernel/Separation.h"
+#include "Target/Kernel/Separation.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"

@@ -4,7 +4,7 @@
 #ifndef SHOAL_TARGET_CPU_CUT_H
 #define SHOAL_TARGET_CPU_CUT_H
 
-#include "../Kernel/Kernel.h"
+#include "Target/Kernel/Kernel.h"
 
 namespace mlir::shoal {
 

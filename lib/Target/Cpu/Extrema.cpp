@@ -1,5 +1,5 @@
 #include "Extrema.h"
-#include "../Scalar/ScalarBuilder.h"
+#include "Target/Scalar/ScalarBuilder.h"
 
 namespace mlir::shoal {
 

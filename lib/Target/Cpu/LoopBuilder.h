@@ -4,7 +4,7 @@
 #ifndef SHOAL_TARGET_CPU_LOOPBUILDER_H
 #define SHOAL_TARGET_CPU_LOOPBUILDER_H
 
-#include "../Kernel/Body.h"
+#include "Target/Kernel/Body.h"
 #include "Cut.h"
 #include "SumPlan.h"
 

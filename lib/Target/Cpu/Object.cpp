@@ -1,5 +1,5 @@
 #include "Object.h"
-#include "../RunLlvm.h"
+#include "Target/RunLlvm.h"
 #include "LaneSums.h"
 #include "shoal/Runtime/Abi.h"
 #include "shoal/Runtime/CpuFeatures.h"

@@ -2,8 +2,8 @@
 /// The loops of a kernel, or of one part of it. They are scalar, and shaped so
 /// that LLVM vectorizes the innermost.
 
-#include "../Kernel/Carry.h"
-#include "../Kernel/Outline.h"
+#include "Target/Kernel/Carry.h"
+#include "Target/Kernel/Outline.h"
 #include "Extrema.h"
 #include "LoopBuilder.h"
 #include "Parts.h"

@@ -1,8 +1,8 @@
 #include "Parts.h"
-#include "../Host/Globals.h"
-#include "../Host/Matmul.h"
-#include "../Host/Spread.h"
-#include "../Pointers.h"
+#include "Target/Host/Globals.h"
+#include "Target/Host/Matmul.h"
+#include "Target/Host/Spread.h"
+#include "Target/Pointers.h"
 #include "shoal/Runtime/Abi.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"

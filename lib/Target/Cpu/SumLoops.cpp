@@ -1,7 +1,7 @@
 /// \file
 /// The loops that add a kernel's long sums in blocks, as its `SumPlan` says.
 
-#include "../Kernel/Carry.h"
+#include "Target/Kernel/Carry.h"
 #include "LoopBuilder.h"
 
 namespace mlir::shoal {

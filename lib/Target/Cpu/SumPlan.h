@@ -4,7 +4,7 @@
 #ifndef SHOAL_TARGET_CPU_SUMPLAN_H
 #define SHOAL_TARGET_CPU_SUMPLAN_H
 
-#include "../Kernel/Blocks.h"
+#include "Target/Kernel/Blocks.h"
 
 namespace mlir::shoal {
 

@@ -1,5 +1,5 @@
 #include "ItemBuilder.h"
-#include "../Kernel/Carry.h"
+#include "Target/Kernel/Carry.h"
 #include "shoal/Analysis/Sums.h"
 #include "shoal/Dialect/Shoal/Types.h"
 

@@ -4,9 +4,9 @@
 #ifndef SHOAL_TARGET_GPU_ITEMBUILDER_H
 #define SHOAL_TARGET_GPU_ITEMBUILDER_H
 
-#include "../Kernel/Blocks.h"
-#include "../Kernel/Body.h"
-#include "../Scalar/ScalarBuilder.h"
+#include "Target/Kernel/Blocks.h"
+#include "Target/Kernel/Body.h"
+#include "Target/Scalar/ScalarBuilder.h"
 #include "Schedule.h"
 
 namespace mlir::shoal {

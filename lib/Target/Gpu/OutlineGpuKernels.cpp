@@ -1,5 +1,5 @@
-#include "../Host/DeviceOps.h"
-#include "../Kernel/Outline.h"
+#include "Target/Host/DeviceOps.h"
+#include "Target/Kernel/Outline.h"
 #include "Threads.h"
 #include "shoal/Analysis/BufferRange.h"
 #include "shoal/Dialect/Shoal/Types.h"

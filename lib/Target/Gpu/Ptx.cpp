@@ -1,5 +1,5 @@
 #include "Ptx.h"
-#include "../RunLlvm.h"
+#include "Target/RunLlvm.h"
 #include "Libdevice.h"
 #include "Schedule.h"
 

@@ -1,5 +1,5 @@
 #include "Schedule.h"
-#include "../Kernel/Separation.h"
+#include "Target/Kernel/Separation.h"
 #include "Alignment.h"
 #include "shoal/Dialect/Shoal/Types.h"
 

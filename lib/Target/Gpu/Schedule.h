@@ -4,7 +4,7 @@
 #ifndef SHOAL_TARGET_GPU_SCHEDULE_H
 #define SHOAL_TARGET_GPU_SCHEDULE_H
 
-#include "../Kernel/Kernel.h"
+#include "Target/Kernel/Kernel.h"
 #include "Combiner.h"
 
 namespace mlir::shoal {

@@ -1,6 +1,6 @@
 #include "Threads.h"
-#include "../Kernel/Carry.h"
-#include "../Pointers.h"
+#include "Target/Kernel/Carry.h"
+#include "Target/Pointers.h"
 #include "ItemBuilder.h"
 #include "shoal/Dialect/Shoal/Types.h"
 

@@ -1,5 +1,5 @@
-#include "../Pointers.h"
-#include "../Scalar/Branches.h"
+#include "Target/Pointers.h"
+#include "Target/Scalar/Branches.h"
 #include "DeviceOps.h"
 #include "Matmul.h"
 #include "Records.h"

@@ -1,4 +1,4 @@
-#include "../Pointers.h"
+#include "Target/Pointers.h"
 #include "Constants.h"
 #include "Globals.h"
 #include "shoal/Target/Passes.h"

@@ -1,5 +1,5 @@
 #include "Body.h"
-#include "../Pointers.h"
+#include "Target/Pointers.h"
 #include "shoal/Dialect/Shoal/Types.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

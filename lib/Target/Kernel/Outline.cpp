@@ -1,6 +1,6 @@
 #include "Outline.h"
-#include "../Host/Matmul.h"
-#include "../Pointers.h"
+#include "Target/Host/Matmul.h"
+#include "Target/Pointers.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"

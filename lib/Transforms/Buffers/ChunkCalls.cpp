@@ -1,6 +1,6 @@
-#include "Chunks.h"
+#include "Transforms/Utils/ChunkLoops.h"
 #include "shoal/Analysis/CostModel.h"
-#include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Buffers/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -9,7 +9,7 @@
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_CHUNKCALLSPASS
-#include "shoal/Transforms/Passes.h.inc"
+#include "shoal/Transforms/Buffers/Passes.h.inc"
 namespace {
 
 constexpr int64_t maxUnrolled = 16;
@@ -53,7 +53,7 @@ private:
                 "one count that need no staging, to cut into chunks";
 
     BufferBuilder builder(launch->getLoc(), launch);
-    auto build = [&](Chunk chunk) {
+    auto build = [&](ChunkRange chunk) {
       builder.clone(*launch)->walk([&](nccl::Call call) {
         narrow(call, nccl::getRanks(call, symbols), chunk);
       });

@@ -1,7 +1,7 @@
 #include "shoal/Analysis/BufferRange.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 #include "shoal/Dialect/Shoal/BufferBuilder.h"
-#include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Buffers/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -10,7 +10,7 @@
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_NESTPIECESPASS
-#include "shoal/Transforms/Passes.h.inc"
+#include "shoal/Transforms/Buffers/Passes.h.inc"
 namespace {
 
 /// The ops that work while `piece` is live, other than `call`, which must be

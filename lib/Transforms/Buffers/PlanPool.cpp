@@ -1,7 +1,7 @@
 #include "Packing.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 #include "shoal/Runtime/Image.h"
-#include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Buffers/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -13,7 +13,7 @@
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_PLANPOOLPASS
-#include "shoal/Transforms/Passes.h.inc"
+#include "shoal/Transforms/Buffers/Passes.h.inc"
 namespace {
 
 constexpr int64_t maxTotalBytes = int64_t(1) << 60;
@@ -42,7 +42,7 @@ public:
                              SetVector<Operation *> &deallocs) {
     Lifetime life = {INT64_MAX, 0, 0};
     for (Value alias : getAliases(alloc)) {
-      if (failed(verifyStaysInTrip(alloc, alias)))
+      if (failed(verifyStaysInIteration(alloc, alias)))
         return std::nullopt;
       for (Operation *user : alias.getUsers()) {
         if (isa<memref::ReallocOp, bufferization::DeallocOp>(user)) {
@@ -82,15 +82,15 @@ private:
     return aliases;
   }
 
-  /// One offset cannot serve a trip while an earlier trip's buffer is in use.
-  static LogicalResult verifyStaysInTrip(memref::AllocOp alloc, Value alias) {
+  /// One offset cannot serve an iteration while an earlier iteration's buffer is in use.
+  static LogicalResult verifyStaysInIteration(memref::AllocOp alloc, Value alias) {
     Operation *holder = isa<BlockArgument>(alias)
                             ? alias.getParentBlock()->getParentOp()
                             : alias.getDefiningOp();
     if (!holder->isProperAncestor(alloc) || !mayRepeat(holder))
       return success();
     return alloc.emitOpError()
-           << "expected a buffer that stays within one trip of its loop, but "
+           << "expected a buffer that stays within one iteration of its loop, but "
               "it is carried to the next; copy it to one from outside the loop";
   }
 

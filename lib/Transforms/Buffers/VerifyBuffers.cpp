@@ -1,13 +1,13 @@
 #include "shoal/Analysis/BufferRange.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
-#include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Buffers/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/MapVector.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_VERIFYBUFFERSPASS
-#include "shoal/Transforms/Passes.h.inc"
+#include "shoal/Transforms/Buffers/Passes.h.inc"
 namespace {
 
 LogicalResult verifyApart(ArrayRef<Access> earlier, ArrayRef<Access> later,

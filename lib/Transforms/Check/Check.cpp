@@ -1,12 +1,12 @@
 #include "shoal/Dialect/Shoal/Shoal.h"
-#include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Check/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_CHECKPASS
-#include "shoal/Transforms/Passes.h.inc"
+#include "shoal/Transforms/Check/Passes.h.inc"
 namespace {
 
 bool hasLowering(Operation *op) {

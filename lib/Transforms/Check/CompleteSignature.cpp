@@ -1,6 +1,6 @@
-#include "../Collectives/TensorBuilder.h"
+#include "Transforms/Utils/TensorBuilder.h"
 
-#include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Check/Passes.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -9,7 +9,7 @@
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_COMPLETESIGNATUREPASS
-#include "shoal/Transforms/Passes.h.inc"
+#include "shoal/Transforms/Check/Passes.h.inc"
 namespace {
 
 void wrapScalars(func::FuncOp function) {

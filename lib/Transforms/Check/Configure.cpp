@@ -1,11 +1,11 @@
 #include "shoal/Dialect/Nccl/Nccl.h"
-#include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Check/Passes.h"
 
 #include "mlir/IR/Verifier.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_CONFIGUREPASS
-#include "shoal/Transforms/Passes.h.inc"
+#include "shoal/Transforms/Check/Passes.h.inc"
 namespace {
 
 LogicalResult setReplicas(ModuleOp module, int64_t wanted) {

@@ -1,9 +1,9 @@
-#include "OrderedFold.h"
-#include "TensorBuilder.h"
+#include "Transforms/Utils/OrderedFold.h"
+#include "Transforms/Utils/TensorBuilder.h"
 #include "shoal/Analysis/CostModel.h"
 #include "shoal/Analysis/Equality.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
-#include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Collectives/Passes.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
@@ -14,7 +14,7 @@
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_LEGALIZEKINDSPASS
-#include "shoal/Transforms/Passes.h.inc"
+#include "shoal/Transforms/Collectives/Passes.h.inc"
 namespace {
 
 using nccl::Extensions;

@@ -1,6 +1,6 @@
-#include "TensorBuilder.h"
+#include "Transforms/Utils/TensorBuilder.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
-#include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Collectives/Passes.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -11,7 +11,7 @@
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_LEGALIZELAYOUTSPASS
-#include "shoal/Transforms/Passes.h.inc"
+#include "shoal/Transforms/Collectives/Passes.h.inc"
 namespace {
 
 /// Converts between tensors and their k pieces, laid one after another.

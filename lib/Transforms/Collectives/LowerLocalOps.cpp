@@ -1,5 +1,5 @@
-#include "TensorBuilder.h"
-#include "shoal/Transforms/Passes.h"
+#include "Transforms/Utils/TensorBuilder.h"
+#include "shoal/Transforms/Collectives/Passes.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -10,7 +10,7 @@
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_LOWERLOCALOPSPASS
-#include "shoal/Transforms/Passes.h.inc"
+#include "shoal/Transforms/Collectives/Passes.h.inc"
 namespace {
 
 /// A piece that k divides is a view. Another is read element by element, which

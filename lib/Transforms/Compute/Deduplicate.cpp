@@ -1,16 +1,18 @@
-#include "shoal/Transforms/Deduplicate.h"
+#include "shoal/Transforms/Compute/Passes.h"
 
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/CSE.h"
 
 namespace mlir::shoal {
+#define GEN_PASS_DEF_DEDUPLICATEPASS
+#include "shoal/Transforms/Compute/Passes.h.inc"
 namespace {
 
 /// Gives each op with regions a hash of all that it computes, as an attribute.
 /// A value counts by how it is made, so ops that are equal only once their
 /// operands have been merged get the same hash too.
-void markRegions(Operation *root, StringAttr name) {
+void hashRegions(Operation *root, StringAttr name) {
   DenseMap<Operation *, size_t> hashes;
   auto hashValue = [&](Value value) {
     if (auto result = dyn_cast<OpResult>(value))
@@ -34,15 +36,11 @@ void markRegions(Operation *root, StringAttr name) {
   });
 }
 
-struct DeduplicatePass final : PassWrapper<DeduplicatePass, OperationPass<>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(DeduplicatePass)
-
-  StringRef getName() const override { return "DeduplicatePass"; }
-
+struct DeduplicatePass final : impl::DeduplicatePassBase<DeduplicatePass> {
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
     StringAttr name = rewriter.getStringAttr("shoal.hash");
-    markRegions(getOperation(), name);
+    hashRegions(getOperation(), name);
     eliminateCommonSubExpressions(rewriter, getAnalysis<DominanceInfo>(),
                                   getOperation());
     getOperation()->walk([&](Operation *op) {
@@ -53,9 +51,4 @@ struct DeduplicatePass final : PassWrapper<DeduplicatePass, OperationPass<>> {
 };
 
 } // namespace
-
-std::unique_ptr<Pass> createDeduplicatePass() {
-  return std::make_unique<DeduplicatePass>();
-}
-
 } // namespace mlir::shoal

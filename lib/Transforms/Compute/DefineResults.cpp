@@ -2,9 +2,9 @@
 #include "FloatFlags.h"
 #include "GuardArithmetic.h"
 #include "GuardLoops.h"
-#include "Kernel.h"
+#include "Transforms/Utils/Kernels.h"
 
-#include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Compute/Passes.h"
 
 #include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
 #include "mlir/Dialect/Affine/Utils.h"
@@ -16,7 +16,7 @@
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_DEFINERESULTSPASS
-#include "shoal/Transforms/Passes.h.inc"
+#include "shoal/Transforms/Compute/Passes.h.inc"
 namespace {
 
 /// Upstream folds (x - y) + y, log(exp(x)) and x * 1 to x, none of which holds

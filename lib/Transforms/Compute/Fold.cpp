@@ -1,10 +1,10 @@
-#include "Kernel.h"
+#include "Transforms/Utils/Kernels.h"
 
-#include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Compute/Passes.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_FOLDPASS
-#include "shoal/Transforms/Passes.h.inc"
+#include "shoal/Transforms/Compute/Passes.h.inc"
 namespace {
 
 template <typename... Ops>

@@ -5,13 +5,13 @@
 #include "SplitProducts.h"
 
 #include "shoal/Analysis/Contraction.h"
-#include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Compute/Passes.h"
 
 #include "mlir/IR/Iterators.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_FUSEPASS
-#include "shoal/Transforms/Passes.h.inc"
+#include "shoal/Transforms/Compute/Passes.h.inc"
 namespace {
 using linalg::GenericOp;
 

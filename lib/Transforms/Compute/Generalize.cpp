@@ -1,13 +1,13 @@
 #include "Lowerings.h"
 
 #include "shoal/Dialect/Shoal/Shoal.h"
-#include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Compute/Passes.h"
 
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_GENERALIZEPASS
-#include "shoal/Transforms/Passes.h.inc"
+#include "shoal/Transforms/Compute/Passes.h.inc"
 namespace {
 
 /// A tensor with no elements needs no computing. Most lowerings, here and

@@ -38,21 +38,21 @@ void guardCounter(scf::ForOp loop, const KnownRanges &ranges) {
       builder, loop.getUnsignedCmp() ? CmpIPredicate::ult : CmpIPredicate::slt,
       begin, end);
   Value span = SubIOp::create(builder, end, begin);
-  Value trips = convert(CeilDivUIOp::create(builder, span, step), index);
+  Value tripCount = convert(CeilDivUIOp::create(builder, span, step), index);
   Value zero = ConstantIndexOp::create(builder, 0);
   Value most = ConstantIndexOp::create(builder, INT64_MAX);
   loop.setLowerBound(zero);
   loop.setUpperBound(SelectOp::create(
-      builder, runs, MinUIOp::create(builder, trips, most), zero));
+      builder, runs, MinUIOp::create(builder, tripCount, most), zero));
   loop.setStep(ConstantIndexOp::create(builder, 1));
   loop.setUnsignedCmp(false);
 
-  Value trip = loop.getInductionVar();
-  auto uses = llvm::to_vector(llvm::make_pointer_range(trip.getUses()));
-  trip.setType(index);
+  Value iteration = loop.getInductionVar();
+  auto uses = llvm::to_vector(llvm::make_pointer_range(iteration.getUses()));
+  iteration.setType(index);
   builder.setInsertionPointToStart(loop.getBody());
   Value counter = AddIOp::create(
-      builder, begin, MulIOp::create(builder, convert(trip, type), step));
+      builder, begin, MulIOp::create(builder, convert(iteration, type), step));
   for (OpOperand *use : uses)
     use->set(counter);
 }

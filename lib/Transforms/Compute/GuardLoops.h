@@ -11,7 +11,7 @@
 namespace mlir::shoal {
 
 /// If the counter or the distance between the bounds could overflow, makes
-/// `loop` count its trips instead. Its step must be at least 1.
+/// `loop` count its iterations instead. Its step must be at least 1.
 void guardCounter(scf::ForOp loop, const KnownRanges &ranges);
 
 } // namespace mlir::shoal

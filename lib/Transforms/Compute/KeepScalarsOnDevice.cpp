@@ -1,14 +1,14 @@
-#include "Kernel.h"
+#include "Transforms/Utils/Kernels.h"
 #include "ScalarPlaces.h"
 
 #include "shoal/Dialect/Shoal/Types.h"
-#include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Compute/Passes.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_KEEPSCALARSONDEVICEPASS
-#include "shoal/Transforms/Passes.h.inc"
+#include "shoal/Transforms/Compute/Passes.h.inc"
 namespace {
 using linalg::GenericOp;
 

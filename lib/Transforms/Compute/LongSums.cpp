@@ -1,7 +1,7 @@
 #include "Accumulators.h"
 
 #include "shoal/Analysis/Sums.h"
-#include "shoal/Transforms/WideTotals.h"
+#include "Transforms/Utils/WideTotals.h"
 
 namespace mlir::shoal {
 namespace {

@@ -4,7 +4,7 @@
 #ifndef SHOAL_LIB_TRANSFORMS_COMPUTE_MERGEKERNELS_H
 #define SHOAL_LIB_TRANSFORMS_COMPUTE_MERGEKERNELS_H
 
-#include "Kernel.h"
+#include "Transforms/Utils/Kernels.h"
 
 namespace mlir::shoal {
 

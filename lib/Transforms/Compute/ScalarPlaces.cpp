@@ -1,5 +1,5 @@
 #include "ScalarPlaces.h"
-#include "Kernel.h"
+#include "Transforms/Utils/Kernels.h"
 
 #include "shoal/Dialect/Shoal/Shoal.h"
 

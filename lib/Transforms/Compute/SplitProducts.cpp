@@ -29,7 +29,7 @@ constexpr int64_t deepIfSmall = 1 << 12, deep = 1 << 16;
 /// that storing them costs little.
 constexpr double inputsPerPiece = 64;
 
-/// Each piece takes `depth` trips of a reduction loop.
+/// Each piece takes `depth` iterations of a reduction loop.
 struct Split {
   unsigned loop;
   int64_t depth;

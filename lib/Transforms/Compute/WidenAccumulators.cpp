@@ -1,13 +1,13 @@
 #include "Accumulators.h"
 #include "FloatFlags.h"
 
-#include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Compute/Passes.h"
 
 #include "mlir/IR/IRMapping.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_WIDENACCUMULATORSPASS
-#include "shoal/Transforms/Passes.h.inc"
+#include "shoal/Transforms/Compute/Passes.h.inc"
 namespace {
 using arith::FastMathFlags;
 

@@ -47,7 +47,7 @@ private:
 
   LogicalResult checkControl(Collective op, Operation *around) {
     Partition group = partitions.get(op.getGroup());
-    // Bounds that differ can still give the same number of trips.
+    // Bounds that differ can still give the same trip count.
     bool agrees = partitions.refines(group, equality.ofControl(around));
     for (Value control : getControls(around)) {
       if ((agrees && !partitions.refines(group, equality.of(control))) ||

@@ -2,8 +2,8 @@
 /// NCCL gives all members of one group the same sum, but another group with the
 /// same operands may add them in another order.
 
-#include "../Collectives/OrderedFold.h"
-#include "../Collectives/TensorBuilder.h"
+#include "Transforms/Utils/OrderedFold.h"
+#include "Transforms/Utils/TensorBuilder.h"
 #include "Demands.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 #include "shoal/Transforms/Equality/Passes.h"

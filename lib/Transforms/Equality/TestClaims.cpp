@@ -1,4 +1,4 @@
-#include "../Collectives/TensorBuilder.h"
+#include "Transforms/Utils/TensorBuilder.h"
 #include "shoal/Analysis/Equality.h"
 #include "shoal/Runtime/Claims.h"
 #include "shoal/Transforms/Equality/Passes.h"

@@ -2,7 +2,7 @@
 #include "Windows.h"
 
 #include "shoal/Analysis/Sums.h"
-#include "shoal/Transforms/WideTotals.h"
+#include "Transforms/Utils/WideTotals.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -54,28 +54,28 @@ bool Backward::Scope::readsEachRowOnce(Value tensor) const {
 
 Type Backward::Scope::getTotalType(Value value) const {
   // A matmul cannot add to an f64 total in place, which a large one would feel.
-  constexpr int64_t smallTotal = 4096, manyTrips = 4096;
-  double trips = 1;
+  constexpr int64_t smallTotal = 4096, largeTripCount = 4096;
+  double tripCount = 1;
   for (const Scope *around = this; around; around = around->outer) {
     if (!around->accumulates(value) || around->readsEachRowOnce(value))
       continue;
     auto loop = cast<scf::ForOp>(around->forward.getParentOp());
     std::optional<APInt> count = loop.getStaticTripCount();
-    trips *= count ? count->roundToDouble() : manyTrips;
+    tripCount *= count ? count->roundToDouble() : largeTripCount;
   }
-  if (trips <= 1)
+  if (tripCount <= 1)
     return value.getType();
   Type wide = getWideType(value.getType()),
        element = getElementTypeOrSelf(wide);
   if (!hasF32Parts(element) ||
-      trips <= (countElements(value) <= smallTotal ? blockTerms : manyTrips))
+      tripCount <= (countElements(value) <= smallTotal ? blockTerms : largeTripCount))
     return wide;
   auto tensor = dyn_cast<ShapedType>(wide);
   return tensor ? tensor.clone(getTypeInF64(element)) : getTypeInF64(element);
 }
 
 bool Backward::hasManyTerms(Value tensor) const {
-  // A loop would widen and round what it carries in every trip.
+  // A loop would widen and round what it carries in every iteration.
   for (Scope *around = scope; around; around = around->outer)
     if (isa<scf::ForOp>(around->forward.getParentOp()))
       return tensor.hasNUsesOrMore(16);
@@ -193,7 +193,7 @@ bool Backward::canSumLater(Value result, ArrayRef<Value> inputs) {
 
 LogicalResult
 Backward::differentiateLocal(Operation *op,
-                             function_ref<LogicalResult(Step &)> rule) {
+                             function_ref<LogicalResult(LocalGrad &)> rule) {
   SetVector<Value> read(op->operand_begin(), op->operand_end());
   getUsedValuesDefinedAbove(op->getRegions(), read);
   auto inputs = llvm::filter_to_vector(
@@ -206,7 +206,7 @@ Backward::differentiateLocal(Operation *op,
     for (Value value : read)
       limit = sharing.partitions.meet(limit, sharing.of(value));
 
-  SmallVector<Step, 1> steps;
+  SmallVector<LocalGrad, 1> steps;
   for (Value result : op->getResults()) {
     Terms terms = isPlain || canSumLater(result, inputs)
                       ? takeAll(result)
@@ -216,8 +216,8 @@ Backward::differentiateLocal(Operation *op,
         continue;
       if (!isPlain)
         term = sharing.narrow(builder, term, limit);
-      Step *step = llvm::find_if(
-          steps, [&](const Step &other) { return other.whole == term.whole; });
+      LocalGrad *step = llvm::find_if(
+          steps, [&](const LocalGrad &other) { return other.whole == term.whole; });
       if (step == steps.end())
         step = &steps.emplace_back(*this, term.whole);
       Value &sum = step->cotangents[result];
@@ -225,7 +225,7 @@ Backward::differentiateLocal(Operation *op,
     }
   }
   return success(
-      llvm::all_of(steps, [&](Step &step) { return succeeded(rule(step)); }));
+      llvm::all_of(steps, [&](LocalGrad &step) { return succeeded(rule(step)); }));
 }
 
 } // namespace mlir::shoal

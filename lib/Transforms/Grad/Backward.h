@@ -11,7 +11,7 @@
 
 namespace mlir::shoal {
 
-class Step;
+class LocalGrad;
 
 /// Holds the cotangents that are still to be passed on, and a builder at the
 /// end of the backward ops. These may use any forward value: the rule for a
@@ -30,7 +30,7 @@ public:
   /// Differentiates an op that sends nothing, with one call of `rule` for each
   /// partition that its results' cotangents are whole within.
   LogicalResult differentiateLocal(Operation *op,
-                                   function_ref<LogicalResult(Step &)> rule);
+                                   function_ref<LogicalResult(LocalGrad &)> rule);
 
   /// Adds a term to the cotangent of `value`, if that needs one.
   void add(Value value, Cotangent term);
@@ -57,7 +57,7 @@ public:
     ~Scope();
 
     /// In a loop, the terms of values from outside it. Each is added up over
-    /// the trips, in one of the block's last arguments.
+    /// the iterations, in one of the block's last arguments.
     SmallVector<std::pair<Value, Partition>> totals;
     /// After the sweep, only values from outside have terms left.
     llvm::MapVector<Value, Terms> terms;
@@ -68,7 +68,7 @@ public:
     friend Backward;
     bool accumulates(Value value) const;
     bool readsEachRowOnce(Value tensor) const;
-    /// The type in which the terms of all trips keep their digits.
+    /// The type in which the terms of all iterations keep their digits.
     Type getTotalType(Value value) const;
 
     Backward &backward;
@@ -96,9 +96,9 @@ private:
 };
 
 /// What the rule of a local op sees: plain values, as on a single replica.
-class Step {
+class LocalGrad {
 public:
-  Step(Backward &backward, Partition whole)
+  LocalGrad(Backward &backward, Partition whole)
       : backward(backward), builder(backward.builder), whole(whole) {}
 
   bool isActive(Value value) const { return backward.activity.isActive(value); }

@@ -264,7 +264,7 @@ LogicalResult reduce(ReduceOp op, Backward &backward) {
   return success();
 }
 
-LogicalResult identity(Operation *op, Step &step) {
+LogicalResult identity(Operation *op, LocalGrad &step) {
   step.add(op->getOperand(0), step.get(op->getResult(0)));
   return success();
 }

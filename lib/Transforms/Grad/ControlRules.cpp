@@ -70,13 +70,13 @@ LogicalResult differentiateLoop(scf::ForOp loop, Backward &backward) {
         convertLike(builder, orZeros(start, total), total.getType()));
   }
 
-  Value trips = countTrips(builder, loop);
-  auto reversed = scf::ForOp::create(builder, builder.index(0), trips,
+  Value tripCount = computeTripCount(builder, loop);
+  auto reversed = scf::ForOp::create(builder, builder.index(0), tripCount,
                                      builder.index(1), starts);
   reversed.getRegion().takeBody(region);
   for (auto [target, result] : llvm::zip_equal(targets, reversed.getResults()))
     backward.add(target.first, {result, target.second});
-  return provideResiduals(backward, loop, trips, body);
+  return provideResiduals(backward, loop, tripCount, body);
 }
 
 LogicalResult differentiateBranch(Operation *branch, Backward &backward) {

@@ -4,7 +4,7 @@
 #ifndef SHOAL_LIB_TRANSFORMS_GRAD_COTANGENT_H
 #define SHOAL_LIB_TRANSFORMS_GRAD_COTANGENT_H
 
-#include "../Collectives/TensorBuilder.h"
+#include "Transforms/Utils/TensorBuilder.h"
 #include "shoal/Analysis/Equality.h"
 
 namespace mlir::shoal {

@@ -4,7 +4,7 @@
 #ifndef SHOAL_LIB_TRANSFORMS_GRAD_FORMULAS_H
 #define SHOAL_LIB_TRANSFORMS_GRAD_FORMULAS_H
 
-#include "../Compute/Kernel.h"
+#include "Transforms/Utils/Kernels.h"
 #include "Cotangent.h"
 
 #include "llvm/ADT/SmallBitVector.h"

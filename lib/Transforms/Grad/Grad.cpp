@@ -1,10 +1,9 @@
-#include "../Check/InlineBody.h"
+#include "Transforms/Utils/Inlining.h"
 #include "Request.h"
 #include "Rules.h"
 
-#include "shoal/Transforms/Deduplicate.h"
 #include "shoal/Transforms/Grad/Passes.h"
-#include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Compute/Passes.h"
 
 #include "mlir/Pass/PassManager.h"
 
@@ -77,7 +76,7 @@ public:
       // A custom backward function may ask for more.
       inlineCallees(function.front().without_terminator(), levels.size());
     }
-    removeMarkers();
+    removeSteeringOps();
     return success();
   }
 
@@ -129,7 +128,7 @@ private:
     return success();
   }
 
-  void removeMarkers() {
+  void removeSteeringOps() {
     IRRewriter rewriter(function.getContext());
     function.walk([&](Operation *op) {
       if (isa<StopGradientOp, CustomGradOp>(op) ||
@@ -204,7 +203,7 @@ void registerDerivatives(DialectRegistry &registry) {
     attachKernelRule(context);
     attachCollectiveRules(context);
     attachControlRules(context);
-    attachMarkerRules(context);
+    attachSteeringRules(context);
   });
 }
 

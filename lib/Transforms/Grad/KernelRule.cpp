@@ -59,7 +59,7 @@ Place getPlace(Value index) {
 
 class KernelDerivative {
 public:
-  KernelDerivative(GenericOp kernel, Step &step)
+  KernelDerivative(GenericOp kernel, LocalGrad &step)
       : kernel(kernel), step(step), builder(step.builder), formulas(kernel),
         body(kernel, step.backward.activity, step.backward.sharing,
              step.backward.symbols) {
@@ -195,13 +195,13 @@ private:
   }
 
   GenericOp kernel;
-  Step &step;
+  LocalGrad &step;
   TensorBuilder &builder;
   Formulas formulas;
   Backward body;
 };
 
-LogicalResult differentiateKernel(GenericOp kernel, Step &step) {
+LogicalResult differentiateKernel(GenericOp kernel, LocalGrad &step) {
   return KernelDerivative(kernel, step).build();
 }
 

@@ -4,7 +4,7 @@
 #ifndef SHOAL_LIB_TRANSFORMS_GRAD_NUMBER_H
 #define SHOAL_LIB_TRANSFORMS_GRAD_NUMBER_H
 
-#include "../Compute/Kernel.h"
+#include "Transforms/Utils/Kernels.h"
 
 namespace mlir::shoal {
 

@@ -1,6 +1,6 @@
 #include "Request.h"
-#include "../Check/InlineBody.h"
-#include "../Compute/Lowerings.h"
+#include "Transforms/Utils/Inlining.h"
+#include "Transforms/Compute/Lowerings.h"
 #include "Rules.h"
 
 namespace mlir::shoal {
@@ -23,9 +23,9 @@ Value Request::createStandIn(TensorBuilder &builder, Value operand,
   value = keep(VaryOp::create(builder, value, GroupAttr::all(context)));
   if (isScalar)
     value = keep(tensor::ExtractOp::create(builder, value, ValueRange()));
-  auto mark = callee.getArgAttrOfType<GroupAttr>(index, sharedAttrName);
+  auto annotation = callee.getArgAttrOfType<GroupAttr>(index, sharedAttrName);
   return keep(AssumeSharedOp::create(builder, value,
-                                     mark ? mark : GroupAttr::none(context)));
+                                     annotation ? annotation : GroupAttr::none(context)));
 }
 
 Request::Request(GradOp op, func::FuncOp callee)
@@ -68,13 +68,13 @@ void Request::prepare() {
 LogicalResult Request::check(Sharing &sharing) {
   Partitions &partitions = sharing.partitions;
   for (auto [index, operand] : llvm::enumerate(end.getInputs().drop_front())) {
-    auto mark = callee.getArgAttrOfType<GroupAttr>(index, sharedAttrName);
-    if (!mark || partitions.refines(partitions.get(mark), sharing.of(operand)))
+    auto annotation = callee.getArgAttrOfType<GroupAttr>(index, sharedAttrName);
+    if (!annotation || partitions.refines(partitions.get(annotation), sharing.of(operand)))
       continue;
     InFlightDiagnostic error = emitError(end.getLoc());
-    error << "expected operand " << index << " to be equal within " << mark
-          << ", as its argument is marked, but it may differ";
-    sharing.equality.explain(error, operand, partitions.get(mark));
+    error << "expected operand " << index << " to be equal within " << annotation
+          << ", as its argument is annotated, but it may differ";
+    sharing.equality.explain(error, operand, partitions.get(annotation));
     return error;
   }
   Value loss = end.getOperand(0);

@@ -11,8 +11,8 @@
 namespace mlir::shoal {
 
 /// Until it is answered, the `wrt` arguments and their gradients are stand-ins
-/// that the equality analysis sees as just as equal as the marks say, no more.
-/// The gradient then holds for every change that those marks allow.
+/// that the equality analysis sees as just as equal as the annotations say, no more.
+/// The gradient then holds for every change that those annotations allow.
 class Request {
 public:
   /// Replaces `op` by its callee's body.
@@ -22,7 +22,7 @@ public:
   llvm::iterator_range<Block::iterator> getOps() const;
   /// Turns the active kernels that have no rule into loops.
   void prepare();
-  /// Checks that the marked operands and the loss are equal.
+  /// Checks that the annotated operands and the loss are equal.
   LogicalResult check(Sharing &sharing);
   /// Builds the backward pass.
   LogicalResult differentiate(Sharing &sharing, const SymbolTable &symbols);

@@ -101,11 +101,11 @@ Value convert(TensorBuilder &builder, Value value, Type type) {
   return arith::TruncIOp::create(builder, type, value);
 }
 
-/// Holds one value of each trip of a loop, along its first dimension.
+/// Holds one value of each iteration of a loop, along its first dimension.
 class Tape {
 public:
-  Tape(Value value, int64_t trips) : kept(value.getType()) {
-    SmallVector<int64_t> shape{trips};
+  Tape(Value value, int64_t tripCount) : kept(value.getType()) {
+    SmallVector<int64_t> shape{tripCount};
     Type element = kept;
     if (auto tensor = dyn_cast<RankedTensorType>(kept)) {
       llvm::append_range(shape, tensor.getShape());
@@ -116,25 +116,25 @@ public:
     type = RankedTensorType::get(shape, element);
   }
 
-  Value write(TensorBuilder &builder, Value value, Value tape, Value trip) {
+  Value write(TensorBuilder &builder, Value value, Value tape, Value iteration) {
     if (isa<TensorType>(kept))
-      return getWindow(trip).write(builder, value, tape);
+      return getWindow(iteration).write(builder, value, tape);
     return tensor::InsertOp::create(
-        builder, convert(builder, value, type.getElementType()), tape, trip);
+        builder, convert(builder, value, type.getElementType()), tape, iteration);
   }
 
-  Value read(TensorBuilder &builder, Value tape, Value trip) {
+  Value read(TensorBuilder &builder, Value tape, Value iteration) {
     if (isa<TensorType>(kept))
-      return getWindow(trip).read(builder, tape);
-    return convert(builder, tensor::ExtractOp::create(builder, tape, trip),
+      return getWindow(iteration).read(builder, tape);
+    return convert(builder, tensor::ExtractOp::create(builder, tape, iteration),
                    kept);
   }
 
   RankedTensorType type;
 
 private:
-  Window getWindow(Value trip) {
-    Window window = Window(type).narrow(0, trip, 1);
+  Window getWindow(Value iteration) {
+    Window window = Window(type).narrow(0, iteration, 1);
     window.type = cast<RankedTensorType>(kept);
     return window;
   }
@@ -185,7 +185,7 @@ Operation *createLike(OpBuilder &builder, Operation *model, ValueRange operands,
   return builder.create(state);
 }
 
-Value countTrips(TensorBuilder &builder, scf::ForOp loop) {
+Value computeTripCount(TensorBuilder &builder, scf::ForOp loop) {
   using namespace arith;
   Value begin = loop.getLowerBound(), end = loop.getUpperBound();
   end = loop.getUnsignedCmp() ? builder.createOrFold<MaxUIOp>(end, begin)
@@ -196,22 +196,22 @@ Value countTrips(TensorBuilder &builder, scf::ForOp loop) {
                  builder.getIndexType());
 }
 
-LogicalResult provideResiduals(Backward &backward, scf::ForOp loop, Value trips,
+LogicalResult provideResiduals(Backward &backward, scf::ForOp loop, Value tripCount,
                                Block &body) {
   using namespace arith;
   Block &forward = *loop.getBody();
   Value counter = loop.getInductionVar();
   Restorer restorer(forward, body);
   TensorBuilder &builder = restorer.builder;
-  Value trip =
-      SubIOp::create(builder, SubIOp::create(builder, trips, builder.index(1)),
+  Value iteration =
+      SubIOp::create(builder, SubIOp::create(builder, tripCount, builder.index(1)),
                      body.getArgument(0));
   Value distance = MulIOp::create(
-      builder, convert(builder, trip, counter.getType()), loop.getStep());
+      builder, convert(builder, iteration, counter.getType()), loop.getStep());
   restorer.restored.map(
       counter, AddIOp::create(builder, loop.getLowerBound(), distance));
 
-  std::optional<int64_t> count = getConstantIntValue(trips);
+  std::optional<int64_t> count = getConstantIntValue(tripCount);
   if (!count) {
     IRMapping again;
     restorer.restore([&](Value value) {
@@ -224,7 +224,7 @@ LogicalResult provideResiduals(Backward &backward, scf::ForOp loop, Value trips,
 
   TensorBuilder before(loop), inside(loop);
   inside.setInsertionPointToStart(&forward);
-  Value ownTrip =
+  Value ownIteration =
       convert(inside,
               DivUIOp::create(
                   inside, SubIOp::create(inside, counter, loop.getLowerBound()),
@@ -235,14 +235,14 @@ LogicalResult provideResiduals(Backward &backward, scf::ForOp loop, Value trips,
   restorer.restore([&](Value value) {
     Tape tape(value, *count);
     blanks.push_back(createEmpty(before, loop.getLoc(), tape.type));
-    inside.setInsertionPointAfterValue(isa<OpResult>(value) ? value : ownTrip);
+    inside.setInsertionPointAfterValue(isa<OpResult>(value) ? value : ownIteration);
     appendYield(forward,
                 tape.write(inside, value,
                            forward.addArgument(tape.type, loop.getLoc()),
-                           ownTrip));
+                           ownIteration));
     // It stands for the full tape until the loop that returns that is made.
     stubs.push_back(tensor::EmptyOp::create(builder, tape.type, ValueRange()));
-    return tape.read(builder, stubs.back()->getResult(0), trip);
+    return tape.read(builder, stubs.back()->getResult(0), iteration);
   });
   ValueRange tapes = extend(backward, loop, blanks, TypeRange(blanks));
   for (auto [stub, tape] : llvm::zip_equal(stubs, tapes))

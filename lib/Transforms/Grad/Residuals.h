@@ -10,13 +10,13 @@
 
 namespace mlir::shoal {
 
-/// Makes the number of trips of `loop`, as an index. It may be a constant.
-Value countTrips(TensorBuilder &builder, scf::ForOp loop);
+/// Makes the trip count of `loop`, as an index. It may be a constant.
+Value computeTripCount(TensorBuilder &builder, scf::ForOp loop);
 
-/// `body` undoes one trip of `loop`, counting from the last by its first
-/// argument. If the trips are known, the values that it needs are kept from
+/// `body` undoes one iteration of `loop`, counting from the last by its first
+/// argument. If the trip count is known, the values that it needs are kept from
 /// each, by a loop that replaces `loop`. Else they are computed again.
-LogicalResult provideResiduals(Backward &backward, scf::ForOp loop, Value trips,
+LogicalResult provideResiduals(Backward &backward, scf::ForOp loop, Value tripCount,
                                Block &body);
 
 /// Each of `arms` undoes that region of `branch`, which is replaced by one that

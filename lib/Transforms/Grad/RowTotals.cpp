@@ -1,9 +1,9 @@
 #include "RowTotals.h"
-#include "../Compute/Kernel.h"
-#include "../Compute/Lowerings.h"
+#include "Transforms/Utils/Kernels.h"
+#include "Transforms/Compute/Lowerings.h"
 #include "Windows.h"
 
-#include "shoal/Transforms/WideTotals.h"
+#include "Transforms/Utils/WideTotals.h"
 
 namespace mlir::shoal {
 

@@ -4,7 +4,7 @@
 #ifndef SHOAL_LIB_TRANSFORMS_GRAD_RULES_H
 #define SHOAL_LIB_TRANSFORMS_GRAD_RULES_H
 
-#include "../Compute/Kernel.h"
+#include "Transforms/Utils/Kernels.h"
 #include "Backward.h"
 
 #include "shoal/Transforms/Grad/GradInterfaces.h.inc"
@@ -30,10 +30,10 @@ void attachRule(MLIRContext *context) {
 template <auto rule, typename Op>
 LogicalResult applyLocalRule(Op op, Backward &backward) {
   return backward.differentiateLocal(
-      op, [&](Step &step) { return rule(op, step); });
+      op, [&](LocalGrad &step) { return rule(op, step); });
 }
 
-/// The same for `LogicalResult rule(Op, Step &)`, and ops that send nothing.
+/// The same for `LogicalResult rule(Op, LocalGrad &)`, and ops that send nothing.
 template <auto rule, typename... Ops>
 void attachLocalRule(MLIRContext *context) {
   (attachRule<applyLocalRule<rule, Ops>, Ops>(context), ...);
@@ -44,7 +44,7 @@ void attachTensorRules(MLIRContext *context);
 void attachKernelRule(MLIRContext *context);
 void attachCollectiveRules(MLIRContext *context);
 void attachControlRules(MLIRContext *context);
-void attachMarkerRules(MLIRContext *context);
+void attachSteeringRules(MLIRContext *context);
 
 InFlightDiagnostic reportNoDerivative(Operation *op);
 

@@ -27,7 +27,7 @@ using Formula = Value (*)(const Terms &);
 
 /// With `isWide`, f16 and bf16 are computed in f32.
 template <Formula formula, bool isWide>
-LogicalResult applyFormula(Operation *op, Step &step) {
+LogicalResult applyFormula(Operation *op, LocalGrad &step) {
   TensorBuilder &builder = step.builder;
   auto number = [&](Value value) {
     return Number(builder, isWide ? widen(builder, value) : value);

@@ -4,7 +4,7 @@
 /// all there is to do, and for a convolution is a matrix product. What is left
 /// is gathered by each element of the target, or else added as rows.
 
-#include "../Compute/Lowerings.h"
+#include "Transforms/Compute/Lowerings.h"
 #include "Formulas.h"
 #include "Number.h"
 #include "RowTotals.h"
@@ -13,7 +13,7 @@
 #include "shoal/Analysis/CostModel.h"
 #include "shoal/Analysis/Sums.h"
 #include "shoal/Transforms/Grad/Passes.h"
-#include "shoal/Transforms/WideTotals.h"
+#include "Transforms/Utils/WideTotals.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
 
@@ -306,12 +306,12 @@ private:
     Value start = total ? convertLike(builder, total, element)
                         : createZeros(builder, type.clone(element));
 
-    auto addRow = [&](OpBuilder &, ValueRange trips,
+    auto addRow = [&](OpBuilder &, ValueRange iterations,
                       ValueRange carried) -> scf::ValueVector {
       SmallVector<Value> counters(ranges.size());
       Window from(updates.getType()), to(type);
       for (auto [position, loop] : llvm::enumerate(outer))
-        from.narrow(position, counters[loop] = trips[position], 1);
+        from.narrow(position, counters[loop] = iterations[position], 1);
       for (auto [position, dim] : llvm::enumerate(dims))
         if (!inRow(dim))
           to.narrow(position, locate(dim, counters), 1);

@@ -7,26 +7,26 @@
 namespace mlir::shoal {
 namespace {
 
-Value takeOrZeros(Step &step, Value tensor) {
+Value takeOrZeros(LocalGrad &step, Value tensor) {
   Value total = step.take(tensor);
   return total ? total : createZeros(step.builder, tensor.getType());
 }
 
-LogicalResult collapse(tensor::CollapseShapeOp op, Step &step) {
+LogicalResult collapse(tensor::CollapseShapeOp op, LocalGrad &step) {
   step.add(op.getSrc(),
            step.builder.createOrFold<tensor::ExpandShapeOp>(
                op.getSrcType(), step.get(op), op.getReassociationIndices()));
   return success();
 }
 
-LogicalResult expand(tensor::ExpandShapeOp op, Step &step) {
+LogicalResult expand(tensor::ExpandShapeOp op, LocalGrad &step) {
   step.add(op.getSrc(),
            step.builder.createOrFold<tensor::CollapseShapeOp>(
                op.getSrcType(), step.get(op), op.getReassociationIndices()));
   return success();
 }
 
-LogicalResult extractSlice(tensor::ExtractSliceOp op, Step &step) {
+LogicalResult extractSlice(tensor::ExtractSliceOp op, LocalGrad &step) {
   Value total = takeOrZeros(step, op.getSource());
   Window window(op, op.getType());
   if (step.backward.hasManyTerms(op.getSource()) && !window.isBlank(total))
@@ -35,7 +35,7 @@ LogicalResult extractSlice(tensor::ExtractSliceOp op, Step &step) {
   return success();
 }
 
-LogicalResult insertSlice(tensor::InsertSliceOp op, Step &step) {
+LogicalResult insertSlice(tensor::InsertSliceOp op, LocalGrad &step) {
   Window window(op, op.getSourceType());
   if (step.isActive(op.getSource()))
     step.add(op.getSource(), window.read(step.builder, step.get(op)));
@@ -46,7 +46,7 @@ LogicalResult insertSlice(tensor::InsertSliceOp op, Step &step) {
   return success();
 }
 
-LogicalResult concatenate(tensor::ConcatOp op, Step &step) {
+LogicalResult concatenate(tensor::ConcatOp op, LocalGrad &step) {
   auto dim = static_cast<int64_t>(op.getDim());
   int64_t offset = 0;
   for (Value part : op.getInputs()) {
@@ -60,7 +60,7 @@ LogicalResult concatenate(tensor::ConcatOp op, Step &step) {
   return success();
 }
 
-LogicalResult extract(tensor::ExtractOp op, Step &step) {
+LogicalResult extract(tensor::ExtractOp op, LocalGrad &step) {
   TensorBuilder &builder = step.builder;
   Value tensor = op.getTensor();
   if (op.getIndices().empty()) {
@@ -78,7 +78,7 @@ LogicalResult extract(tensor::ExtractOp op, Step &step) {
   return success();
 }
 
-LogicalResult insert(tensor::InsertOp op, Step &step) {
+LogicalResult insert(tensor::InsertOp op, LocalGrad &step) {
   TensorBuilder &builder = step.builder;
   Value cotangent = step.get(op);
   if (step.isActive(op.getScalar()))

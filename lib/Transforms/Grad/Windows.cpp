@@ -1,5 +1,5 @@
 #include "Windows.h"
-#include "../Compute/Kernel.h"
+#include "Transforms/Utils/Kernels.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -99,20 +99,20 @@ static Attribute evaluate(Value value, DenseMap<Value, Attribute> &known) {
 }
 
 bool takesNewRows(tensor::ExtractSliceOp slice, scf::ForOp loop) {
-  constexpr int64_t maxTrips = 1024;
+  constexpr int64_t maxTripCount = 1024;
   std::optional<int64_t> begin = getConstantIntValue(loop.getLowerBound());
   std::optional<int64_t> step = getConstantIntValue(loop.getStep());
-  std::optional<APInt> trips = loop.getStaticTripCount();
-  if (!begin || !step || !trips || trips->ugt(maxTrips) ||
+  std::optional<APInt> tripCount = loop.getStaticTripCount();
+  if (!begin || !step || !tripCount || tripCount->ugt(maxTripCount) ||
       slice.getOffsets().empty() || !slice.isDynamicOffset(0) ||
       slice.getStaticSize(0) != 1)
     return false;
   Value counter = loop.getInductionVar();
   DenseSet<Attribute> rows;
-  return llvm::all_of(llvm::seq(trips->getZExtValue()), [&](uint64_t trip) {
+  return llvm::all_of(llvm::seq(tripCount->getZExtValue()), [&](uint64_t iteration) {
     DenseMap<Value, Attribute> known;
     known[counter] = IntegerAttr::get(
-        counter.getType(), *begin + static_cast<int64_t>(trip) * *step);
+        counter.getType(), *begin + static_cast<int64_t>(iteration) * *step);
     Attribute row = evaluate(slice.getDynamicOffset(0), known);
     return row && rows.insert(row).second;
   });

@@ -34,7 +34,7 @@ struct Window {
   RankedTensorType type;
 };
 
-/// Whether `slice` is known to take another row in each trip of `loop`.
+/// Whether `slice` is known to take another row in each iteration of `loop`.
 bool takesNewRows(tensor::ExtractSliceOp slice, scf::ForOp loop);
 
 } // namespace mlir::shoal

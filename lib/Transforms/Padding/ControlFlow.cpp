@@ -5,7 +5,7 @@
 
 namespace mlir::shoal::padding {
 
-/// A loop's trips are looked at in no more ranges than this.
+/// A loop's iterations are looked at in no more ranges than this.
 constexpr int maxRanges = 4096;
 
 void Flow::inherit(List &results, const Facts &control, Operation *op) {
@@ -66,8 +66,8 @@ Flow::List Flow::evaluateBranch(Operation *op) {
   return results;
 }
 
-/// An element that a trip hands on as it got it takes nothing from that trip.
-Flow::List Flow::runTrip(scf::ForOp loop, const Facts &counter,
+/// An element that an iteration hands on as it got it takes nothing from that iteration.
+Flow::List Flow::runIteration(scf::ForOp loop, const Facts &counter,
                          const List &carried) {
   List arguments{counter};
   for (auto [known, value] : llvm::zip_equal(carried, loop.getRegionIterArgs()))
@@ -97,31 +97,31 @@ Flow::List Flow::runTrip(scf::ForOp loop, const Facts &counter,
   return next;
 }
 
-/// Takes the trips in ranges, which the body shortens until all of a range
+/// Takes the iterations in ranges, which the body shortens until all of a range
 /// read the same classes.
 Flow::List Flow::evaluateCounted(scf::ForOp loop, int64_t begin, int64_t end,
                                  int64_t step) {
   List carried = getAll(loop.getInitArgs());
   int64_t count = llvm::divideCeilSigned(end - begin, step);
-  size_t depth = trips.size();
+  size_t depth = iterations.size();
   auto runRange = [&] {
     Element counter;
     counter.position = {-1 - int(depth), step, begin};
-    confine(counter, trips[depth].first, trips[depth].last);
-    return runTrip(loop, everywhere({{}, counter}), carried);
+    confine(counter, iterations[depth].first, iterations[depth].last);
+    return runIteration(loop, everywhere({{}, counter}), carried);
   };
   for (int64_t first = 0, ranges = 0; first < count; ++ranges) {
-    trips.push_back({first, count - 1, ranges < maxRanges});
+    iterations.push_back({first, count - 1, ranges < maxRanges});
     List next;
-    for (int64_t last = count; last != trips[depth].last;) {
-      last = trips[depth].last;
+    for (int64_t last = count; last != iterations[depth].last;) {
+      last = iterations[depth].last;
       next = runRange();
     }
-    bool repeats = next != carried && trips[depth].last > first;
+    bool repeats = next != carried && iterations[depth].last > first;
     carried = std::move(next);
     while (repeats)
       repeats = widen(carried, runRange());
-    first = trips.pop_back_val().last + 1;
+    first = iterations.pop_back_val().last + 1;
   }
   return carried;
 }
@@ -156,7 +156,7 @@ Flow::List Flow::evaluateFor(scf::ForOp loop) {
     });
     List next;
     do {
-      next = runTrip(loop, counter, carried);
+      next = runIteration(loop, counter, carried);
       for (auto [known, old] : llvm::zip_equal(next, carried))
         known = collect(partitions.meet(alike, partitions.meet(known.partition,
                                                                old.partition)),

@@ -39,7 +39,7 @@ struct Leak {
 /// Says that an integer is `offset + stride * index`.
 struct Position {
   /// Whose index that is: a dimension of the tensor or a loop of the kernel,
-  /// or if negative, the trip of an `scf.for`, with -1 for the outermost.
+  /// or if negative, the iteration of an `scf.for`, with -1 for the outermost.
   int axis = 0;
   int64_t stride = 0, offset = 0;
 

@@ -239,10 +239,10 @@ Flow::List Flow::evaluateLocal(Operation *op) {
   for (Value input : getInputs(op))
     alike = partitions.meet(alike, get(input).partition);
 
-  auto split = [&](int axis, int64_t trip) {
-    Trips &own = trips[-1 - axis];
-    if (own.canSplit && trip > own.first && trip <= own.last)
-      own.last = trip - 1;
+  auto split = [&](int axis, int64_t iteration) {
+    IterationRange &own = iterations[-1 - axis];
+    if (own.canSplit && iteration > own.first && iteration <= own.last)
+      own.last = iteration - 1;
   };
   SmallVector<SmallVector<Grid, 1>, 1> results(op->getNumResults());
   for (int32_t replica : getLeaders(alike)) {

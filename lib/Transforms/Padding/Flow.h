@@ -43,8 +43,8 @@ public:
 
 private:
   using List = SmallVector<Facts, 0>;
-  /// The trips of a loop that are being evaluated together.
-  struct Trips {
+  /// The iterations of a loop that are being evaluated together.
+  struct IterationRange {
     int64_t first, last;
     bool canSplit;
   };
@@ -72,7 +72,7 @@ private:
   Facts evaluateRank(RankOp op);
   Facts evaluateGroups(Grouped op);
   List evaluateBranch(Operation *op);
-  List runTrip(scf::ForOp loop, const Facts &counter, const List &carried);
+  List runIteration(scf::ForOp loop, const Facts &counter, const List &carried);
   List evaluateCounted(scf::ForOp loop, int64_t begin, int64_t end,
                        int64_t step);
   List evaluateFor(scf::ForOp loop);
@@ -85,7 +85,7 @@ private:
   DenseMap<Operation *, List> loopInputs;
   DenseMap<Attribute, std::vector<int32_t>> leaders;
   /// For the counted loops around the current op, from the outermost.
-  SmallVector<Trips> trips;
+  SmallVector<IterationRange> iterations;
 };
 
 } // namespace mlir::shoal::padding

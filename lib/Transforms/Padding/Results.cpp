@@ -116,7 +116,7 @@ LogicalResult checkResult(func::FuncOp function, unsigned result,
   if (!shown)
     return success();
   return refuse(locate(function, result), *shown, describe(function, result))
-         << "it holds what this computes from the padding; mark it as split "
+         << "it holds what this computes from the padding; annotate it as split "
             "with its real size, gather only that size, or give a size that "
          << shown->parts << " divides";
 }
@@ -146,7 +146,7 @@ LogicalResult checkIsHeld(func::FuncOp function, unsigned result) {
          << "expected the replicas to hold all of "
          << describe(function, result) << ", but the cuts " << cuts
          << " leave parts that none holds; cut over groups that cross, as the "
-            "rows and columns of a grid do, or leave the result unmarked to "
+            "rows and columns of a grid do, or leave the result unannotated to "
             "get each replica's piece";
 }
 
@@ -179,7 +179,7 @@ LogicalResult checkRows(func::FuncOp function, unsigned result,
                              "arguments, but ";
   };
   constexpr StringLiteral remedy =
-      ", so the pieces would not give the whole batch's answer; mark the "
+      ", so the pieces would not give the whole batch's answer; annotate the "
       "arguments as shared, or split them along another dimension";
   Leak leak;
   forEachCell(grid.getAxes(), [&](Indices indices) {

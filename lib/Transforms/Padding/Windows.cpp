@@ -38,8 +38,8 @@ std::pair<int64_t, int64_t> getReach(const Axis &axis, const Element &offset,
   return {low, std::clamp<int64_t>(offset.high, 0, last) - low + span};
 }
 
-/// Asks that the trips whose windows lie in one run be looked at together.
-void splitTrips(const Axis &axis, const Element &offset, int64_t span,
+/// Asks that the iterations whose windows lie in one run be looked at together.
+void splitIterations(const Axis &axis, const Element &offset, int64_t span,
                 const Context &context) {
   Position position = offset.position;
   if (!position || position.axis >= 0)
@@ -86,7 +86,7 @@ Grid readAlong(const Grid &grid, unsigned dim, const Element &offset,
   if (count == 0 || (count == axis.size() && stride == 1))
     return grid.slice(dim, 0, count);
   int64_t span = (count - 1) * stride + 1;
-  splitTrips(axis, offset, span, context);
+  splitIterations(axis, offset, span, context);
   auto [low, reach] = getReach(axis, offset, span);
   Grid read;
   if (count > 1 && (reach == span || axis.getRunAt(low).end >= low + reach)) {
@@ -133,7 +133,7 @@ Grid evaluateWrite(Operation *op, const Context &context) {
     Element offset = region.getOffset(dim, context);
     cause.inherit(offset.strayed(op));
     int64_t span = (region.sizes[dim] - 1) * region.strides[dim] + 1;
-    splitTrips(axis, offset, span, context);
+    splitIterations(axis, offset, span, context);
     auto [low, reach] = getReach(axis, offset, span);
     starts.push_back(low);
     if (reach == region.sizes[dim])

@@ -12,7 +12,7 @@ namespace mlir::shoal::padding {
 /// What an op sees of one replica.
 struct Context {
   function_ref<const Grid &(Value)> get;
-  /// For the trips of the loops around it.
+  /// For the iterations of the loops around it.
   Split split;
   /// The padding stands for the rows of other replicas. An index that comes
   /// from data may then name them, and no row knows its own place.

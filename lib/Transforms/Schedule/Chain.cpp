@@ -122,7 +122,7 @@ void Chain::tile(int64_t step, int64_t depth) {
   Operation *last = steps[getLast()].op;
   BufferBuilder builder(last->getLoc(), last);
 
-  auto buildTile = [&](Chunk chunk) {
+  auto buildTile = [&](ChunkRange chunk) {
     DenseMap<Value, Value> tiles;
     for (auto [root, bytes] : shrunk) {
       Type element = getMemRefType(root).getElementType();
@@ -140,15 +140,15 @@ void Chain::tile(int64_t step, int64_t depth) {
     }
   };
 
-  forEachChunk(builder, rows, std::min(rows, step * depth), [&](Chunk trip) {
+  forEachChunk(builder, rows, std::min(rows, step * depth), [&](ChunkRange iteration) {
     // Each call that has gone before an op in its tile delays it by one tile.
     std::multimap<std::pair<int64_t, int64_t>, Operation *> timed;
     Operation *end = &*builder.getInsertionPoint();
-    for (int64_t tile = 0; tile * step < trip.count; ++tile) {
+    for (int64_t tile = 0; tile * step < iteration.count; ++tile) {
       Operation *offset = builder.index(tile * step).getDefiningOp();
-      buildTile({builder.createOrFold<arith::AddIOp>(trip.first,
+      buildTile({builder.createOrFold<arith::AddIOp>(iteration.first,
                                                      offset->getResult(0)),
-                 std::min(step, trip.count - tile * step)});
+                 std::min(step, iteration.count - tile * step)});
       int64_t delay = 0;
       for (Operation *op = offset; op != end; op = op->getNextNode()) {
         timed.insert({{tile + delay, delay}, op});

@@ -13,7 +13,7 @@ namespace mlir::shoal {
 #include "shoal/Transforms/Schedule/Passes.h.inc"
 namespace {
 
-/// A request cannot leave its trip, so tiles that overlap are unrolled.
+/// A request cannot leave its iteration, so tiles that overlap are unrolled.
 constexpr int64_t maxDepth = 8;
 /// The share of a chain's time that a pipeline must be predicted to save, since
 /// the roofline is kind to small kernels.

@@ -65,7 +65,7 @@ std::optional<Stage> Stage::ofCall(Operation *op,
   return stage;
 }
 
-/// Whether each trip of the outermost loop stays short of the next one's start.
+/// Whether each iteration of the outermost loop stays short of the next one's start.
 static bool staysInRow(const LoopNest &nest, unsigned operand) {
   int64_t extent = 1;
   for (const LoopNest::Loop &loop : llvm::drop_begin(nest.loops))
@@ -131,7 +131,7 @@ int64_t Stage::getRepeatedBytes() const {
   return bytes;
 }
 
-void Stage::build(BufferBuilder &builder, Chunk part, FindTile findTile) const {
+void Stage::build(BufferBuilder &builder, ChunkRange part, FindTile findTile) const {
   builder.setLoc(op->getLoc());
   nccl::Call call = getCall();
   if (!call)
@@ -146,7 +146,7 @@ void Stage::build(BufferBuilder &builder, Chunk part, FindTile findTile) const {
          tiles[1]);
 }
 
-void Stage::buildKernel(BufferBuilder &builder, Chunk part,
+void Stage::buildKernel(BufferBuilder &builder, ChunkRange part,
                         FindTile findTile) const {
   // The outermost loop becomes one over the blocks and one over the tile.
   SmallVector<LoopNest::Loop> loops = nest.loops;

@@ -4,7 +4,7 @@
 #ifndef SHOAL_TRANSFORMS_SCHEDULE_STAGE_H
 #define SHOAL_TRANSFORMS_SCHEDULE_STAGE_H
 
-#include "../Buffers/Chunks.h"
+#include "Transforms/Utils/ChunkLoops.h"
 #include "shoal/Analysis/BufferRange.h"
 #include "shoal/Analysis/LoopNest.h"
 
@@ -45,7 +45,7 @@ public:
   int64_t getRepeatedBytes() const;
 
   /// Builds the work on some of the stage's own rows.
-  void build(BufferBuilder &builder, Chunk part, FindTile findTile) const;
+  void build(BufferBuilder &builder, ChunkRange part, FindTile findTile) const;
 
   Operation *op = nullptr;
   /// Of each block. For a call they are its elements.
@@ -55,7 +55,7 @@ public:
   SmallVector<Sweep> sweeps;
 
 private:
-  void buildKernel(BufferBuilder &builder, Chunk part, FindTile findTile) const;
+  void buildKernel(BufferBuilder &builder, ChunkRange part, FindTile findTile) const;
 
   /// The outermost loop runs over the rows of all blocks.
   LoopNest nest;

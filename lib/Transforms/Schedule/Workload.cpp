@@ -7,7 +7,7 @@
 namespace mlir::shoal {
 
 /// The time of `op` and all that it holds, if nothing overlaps. A branch takes
-/// its longest arm, and a loop whose length is unknown one trip.
+/// its longest arm, and a loop whose length is unknown one iteration.
 static double estimateUs(Operation *op, const CostModel &costs,
                          SymbolTableCollection &symbols) {
   if (nccl::isLaunch(op))
@@ -20,8 +20,8 @@ static double estimateUs(Operation *op, const CostModel &costs,
     longest = std::max(longest, us);
   }
   auto loop = dyn_cast<scf::ForOp>(op);
-  std::optional<APInt> trips = loop ? loop.getStaticTripCount() : std::nullopt;
-  return trips ? longest * trips->roundToDouble() : longest;
+  std::optional<APInt> tripCount = loop ? loop.getStaticTripCount() : std::nullopt;
+  return tripCount ? longest * tripCount->roundToDouble() : longest;
 }
 
 Workload::Workload(Block &block, const CostModel &costs,

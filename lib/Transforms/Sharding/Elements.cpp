@@ -84,7 +84,7 @@ SmallVector<OpOperand *> Elements::getVaryingInputs(GenericOp kernel) {
       });
 }
 
-/// Whether each trip takes one element of `reference`, and the element at that
+/// Whether each iteration takes one element of `reference`, and the element at that
 /// place of whatever else varies.
 bool Elements::isInStep(GenericOp kernel, OpOperand &reference) {
   SmallVector<AffineExpr> indices = getLongIndices(kernel, reference);
@@ -108,7 +108,7 @@ bool Elements::isMap(GenericOp kernel) {
          isInStep(kernel, *kernel.getDpsInitOperand(0));
 }
 
-/// Other work inside `control` would need the tensor whole in every trip.
+/// Other work inside `control` would need the tensor whole in every iteration.
 bool Elements::isElementwiseInside(Operation *control, Value tensor) {
   SetVector<Value> reached;
   reached.insert(tensor);

@@ -4,8 +4,8 @@
 #ifndef SHOAL_TRANSFORMS_SHARDING_FLAT_H
 #define SHOAL_TRANSFORMS_SHARDING_FLAT_H
 
-#include "../Collectives/TensorBuilder.h"
-#include "../Compute/Kernel.h"
+#include "Transforms/Utils/TensorBuilder.h"
+#include "Transforms/Utils/Kernels.h"
 
 namespace mlir::shoal {
 

@@ -11,7 +11,7 @@ namespace mlir::shoal {
 /// Adds an update with no work for each large shared argument that is not
 /// state. If the step has gradients, it is sharded as one of them is. Returns
 /// those that it leaves out because they flow elementwise into a plain result:
-/// they are inputs, or state that is not marked so.
+/// they are inputs, or state that is not annotated so.
 SmallVector<Value> addFrozenWeights(func::FuncOp function,
                                     std::vector<Update> &updates,
                                     Equality &equality);

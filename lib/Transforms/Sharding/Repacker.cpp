@@ -32,12 +32,12 @@ Value Repacker::addState(ValueRange tensors, RankedTensorType type,
   NamedAttrList attrs;
   if (shared)
     attrs.set(sharedAttrName, shared);
-  markAsChunk(argumentAttrs.emplace_back(attrs), olds, shardedOver);
+  annotateAsChunk(argumentAttrs.emplace_back(attrs), olds, shardedOver);
   packedArguments.push_back(false);
   if (!news.empty()) {
     argumentAttrs.back().set(
         nextAttrName, Builder(function).getI64IntegerAttr(resultAttrs.size()));
-    markAsChunk(resultAttrs.emplace_back(attrs), news, shardedOver);
+    annotateAsChunk(resultAttrs.emplace_back(attrs), news, shardedOver);
     packedResults.push_back(false);
     nexts.emplace_back();
   }

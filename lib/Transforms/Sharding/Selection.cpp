@@ -139,7 +139,7 @@ void keepShardable(func::FuncOp function, std::vector<Update> &updates,
   if (stage == 3)
     for (Value argument : addFrozenWeights(function, updates, equality))
       explainer.explain(argument, "a result is computed from it element by "
-                                  "element, but it is not marked as state");
+                                  "element, but it is not annotated as state");
 }
 
 void keepHarmless(func::FuncOp function, std::vector<Update> &updates) {

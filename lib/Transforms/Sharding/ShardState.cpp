@@ -3,8 +3,7 @@
 #include "Shards.h"
 
 #include "shoal/Analysis/MemoryHolders.h"
-#include "shoal/Transforms/Deduplicate.h"
-#include "shoal/Transforms/Passes.h"
+#include "shoal/Transforms/Compute/Passes.h"
 #include "shoal/Transforms/Sharding/Passes.h"
 
 #include "mlir/Pass/PassManager.h"

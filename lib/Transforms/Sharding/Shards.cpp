@@ -1,5 +1,5 @@
 #include "Shards.h"
-#include "../Collectives/HalfFloats.h"
+#include "Transforms/Utils/HalfFloats.h"
 
 #include "shoal/Analysis/TensorLifetimes.h"
 

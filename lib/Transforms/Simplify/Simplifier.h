@@ -5,7 +5,7 @@
 #ifndef SHOAL_TRANSFORMS_SIMPLIFY_SIMPLIFIER_H
 #define SHOAL_TRANSFORMS_SIMPLIFY_SIMPLIFIER_H
 
-#include "../Collectives/TensorBuilder.h"
+#include "Transforms/Utils/TensorBuilder.h"
 #include "Elementwise.h"
 #include "shoal/Analysis/CostModel.h"
 #include "shoal/Analysis/Equality.h"

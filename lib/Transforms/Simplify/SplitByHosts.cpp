@@ -1,5 +1,5 @@
-#include "../Collectives/HalfFloats.h"
-#include "../Collectives/TensorBuilder.h"
+#include "Transforms/Utils/HalfFloats.h"
+#include "Transforms/Utils/TensorBuilder.h"
 #include "shoal/Analysis/CostModel.h"
 #include "shoal/Analysis/Partition.h"
 #include "shoal/Analysis/Remarks.h"

@@ -1,7 +1,7 @@
 /// \file
 /// Rewrites that reassociate, to reduce once instead of several times.
 
-#include "../Collectives/HalfFloats.h"
+#include "Transforms/Utils/HalfFloats.h"
 #include "Simplifier.h"
 
 #include "mlir/IR/Matchers.h"
@@ -272,7 +272,7 @@ void Simplifier::hoist(scf::ForOp loop, unsigned index) {
   if (!obstacle.empty())
     return remarkDeclined(first, "hoist", obstacle);
   remarkMade(first, "hoist",
-             "one all_reduce after the loop does for all trips");
+             "one all_reduce after the loop does for all iterations");
 
   TensorBuilder builder(loop);
   builder.setLoc(first.getLoc());

@@ -2,8 +2,8 @@
 /// The two halves of `--wire bf16`. The program is checked between them, while
 /// its reductions are still single ops.
 
-#include "../Collectives/OrderedFold.h"
-#include "../Collectives/TensorBuilder.h"
+#include "Transforms/Utils/OrderedFold.h"
+#include "Transforms/Utils/TensorBuilder.h"
 #include "shoal/Analysis/Remarks.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 #include "shoal/Transforms/Simplify/Passes.h"

@@ -93,7 +93,7 @@ func.func @a_loop_keeps_what_it_reads_from_outside(%i: index) {
 
 func.func @carried(%first: memref<f32>, %i: index) {
   %last = scf.for %trip = %i to %i step %i iter_args(%old = %first) -> memref<f32> {
-    // expected-error @below {{expected a buffer that stays within one trip of its loop}}
+    // expected-error @below {{expected a buffer that stays within one iteration of its loop}}
     %new = memref.alloc() : memref<f32>
     scf.yield %new : memref<f32>
   }

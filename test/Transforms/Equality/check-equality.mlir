@@ -31,7 +31,7 @@ func.func @branch(%x: tensor<4xf32>) {
   // expected-note@below {{the difference enters with this shoal.rank over <all>}}
   %rank = shoal.rank
   // expected-note@+2 {{the difference passes here}}
-  // expected-note@below {{replicas 0 and 2 may disagree; a shoal.all_reduce or shoal.broadcast over <consecutive 3> would mend that}}
+  // expected-note@below {{replicas 0 and 2 may disagree; a shoal.all_reduce or shoal.broadcast over <consecutive 3> would fix that}}
   %first = arith.cmpi ult, %rank, %two : index
   // expected-note@below {{the branch is here}}
   scf.if %first {
@@ -48,7 +48,7 @@ func.func @branch(%x: tensor<4xf32>) {
 
 module attributes {shoal.replicas = 6} {
 // expected-note@+2 {{enters with argument 1 ('trips'), which is shared only within <consecutive 2>}}
-// expected-note@below {{over <orthogonal 3> would mend that}}
+// expected-note@below {{over <orthogonal 3> would fix that}}
 func.func @trips(%x: tensor<4xf32>, %n: index {shoal.shared = #shoal.group<consecutive 2>, shoal.name = "trips"},
                  %always: i1 {shoal.shared = #shoal.group<all>}) {
   %zero = arith.constant 0 : index
@@ -76,7 +76,7 @@ func.func @until_converged(%x: tensor<4xf32>) {
     // expected-note@below {{enters with this call of 'goes_on', whose body the compiler cannot see}}
     %answer = shoal.invoke "goes_on"() -> tensor<i1>
     // expected-note@+2 {{the difference passes here}}
-    // expected-note@below {{would mend that}}
+    // expected-note@below {{would fix that}}
     %more = tensor.extract %answer[] : tensor<i1>
     scf.condition(%more)
   } do {
@@ -89,11 +89,11 @@ func.func @until_converged(%x: tensor<4xf32>) {
 // -----
 
 module attributes {shoal.replicas = 6} {
-// expected-note@+2 {{enters with argument 1, which is not marked as shared}}
+// expected-note@+2 {{enters with argument 1, which is not annotated as shared}}
 // expected-note@below {{or shoal.assume_shared if you know that they agree}}
 func.func @root(%x: tensor<4xf32>, %root: index) {
-  %vouched = shoal.assume_shared %root : index
-  %copy = shoal.broadcast %x root %vouched : tensor<4xf32>
+  %assumed = shoal.assume_shared %root : index
+  %copy = shoal.broadcast %x root %assumed : tensor<4xf32>
   // expected-error@below {{expected all members of <all> to agree on the root of this shoal.reduce, but it may differ between them}}
   %sum = shoal.reduce add %x root %root : tensor<4xf32>
   return
@@ -109,7 +109,7 @@ func.func @state(%w: tensor<4xf32> {shoal.shared = #shoal.group<all>, shoal.next
   // expected-note@below {{this shoal.all_reduce leaves it equal only within <consecutive 2>}}
   %rows = shoal.all_reduce mean %g over <consecutive 2> : tensor<4xf32>
   // expected-note@+2 {{the difference passes here}}
-  // expected-note@below {{over <orthogonal 3> would mend that}}
+  // expected-note@below {{over <orthogonal 3> would fix that}}
   %new = arith.subf %w, %rows : tensor<4xf32>
   // expected-error@below {{expected the next value of argument 0 ('w') to be equal within <all>, as shoal.shared says, but it may differ, so the replicas would drift apart}}
   return %new : tensor<4xf32>
@@ -123,7 +123,7 @@ module attributes {shoal.replicas = 6} {
 func.func @chosen(%a: f32 {shoal.shared = #shoal.group<all>}, %b: f32 {shoal.shared = #shoal.group<all>}, %which: i1)
     -> (f32 {shoal.shared = #shoal.group<all>}) {
   // expected-note@+2 {{the replicas may take different paths through this scf.if}}
-  // expected-note@below {{would mend that}}
+  // expected-note@below {{would fix that}}
   %either = scf.if %which -> f32 { scf.yield %a : f32 } else { scf.yield %b : f32 }
   // expected-error@below {{expected result 0 to be equal within <all>}}
   return %either : f32
@@ -134,7 +134,7 @@ func.func @chosen(%a: f32 {shoal.shared = #shoal.group<all>}, %b: f32 {shoal.sha
 
 module attributes {shoal.replicas = 6} {
 // expected-note@+2 {{enters with argument 0}}
-// expected-note@below {{would mend that}}
+// expected-note@below {{would fix that}}
 func.func @pieces(%x: tensor<2xf32>)
     -> (tensor<2xf32> {shoal.split = [#shoal.cut<dim 0 of 4 over <consecutive 2>>]}) {
   // expected-error@below {{expected result 0 to be equal within <orthogonal 3>, as shoal.split says}}

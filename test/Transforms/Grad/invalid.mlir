@@ -4,7 +4,7 @@ func.func private @loss(%w: f32) -> f32 {
   return %w : f32
 }
 func.func @main(%w: f32 {shoal.shared = #shoal.group<all>}) {
-  // The callee does not mark its argument, so each replica has its own.
+  // The callee does not annotate its argument, so each replica has its own.
   // expected-error @+1 {{expected a loss that is equal on all replicas, but it may differ; reduce it}}
   %r:2 = shoal.grad @loss(%w) wrt [0] : (f32) -> (f32, f32)
   return
@@ -16,7 +16,7 @@ func.func private @loss(%w: f32 {shoal.shared = #shoal.group<all>}) -> f32 {
   return %w : f32
 }
 func.func @main(%w: f32) {
-  // expected-error @+1 {{expected operand 0 to be equal within #shoal.group<all>, as its argument is marked}}
+  // expected-error @+1 {{expected operand 0 to be equal within #shoal.group<all>, as its argument is annotated}}
   %r:2 = shoal.grad @loss(%w) wrt [0] : (f32) -> (f32, f32)
   return
 }

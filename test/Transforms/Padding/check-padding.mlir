@@ -15,7 +15,7 @@ module attributes {shoal.replicas = 4} {
 module attributes {shoal.replicas = 4} {
   func.func @result_is_too_long(%x: tensor<2xf32> {shoal.split = [#shoal.cut<dim 0 of 5>]})
       -> (tensor<2xf32> {shoal.split = [#shoal.cut<dim 0 of 6>]}) {
-    // expected-error @below {{it holds what this computes from the padding; mark it as split with its real size}}
+    // expected-error @below {{it holds what this computes from the padding; annotate it as split with its real size}}
     %y = math.exp %x : tensor<2xf32>
     return %y : tensor<2xf32>
   }

@@ -13,9 +13,9 @@ def Shoal_GradOp : Shoal_CallingOp<"grad"> {
   let summary = "Calls a function, and differentiates its first result";
   let description = [{
     The results are the callee's, and then the derivative of its first result
-    for each argument in `wrt`. An argument that the callee marks
+    for each argument in `wrt`. An argument that the callee annotates with
     `shoal.shared = G` is one logical value per group, and its operand must be
-    provably so; an unmarked one is a separate value on each replica. Read that
+    provably so; an unannotated one is a separate value on each replica. Read that
     way, the first result must be a scalar that is provably equal on all
     replicas. The backward collectives follow from this.
 

@@ -1,5 +1,5 @@
 /// \file
-/// The mark of a collective whose place in the program has been planned.
+/// The attribute of a collective whose place in the program has been planned.
 
 #ifndef SHOAL_DIALECT_SHOAL_PINNED_H
 #define SHOAL_DIALECT_SHOAL_PINNED_H

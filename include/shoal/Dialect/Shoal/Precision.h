@@ -1,5 +1,5 @@
 /// \file
-/// The mark of a multiplication that keeps all the bits of its operands.
+/// The attribute of a multiplication that keeps all the bits of its operands.
 
 #ifndef SHOAL_DIALECT_SHOAL_PRECISION_H
 #define SHOAL_DIALECT_SHOAL_PRECISION_H
@@ -12,7 +12,7 @@ namespace mlir::shoal {
 /// Being in the kernel's body, it goes wherever fusion or tiling copies that.
 constexpr StringLiteral fullPrecisionAttrName = "shoal.full_precision";
 
-/// Whether `op` has the mark, or an op in its body does.
+/// Whether `op` has the attribute, or an op in its body does.
 inline bool hasFullPrecision(Operation *op) {
   auto find = [](Operation *each) {
     return each->getDiscardableAttr(fullPrecisionAttrName)

@@ -170,7 +170,7 @@ def Shoal_RankOp : Shoal_GroupedOp<"rank", [Shoal_Grouped, Pure]> {
 }
 
 def Shoal_VaryOp : Shoal_GroupedOp<"vary", [Shoal_Grouped, Pure, Shoal_SameType]> {
-  let summary = "Marks a value as no longer equal within a group";
+  let summary = "Declares a value to be no longer equal within a group";
   let description = [{
     The result is the operand, and nothing is sent. It stays in the program
     until the collectives are legalized.
@@ -186,7 +186,7 @@ def Shoal_VaryOp : Shoal_GroupedOp<"vary", [Shoal_Grouped, Pure, Shoal_SameType]
 
 def Shoal_AssumeSharedOp
     : Shoal_GroupedOp<"assume_shared", [Shoal_Grouped, NoMemoryEffect, Shoal_SameType]> {
-  let summary = "Vouches that a value is equal within a group";
+  let summary = "Assumes that a value is equal within a group";
   let description = [{
     The result is the operand, a tensor or a scalar, and the compiler's checks
     take it to have the same bits on all members of a group. Nothing is sent,

@@ -12,7 +12,7 @@ def OrderPass : Pass<"shoal-order", "::mlir::func::FuncOp"> {
     as it allocates runs as soon as it can, so a gradient is reduced and applied
     when it exists. The op that makes a state's next value waits for the readers of
     the old one, so that it can run in place. Ops stay in their blocks, so all
-    replicas keep one order of calls, and one marked `shoal.pinned` keeps its place.
+    replicas keep one order of calls, and one annotated with `shoal.pinned` keeps its place.
   }];
 }
 

@@ -1,7 +1,7 @@
 /// \file
 /// The derivatives of the ops with which users steer the backward pass.
 
-#include "../Check/InlineBody.h"
+#include "Transforms/Utils/Inlining.h"
 #include "Rules.h"
 
 #include "shoal/Dialect/Shoal/GradOps.h"
@@ -137,7 +137,7 @@ LogicalResult checkRepeatable(Operation *op) {
   return failure(walk.wasInterrupted());
 }
 
-void attachMarkerRules(MLIRContext *context) {
+void attachSteeringRules(MLIRContext *context) {
   attachRule<differentiateBarrier, BarrierOp>(context);
   attachRule<recompute, scf::ExecuteRegionOp>(context);
   attachRule<callBackward, CustomGradOp>(context);

@@ -1,4 +1,4 @@
-#include "Chunks.h"
+#include "ChunkLoops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -6,7 +6,7 @@
 namespace mlir::shoal {
 
 void forEachChunk(BufferBuilder &builder, int64_t total, int64_t step,
-                  function_ref<void(Chunk)> body) {
+                  function_ref<void(ChunkRange)> body) {
   int64_t whole = total - total % step;
   if (whole == step) {
     body({builder.index(0), step});
@@ -32,7 +32,7 @@ int64_t getChunkCount(nccl::Call call, int64_t ranks, int64_t limit) {
                   std::max(bytes - bytes % unit, unit) / elementBytes);
 }
 
-void narrow(nccl::Call call, int64_t ranks, Chunk chunk, Value send,
+void narrow(nccl::Call call, int64_t ranks, ChunkRange chunk, Value send,
             Value recv) {
   BufferBuilder builder(call.getLoc(), call);
   Type element = call.getElementType();

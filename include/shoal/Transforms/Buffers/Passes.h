@@ -1,15 +1,15 @@
 /// \file
 /// The passes that `Passes.td` describes.
 
-#ifndef SHOAL_TRANSFORMS_PASSES_H
-#define SHOAL_TRANSFORMS_PASSES_H
+#ifndef SHOAL_TRANSFORMS_BUFFERS_PASSES_H
+#define SHOAL_TRANSFORMS_BUFFERS_PASSES_H
 
 #include "mlir/Pass/Pass.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
-#include "shoal/Transforms/Passes.h.inc"
+#include "shoal/Transforms/Buffers/Passes.h.inc"
 } // namespace mlir::shoal
 
-#endif // SHOAL_TRANSFORMS_PASSES_H
+#endif // SHOAL_TRANSFORMS_BUFFERS_PASSES_H

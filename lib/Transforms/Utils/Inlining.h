@@ -1,8 +1,8 @@
 /// \file
 /// What `shoal-inline` shares with `shoal-grad`, which inlines the rest.
 
-#ifndef SHOAL_LIB_TRANSFORMS_CHECK_INLINEBODY_H
-#define SHOAL_LIB_TRANSFORMS_CHECK_INLINEBODY_H
+#ifndef SHOAL_TRANSFORMS_UTILS_INLINING_H
+#define SHOAL_TRANSFORMS_UTILS_INLINING_H
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -20,4 +20,4 @@ SmallVector<Value> inlineBody(OpBuilder &builder, func::FuncOp callee,
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_LIB_TRANSFORMS_CHECK_INLINEBODY_H
+#endif // SHOAL_TRANSFORMS_UTILS_INLINING_H

@@ -1,8 +1,8 @@
 /// \file
 /// What a lowered module holds beside its function.
 
-#ifndef SHOAL_CONVERSION_SHOALTONCCL_GLOBALS_H
-#define SHOAL_CONVERSION_SHOALTONCCL_GLOBALS_H
+#ifndef SHOAL_CONVERSION_SHOALTONCCL_GLOBALCACHE_H
+#define SHOAL_CONVERSION_SHOALTONCCL_GLOBALCACHE_H
 
 #include "shoal/Dialect/Nccl/Nccl.h"
 #include "shoal/Dialect/Shoal/BufferBuilder.h"
@@ -10,9 +10,9 @@
 namespace mlir::shoal {
 
 /// Makes each distinct communicator and constant once.
-class Globals {
+class GlobalCache {
 public:
-  explicit Globals(ModuleOp module)
+  explicit GlobalCache(ModuleOp module)
       : module(module), symbols(module), front(module.getBody()->begin()) {}
 
   FlatSymbolRefAttr getCommunicator(Grouped op);
@@ -30,4 +30,4 @@ private:
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_CONVERSION_SHOALTONCCL_GLOBALS_H
+#endif // SHOAL_CONVERSION_SHOALTONCCL_GLOBALCACHE_H

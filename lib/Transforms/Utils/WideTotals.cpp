@@ -1,4 +1,4 @@
-#include "shoal/Transforms/WideTotals.h"
+#include "WideTotals.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"

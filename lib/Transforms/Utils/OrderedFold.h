@@ -1,8 +1,8 @@
 /// \file
 /// Reductions done by the replicas themselves, from calls that only move data.
 
-#ifndef SHOAL_TRANSFORMS_COLLECTIVES_ORDEREDFOLD_H
-#define SHOAL_TRANSFORMS_COLLECTIVES_ORDEREDFOLD_H
+#ifndef SHOAL_TRANSFORMS_UTILS_ORDEREDFOLD_H
+#define SHOAL_TRANSFORMS_UTILS_ORDEREDFOLD_H
 
 #include "TensorBuilder.h"
 
@@ -19,4 +19,4 @@ Value buildMeans(TensorBuilder &builder, Reduction op, Value sums,
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_TRANSFORMS_COLLECTIVES_ORDEREDFOLD_H
+#endif // SHOAL_TRANSFORMS_UTILS_ORDEREDFOLD_H

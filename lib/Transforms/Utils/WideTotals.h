@@ -1,8 +1,8 @@
 /// \file
 /// The scalar steps of keeping a total of f32, real or complex, in f64.
 
-#ifndef SHOAL_TRANSFORMS_WIDETOTALS_H
-#define SHOAL_TRANSFORMS_WIDETOTALS_H
+#ifndef SHOAL_TRANSFORMS_UTILS_WIDETOTALS_H
+#define SHOAL_TRANSFORMS_UTILS_WIDETOTALS_H
 
 #include "mlir/IR/Builders.h"
 
@@ -20,4 +20,4 @@ Value createEmptySum(ImplicitLocOpBuilder &b, Type narrow);
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_TRANSFORMS_WIDETOTALS_H
+#endif // SHOAL_TRANSFORMS_UTILS_WIDETOTALS_H

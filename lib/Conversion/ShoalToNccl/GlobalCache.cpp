@@ -1,14 +1,14 @@
-#include "Globals.h"
+#include "GlobalCache.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 namespace mlir::shoal {
 
-FlatSymbolRefAttr Globals::add(Operation *symbol) {
+FlatSymbolRefAttr GlobalCache::add(Operation *symbol) {
   return FlatSymbolRefAttr::get(symbols.insert(symbol, front));
 }
 
-FlatSymbolRefAttr Globals::getCommunicator(Grouped op) {
+FlatSymbolRefAttr GlobalCache::getCommunicator(Grouped op) {
   GroupAttr group = op.getGroup().getCanonical(getReplicas(op).value_or(1));
   std::string name = "communicator" + std::to_string(communicators.size());
   FlatSymbolRefAttr &symbol = communicators[group];
@@ -20,7 +20,7 @@ FlatSymbolRefAttr Globals::getCommunicator(Grouped op) {
   return symbol;
 }
 
-Value Globals::getConstant(BufferBuilder &builder, ElementsAttr value) {
+Value GlobalCache::getConstant(BufferBuilder &builder, ElementsAttr value) {
   MemRefType type = getContiguousType(value.getShapedType());
   std::string name = "constant" + std::to_string(constants.size());
   FlatSymbolRefAttr &symbol = constants[value];

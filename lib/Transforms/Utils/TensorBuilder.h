@@ -1,8 +1,8 @@
 /// \file
 /// The local work that passes put around collectives.
 
-#ifndef SHOAL_TRANSFORMS_COLLECTIVES_TENSORBUILDER_H
-#define SHOAL_TRANSFORMS_COLLECTIVES_TENSORBUILDER_H
+#ifndef SHOAL_TRANSFORMS_UTILS_TENSORBUILDER_H
+#define SHOAL_TRANSFORMS_UTILS_TENSORBUILDER_H
 
 #include "shoal/Dialect/Shoal/Shoal.h"
 
@@ -58,4 +58,4 @@ void replace(Operation *op, Value value);
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_TRANSFORMS_COLLECTIVES_TENSORBUILDER_H
+#endif // SHOAL_TRANSFORMS_UTILS_TENSORBUILDER_H

@@ -3,8 +3,8 @@
 /// rounded to 16 bits can overflow or lose every digit where the whole does
 /// not: in f16, 40000 + 40000 - 40000 is infinite, and 2048 + 1 - 2048 is 0.
 
-#ifndef SHOAL_TRANSFORMS_COLLECTIVES_HALFFLOATS_H
-#define SHOAL_TRANSFORMS_COLLECTIVES_HALFFLOATS_H
+#ifndef SHOAL_TRANSFORMS_UTILS_HALFFLOATS_H
+#define SHOAL_TRANSFORMS_UTILS_HALFFLOATS_H
 
 #include "shoal/Analysis/Equality.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
@@ -40,4 +40,4 @@ inline bool mayReduceInTwoLevels(Reduction op) {
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_TRANSFORMS_COLLECTIVES_HALFFLOATS_H
+#endif // SHOAL_TRANSFORMS_UTILS_HALFFLOATS_H

@@ -1,7 +1,7 @@
 // The passes that turn a program's computing into fused kernels.
 
-#ifndef SHOAL_TRANSFORMS_COMPUTEPASSES_TD
-#define SHOAL_TRANSFORMS_COMPUTEPASSES_TD
+#ifndef SHOAL_TRANSFORMS_COMPUTE_PASSES_TD
+#define SHOAL_TRANSFORMS_COMPUTE_PASSES_TD
 
 include "mlir/Pass/PassBase.td"
 
@@ -38,6 +38,15 @@ def FoldPass : Shoal_ComputePass<"shoal-fold"> {
   }];
 }
 
+def DeduplicatePass : Pass<"shoal-deduplicate"> {
+  let summary = "Eliminates common subexpressions in linear time";
+  let description = [{
+    Takes any IR, and leaves what `--cse` would. That pass hashes an op without
+    its regions, and so compares each pair of kernels on one tensor, or of
+    branches on one condition.
+  }];
+}
+
 def GeneralizePass : Shoal_ComputePass<"shoal-generalize"> {
   let summary = "Brings all computing into kernel form";
   let description = [{
@@ -59,7 +68,7 @@ def WidenAccumulatorsPass : Shoal_ComputePass<"shoal-widen-accumulators"> {
   let summary = "Decides the precision and order of float reductions";
   let description = [{
     Needs and keeps kernel form. An f16 or bf16 sum or product accumulates in f32,
-    and a kernel of its own rounds it once. The ops that accumulate are marked
+    and a kernel of its own rounds it once. The ops that accumulate are annotated
     `reassoc`, and `contract` with their multiplies, so that they vectorize.
     The additions of an f32 sum of more than 128 terms that may not be reordered get
     `in_blocks = true`, unless they have that attribute. Where code generation cannot
@@ -93,4 +102,4 @@ def FusePass : Shoal_ComputePass<"shoal-fuse"> {
   }];
 }
 
-#endif // SHOAL_TRANSFORMS_COMPUTEPASSES_TD
+#endif // SHOAL_TRANSFORMS_COMPUTE_PASSES_TD

@@ -1,4 +1,4 @@
-#include "Kernel.h"
+#include "Kernels.h"
 
 #include "shoal/Dialect/Shoal/Types.h"
 

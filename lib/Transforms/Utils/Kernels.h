@@ -1,8 +1,8 @@
 /// \file
 /// Making and recognising kernels: `linalg.generic` ops on static tensors.
 
-#ifndef SHOAL_LIB_TRANSFORMS_COMPUTE_KERNEL_H
-#define SHOAL_LIB_TRANSFORMS_COMPUTE_KERNEL_H
+#ifndef SHOAL_TRANSFORMS_UTILS_KERNELS_H
+#define SHOAL_TRANSFORMS_UTILS_KERNELS_H
 
 // These include every dialect that the compute passes create ops of.
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -76,4 +76,4 @@ bool rewriteGreedily(func::FuncOp function, RewritePatternSet patterns);
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_LIB_TRANSFORMS_COMPUTE_KERNEL_H
+#endif // SHOAL_TRANSFORMS_UTILS_KERNELS_H

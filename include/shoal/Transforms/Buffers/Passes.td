@@ -1,0 +1,62 @@
+// The passes that cut calls into chunks, and lay buffers out in a pool.
+
+#ifndef SHOAL_TRANSFORMS_BUFFERS_PASSES_TD
+#define SHOAL_TRANSFORMS_BUFFERS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+defvar Shoal_BufferDialects = [
+  "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+  "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
+
+def NestPiecesPass : Pass<"shoal-nest-pieces", "::mlir::func::FuncOp"> {
+  let summary = "Runs all-gather and reduce-scatter in place";
+  let description = [{
+    A short-lived piece that an all-gather ends or a reduce-scatter begins becomes
+    this rank's block of the call's larger buffer, unless keeping that buffer for
+    the piece's life would need more memory than it saves during the call.
+  }];
+  let dependentDialects = Shoal_BufferDialects;
+}
+
+def ChunkCallsPass : Pass<"shoal-chunk-calls", "::mlir::func::FuncOp"> {
+  let summary = "Cuts large calls into loops over chunks";
+  let description = [{
+    Needs blocking `nccl` calls. A chunk of a buffer with a block for each rank
+    is a part of every block: with the `cuts` extension the call takes an offset,
+    and otherwise the parts are copied through a staging buffer.
+  }];
+  let options = [Option<"chunkBytes", "chunk-bytes", "int64_t", "1 << 20",
+                        "The limit on a call's larger buffer">];
+  let dependentDialects = Shoal_BufferDialects;
+}
+
+def PlanPoolPass : Pass<"shoal-plan-pool", "::mlir::ModuleOp"> {
+  let summary = "Gives every temporary an offset in one pool";
+  let description = [{
+    Each function gains a last argument, annotated with `shoal.pool`, and its
+    `memref.alloc`s become `memref.view`s of that, at multiples of 256 bytes.
+    The function's `shoal.pool_bytes` is the pool's size, and
+    `shoal.pool_lower_bound_bytes` the most aligned bytes that are live at once.
+
+    A buffer lives from the first to the last use of any alias, until every call
+    that uses it has been waited for, and through any loop that uses it without
+    allocating it. It is an error if a buffer has a dynamic shape or is carried
+    out of the iteration that allocates it, or if a function that allocates is called.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",
+                           "::mlir::shoal::ShoalDialect"];
+}
+
+def VerifyBuffersPass : Pass<"shoal-verify-buffers", "::mlir::func::FuncOp"> {
+  let summary = "Rejects accesses that NCCL leaves undefined";
+  let description = [{
+    Works on byte ranges, so on pool offsets too. It rejects an access that
+    conflicts with a call in flight, calls of one group that conflict, buffers of
+    one call that overlap other than in NCCL's in-place form, and a write to an
+    argument that is not returned.
+    A view at a run-time offset counts as all of the buffer that it is a view of.
+  }];
+}
+
+#endif // SHOAL_TRANSFORMS_BUFFERS_PASSES_TD
