@@ -13,6 +13,7 @@ set(SHOAL_SANITIZER "" CACHE STRING "Sanitizers for a build of the runtime alone
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/lib/cmake)
 include(GNUInstallDirs)
 include(ShoalFlags)
+include(ShoalLayers)
 include(ShoalCuda)
 include(ShoalMpi)
 if(SHOAL_BUILD_COMPILER)

@@ -3,16 +3,50 @@ if(NOT SHOAL_BUILD_COMPILER)
   return()
 endif()
 
-# The whole compiler is one shared library, which the tools share.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-  Dialect/*.cpp Analysis/*.cpp Transforms/*.cpp Conversion/*.cpp Target/*.cpp Compiler/*.cpp)
-add_library(ShoalCompiler SHARED ${sources})
-add_dependencies(ShoalCompiler shoal-generated)
+# The compiler's layers make up one shared library, which the tools and Python share.
+add_library(ShoalCompiler SHARED)
 target_include_directories(ShoalCompiler SYSTEM PUBLIC
   ${MLIR_INCLUDE_DIRS} $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
 target_link_libraries(ShoalCompiler PUBLIC ShoalRuntime MLIR LLVM)
 target_link_options(ShoalCompiler PRIVATE LINKER:--no-undefined)
-target_precompile_headers(ShoalCompiler PRIVATE
+
+# Adds the layer of `folder` below lib and include/shoal, with any further FILES.
+function(shoal_add_compiler_layer name folder)
+  shoal_add_layer(${name} FILES lib/${folder}/* include/shoal/${folder}/* ${ARGN})
+  shoal_add_objects(ShoalCompiler ${name})
+  set(target Shoal${name}Layer)
+  add_dependencies(${target} shoal-generated)
+  target_include_directories(${target} SYSTEM PRIVATE ${MLIR_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/include)
+  target_link_libraries(${target} PRIVATE MLIR LLVM)
+  # The compiler's time is spent in MLIR and LLVM, so building it quickly matters more.
+  target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O1>)
+  if(NOT name STREQUAL ShoalDialect)
+    target_precompile_headers(${target} REUSE_FROM ShoalShoalDialectLayer)
+  endif()
+endfunction()
+
+shoal_add_compiler_layer(ShoalDialect Dialect/Shoal)
+shoal_add_compiler_layer(NcclDialect Dialect/Nccl DEPENDS ShoalDialect)
+shoal_add_compiler_layer(Analysis Analysis DEPENDS NcclDialect)
+shoal_add_compiler_layer(TransformUtils Transforms/Utils DEPENDS Analysis)
+
+# Each folder of Transforms with a Passes.td is a layer, which uses no other unless this says so.
+set(Grad_USES ComputePasses)
+set(Padding_USES GradPasses)
+set(Sharding_USES ComputePasses)
+foreach(file ${SHOAL_PASS_FILES})
+  if(file MATCHES "^Transforms/([^/]+)/")
+    set(family ${CMAKE_MATCH_1})
+    shoal_add_compiler_layer(${family}Passes Transforms/${family} DEPENDS TransformUtils ${${family}_USES})
+    list(APPEND transforms ${family}Passes)
+  endif()
+endforeach()
+
+shoal_add_compiler_layer(Conversion Conversion DEPENDS Analysis)
+shoal_add_compiler_layer(Target Target DEPENDS TransformUtils)
+shoal_add_compiler_layer(Driver Compiler DEPENDS ${transforms} Conversion Target)
+
+target_precompile_headers(ShoalShoalDialectLayer PRIVATE
   <mlir/Dialect/Arith/IR/Arith.h>
   <mlir/Dialect/Func/IR/FuncOps.h>
   <mlir/Dialect/Linalg/IR/Linalg.h>
@@ -23,10 +57,6 @@ target_precompile_headers(ShoalCompiler PRIVATE
   <mlir/Pass/PassManager.h>
   <mlir/Transforms/DialectConversion.h>
   <mlir/Transforms/GreedyPatternRewriteDriver.h>)
-# The compiler's time is spent in MLIR and LLVM, so building it quickly matters more.
-if(NOT CMAKE_BUILD_TYPE)
-  target_compile_options(ShoalCompiler PRIVATE -O1)
-endif()
 include(Target/Link.cmake)
 
 # The page that `--html` fills in is compiled in as text.

@@ -37,8 +37,9 @@ static Count countLaunches(Operation *op) {
     }
     most = std::max(most, sum);
   }
-  return isa<scf::IfOp, scf::IndexSwitchOp>(op) ? most
-                                                : multiply(most, getTripCount(op));
+  return isa<scf::IfOp, scf::IndexSwitchOp>(op)
+             ? most
+             : multiply(most, getTripCount(op));
 }
 
 void countCalls(func::FuncOp entry, runtime::Report &report) {

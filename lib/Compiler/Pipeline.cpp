@@ -2,15 +2,7 @@
 #include "Manifest.h"
 #include "MemoryLimit.h"
 #include "TargetDescription.h"
-#include "shoal/Conversion/Passes.h"
-#include "shoal/Transforms/Costs/Passes.h"
-#include "shoal/Transforms/Equality/Passes.h"
-#include "shoal/Transforms/Grad/Passes.h"
-#include "shoal/Transforms/Padding/Passes.h"
-#include "shoal/Transforms/Passes.h"
-#include "shoal/Transforms/Schedule/Passes.h"
-#include "shoal/Transforms/Sharding/Passes.h"
-#include "shoal/Transforms/Simplify/Passes.h"
+#include "shoal/AllPasses.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 

@@ -9,6 +9,7 @@ if(NOT LLD_FOUND OR NOT SHOAL_BUILTINS)
 endif()
 
 target_link_libraries(ShoalCompiler PRIVATE $<BUILD_INTERFACE:lldELF>)
+target_link_libraries(ShoalTargetLayer PRIVATE lldELF)
 target_link_options(ShoalCompiler PRIVATE LINKER:--exclude-libs,liblldELF.a:liblldCommon.a)
 set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/Cpu/Link.cpp PROPERTIES
   COMPILE_DEFINITIONS SHOAL_BUILTINS="${SHOAL_BUILTINS}"

@@ -17,8 +17,8 @@ std::optional<int64_t> getTripCount(Operation *op);
 /// Times are in microseconds from the start of the step. A branch counts as its
 /// slowest arm, and a loop of unknown length as one iteration.
 struct Prediction {
-  /// A kernel, a launch, a wait that holds compute up, or the iterations of a loop
-  /// that are only counted, since they repeat the one before.
+  /// A kernel, a launch, a wait that holds compute up, or the iterations of a
+  /// loop that are only counted, since they repeat the one before.
   struct Span {
     Operation *op;
     double startUs, endUs;

@@ -22,8 +22,8 @@ constexpr StringLiteral keepsStridesAttrName = "keeps_strides";
 
 /// Returns the ops that add terms to an output of f32 or of complex f32, or
 /// none if the body does anything else with the running total. A select or a
-/// branch may skip terms. With `mayStore`, the total before or after an iteration may
-/// also be yielded for other outputs.
+/// branch may skip terms. With `mayStore`, the total before or after an
+/// iteration may also be yielded for other outputs.
 SmallVector<Operation *> getAdditions(linalg::LinalgOp op, OpOperand &output,
                                       bool mayStore = false);
 

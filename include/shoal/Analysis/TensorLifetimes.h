@@ -29,8 +29,8 @@ public:
   }
   /// Whether a region of `op` uses it.
   bool isUsedInside(Value owner, Operation *op) const;
-  /// Whether no use can follow `op`, neither later nor in another iteration of a
-  /// loop.
+  /// Whether no use can follow `op`, neither later nor in another iteration of
+  /// a loop.
   bool isDeadAfter(Value owner, Operation *op) const;
 
 private:

@@ -170,8 +170,8 @@ ReplicaConstants::evaluate(Operation *op,
 }
 
 ReplicaConstant ReplicaConstants::computeTripCount(ReplicaConstant begin,
-                                             ReplicaConstant end,
-                                             ReplicaConstant step) {
+                                                   ReplicaConstant end,
+                                                   ReplicaConstant step) {
   return map({}, {begin, end, step},
              [](ArrayRef<int64_t> x) -> std::optional<int64_t> {
                int64_t span = 0;

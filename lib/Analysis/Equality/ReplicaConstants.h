@@ -27,7 +27,7 @@ public:
                            function_ref<ReplicaConstant(Value)> lookUp);
   /// The trip count of a loop with these signed bounds.
   ReplicaConstant computeTripCount(ReplicaConstant begin, ReplicaConstant end,
-                             ReplicaConstant step);
+                                   ReplicaConstant step);
   /// The replicas that have the same number.
   Partition getPartition(ReplicaConstant constant);
 

@@ -17,7 +17,8 @@ std::optional<int64_t> getTripCount(Operation *op) {
   if (isa<func::FuncOp, nccl::GroupOp>(op))
     return 1;
   auto loop = dyn_cast<scf::ForOp>(op);
-  std::optional<APInt> tripCount = loop ? loop.getStaticTripCount() : std::nullopt;
+  std::optional<APInt> tripCount =
+      loop ? loop.getStaticTripCount() : std::nullopt;
   if (!tripCount || tripCount->getActiveBits() > 63)
     return std::nullopt;
   return tripCount->getZExtValue();
@@ -73,7 +74,8 @@ public:
   }
 
 private:
-  /// Loops are drawn iteration by iteration up to this many, while the budget lasts.
+  /// Loops are drawn iteration by iteration up to this many, while the budget
+  /// lasts.
   static constexpr int64_t maxTripCount = 32, maxRepeatedOps = 50'000;
   /// Nested loops must not take a time to infinity, which JSON lacks.
   static constexpr double maxUs = 1e100;
@@ -189,7 +191,8 @@ private:
       if (done == tripCount || queued)
         continue;
       repeatedOps += playedOps - opsBefore;
-      if (repeatedOps < maxRepeatedOps && (tripCount <= maxTripCount || done < 2))
+      if (repeatedOps < maxRepeatedOps &&
+          (tripCount <= maxTripCount || done < 2))
         continue;
 
       auto rest = static_cast<double>(tripCount - done);

@@ -34,7 +34,7 @@ static std::optional<LogicalTensor> decode(Attribute entry, Location fallback) {
 }
 
 void annotateAsChunk(NamedAttrList &attrs, ArrayRef<LogicalTensor> tensors,
-                 GroupAttr shardedOver) {
+                     GroupAttr shardedOver) {
   Builder builder(tensors.front().type.getContext());
   SmallVector<Attribute> entries;
   for (const LogicalTensor &tensor : tensors) {

@@ -4,9 +4,9 @@
 #ifndef SHOAL_TARGET_CPU_LOOPBUILDER_H
 #define SHOAL_TARGET_CPU_LOOPBUILDER_H
 
-#include "Target/Kernel/Body.h"
 #include "Cut.h"
 #include "SumPlan.h"
+#include "Target/Kernel/Body.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 

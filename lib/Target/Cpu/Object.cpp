@@ -1,6 +1,6 @@
 #include "Object.h"
-#include "Target/RunLlvm.h"
 #include "LaneSums.h"
+#include "Target/RunLlvm.h"
 #include "shoal/Runtime/Abi.h"
 #include "shoal/Runtime/CpuFeatures.h"
 

@@ -2,11 +2,11 @@
 /// The loops of a kernel, or of one part of it. They are scalar, and shaped so
 /// that LLVM vectorizes the innermost.
 
-#include "Target/Kernel/Carry.h"
-#include "Target/Kernel/Outline.h"
 #include "Extrema.h"
 #include "LoopBuilder.h"
 #include "Parts.h"
+#include "Target/Kernel/Carry.h"
+#include "Target/Kernel/Outline.h"
 #include "shoal/Target/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

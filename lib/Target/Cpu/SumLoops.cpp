@@ -1,8 +1,8 @@
 /// \file
 /// The loops that add a kernel's long sums in blocks, as its `SumPlan` says.
 
-#include "Target/Kernel/Carry.h"
 #include "LoopBuilder.h"
+#include "Target/Kernel/Carry.h"
 
 namespace mlir::shoal {
 

@@ -4,10 +4,10 @@
 #ifndef SHOAL_TARGET_GPU_ITEMBUILDER_H
 #define SHOAL_TARGET_GPU_ITEMBUILDER_H
 
+#include "Schedule.h"
 #include "Target/Kernel/Blocks.h"
 #include "Target/Kernel/Body.h"
 #include "Target/Scalar/ScalarBuilder.h"
-#include "Schedule.h"
 
 namespace mlir::shoal {
 

@@ -1,7 +1,7 @@
 #include "Ptx.h"
-#include "Target/RunLlvm.h"
 #include "Libdevice.h"
 #include "Schedule.h"
+#include "Target/RunLlvm.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"

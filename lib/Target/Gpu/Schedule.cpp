@@ -1,6 +1,6 @@
 #include "Schedule.h"
-#include "Target/Kernel/Separation.h"
 #include "Alignment.h"
+#include "Target/Kernel/Separation.h"
 #include "shoal/Dialect/Shoal/Types.h"
 
 #include "mlir/IR/TypeUtilities.h"

@@ -4,8 +4,8 @@
 #ifndef SHOAL_TARGET_GPU_SCHEDULE_H
 #define SHOAL_TARGET_GPU_SCHEDULE_H
 
-#include "Target/Kernel/Kernel.h"
 #include "Combiner.h"
+#include "Target/Kernel/Kernel.h"
 
 namespace mlir::shoal {
 

@@ -1,7 +1,7 @@
 #include "Threads.h"
+#include "ItemBuilder.h"
 #include "Target/Kernel/Carry.h"
 #include "Target/Pointers.h"
-#include "ItemBuilder.h"
 #include "shoal/Dialect/Shoal/Types.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"

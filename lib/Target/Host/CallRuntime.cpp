@@ -1,9 +1,9 @@
-#include "Target/Pointers.h"
-#include "Target/Scalar/Branches.h"
 #include "DeviceOps.h"
 #include "Matmul.h"
 #include "Records.h"
 #include "Spread.h"
+#include "Target/Pointers.h"
+#include "Target/Scalar/Branches.h"
 #include "shoal/Runtime/Abi.h"
 #include "shoal/Target/Passes.h"
 

@@ -1,6 +1,6 @@
-#include "Target/Pointers.h"
 #include "Constants.h"
 #include "Globals.h"
+#include "Target/Pointers.h"
 #include "shoal/Target/Passes.h"
 
 namespace mlir::shoal {

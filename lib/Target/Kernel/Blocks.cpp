@@ -1,8 +1,8 @@
 #include "Blocks.h"
 #include "Target/Pointers.h"
+#include "Transforms/Utils/WideTotals.h"
 #include "shoal/Analysis/Sums.h"
 #include "shoal/Dialect/Shoal/Types.h"
-#include "Transforms/Utils/WideTotals.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

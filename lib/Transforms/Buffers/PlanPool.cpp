@@ -82,15 +82,18 @@ private:
     return aliases;
   }
 
-  /// One offset cannot serve an iteration while an earlier iteration's buffer is in use.
-  static LogicalResult verifyStaysInIteration(memref::AllocOp alloc, Value alias) {
+  /// One offset cannot serve an iteration while an earlier iteration's buffer
+  /// is in use.
+  static LogicalResult verifyStaysInIteration(memref::AllocOp alloc,
+                                              Value alias) {
     Operation *holder = isa<BlockArgument>(alias)
                             ? alias.getParentBlock()->getParentOp()
                             : alias.getDefiningOp();
     if (!holder->isProperAncestor(alloc) || !mayRepeat(holder))
       return success();
     return alloc.emitOpError()
-           << "expected a buffer that stays within one iteration of its loop, but "
+           << "expected a buffer that stays within one iteration of its loop, "
+              "but "
               "it is carried to the next; copy it to one from outside the loop";
   }
 

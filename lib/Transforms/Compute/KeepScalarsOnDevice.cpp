@@ -1,5 +1,5 @@
-#include "Transforms/Utils/Kernels.h"
 #include "ScalarPlaces.h"
+#include "Transforms/Utils/Kernels.h"
 
 #include "shoal/Dialect/Shoal/Types.h"
 #include "shoal/Transforms/Compute/Passes.h"

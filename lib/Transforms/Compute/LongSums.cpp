@@ -1,7 +1,7 @@
 #include "Accumulators.h"
 
-#include "shoal/Analysis/Sums.h"
 #include "Transforms/Utils/WideTotals.h"
+#include "shoal/Analysis/Sums.h"
 
 namespace mlir::shoal {
 namespace {

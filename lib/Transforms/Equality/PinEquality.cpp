@@ -2,9 +2,9 @@
 /// NCCL gives all members of one group the same sum, but another group with the
 /// same operands may add them in another order.
 
+#include "Demands.h"
 #include "Transforms/Utils/OrderedFold.h"
 #include "Transforms/Utils/TensorBuilder.h"
-#include "Demands.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 #include "shoal/Transforms/Equality/Passes.h"
 

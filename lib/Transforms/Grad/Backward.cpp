@@ -1,8 +1,8 @@
 #include "Rules.h"
 #include "Windows.h"
 
-#include "shoal/Analysis/Sums.h"
 #include "Transforms/Utils/WideTotals.h"
+#include "shoal/Analysis/Sums.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -68,7 +68,8 @@ Type Backward::Scope::getTotalType(Value value) const {
   Type wide = getWideType(value.getType()),
        element = getElementTypeOrSelf(wide);
   if (!hasF32Parts(element) ||
-      tripCount <= (countElements(value) <= smallTotal ? blockTerms : largeTripCount))
+      tripCount <=
+          (countElements(value) <= smallTotal ? blockTerms : largeTripCount))
     return wide;
   auto tensor = dyn_cast<ShapedType>(wide);
   return tensor ? tensor.clone(getTypeInF64(element)) : getTypeInF64(element);
@@ -216,16 +217,17 @@ Backward::differentiateLocal(Operation *op,
         continue;
       if (!isPlain)
         term = sharing.narrow(builder, term, limit);
-      LocalGrad *step = llvm::find_if(
-          steps, [&](const LocalGrad &other) { return other.whole == term.whole; });
+      LocalGrad *step = llvm::find_if(steps, [&](const LocalGrad &other) {
+        return other.whole == term.whole;
+      });
       if (step == steps.end())
         step = &steps.emplace_back(*this, term.whole);
       Value &sum = step->cotangents[result];
       sum = createSum(builder, sum, term.value);
     }
   }
-  return success(
-      llvm::all_of(steps, [&](LocalGrad &step) { return succeeded(rule(step)); }));
+  return success(llvm::all_of(
+      steps, [&](LocalGrad &step) { return succeeded(rule(step)); }));
 }
 
 } // namespace mlir::shoal

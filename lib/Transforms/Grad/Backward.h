@@ -29,8 +29,9 @@ public:
   LogicalResult sweep(llvm::iterator_range<Block::iterator> ops);
   /// Differentiates an op that sends nothing, with one call of `rule` for each
   /// partition that its results' cotangents are whole within.
-  LogicalResult differentiateLocal(Operation *op,
-                                   function_ref<LogicalResult(LocalGrad &)> rule);
+  LogicalResult
+  differentiateLocal(Operation *op,
+                     function_ref<LogicalResult(LocalGrad &)> rule);
 
   /// Adds a term to the cotangent of `value`, if that needs one.
   void add(Value value, Cotangent term);

@@ -4,8 +4,8 @@
 /// functions would be wrong here by a factor of a group's size. This tells them
 /// by what lies between each result and each input, in both passes.
 
-#include "Transforms/Utils/Inlining.h"
 #include "Rules.h"
+#include "Transforms/Utils/Inlining.h"
 
 #include "shoal/Dialect/Shoal/GradOps.h"
 

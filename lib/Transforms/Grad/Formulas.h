@@ -4,8 +4,8 @@
 #ifndef SHOAL_LIB_TRANSFORMS_GRAD_FORMULAS_H
 #define SHOAL_LIB_TRANSFORMS_GRAD_FORMULAS_H
 
-#include "Transforms/Utils/Kernels.h"
 #include "Cotangent.h"
+#include "Transforms/Utils/Kernels.h"
 
 #include "llvm/ADT/SmallBitVector.h"
 

@@ -1,9 +1,9 @@
-#include "Transforms/Utils/Inlining.h"
 #include "Request.h"
 #include "Rules.h"
+#include "Transforms/Utils/Inlining.h"
 
-#include "shoal/Transforms/Grad/Passes.h"
 #include "shoal/Transforms/Compute/Passes.h"
+#include "shoal/Transforms/Grad/Passes.h"
 
 #include "mlir/Pass/PassManager.h"
 

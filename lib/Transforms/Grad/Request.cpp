@@ -1,7 +1,7 @@
 #include "Request.h"
-#include "Transforms/Utils/Inlining.h"
-#include "Transforms/Compute/Lowerings.h"
 #include "Rules.h"
+#include "Transforms/Compute/Lowerings.h"
+#include "Transforms/Utils/Inlining.h"
 
 namespace mlir::shoal {
 
@@ -24,8 +24,8 @@ Value Request::createStandIn(TensorBuilder &builder, Value operand,
   if (isScalar)
     value = keep(tensor::ExtractOp::create(builder, value, ValueRange()));
   auto annotation = callee.getArgAttrOfType<GroupAttr>(index, sharedAttrName);
-  return keep(AssumeSharedOp::create(builder, value,
-                                     annotation ? annotation : GroupAttr::none(context)));
+  return keep(AssumeSharedOp::create(
+      builder, value, annotation ? annotation : GroupAttr::none(context)));
 }
 
 Request::Request(GradOp op, func::FuncOp callee)
@@ -69,11 +69,12 @@ LogicalResult Request::check(Sharing &sharing) {
   Partitions &partitions = sharing.partitions;
   for (auto [index, operand] : llvm::enumerate(end.getInputs().drop_front())) {
     auto annotation = callee.getArgAttrOfType<GroupAttr>(index, sharedAttrName);
-    if (!annotation || partitions.refines(partitions.get(annotation), sharing.of(operand)))
+    if (!annotation ||
+        partitions.refines(partitions.get(annotation), sharing.of(operand)))
       continue;
     InFlightDiagnostic error = emitError(end.getLoc());
-    error << "expected operand " << index << " to be equal within " << annotation
-          << ", as its argument is annotated, but it may differ";
+    error << "expected operand " << index << " to be equal within "
+          << annotation << ", as its argument is annotated, but it may differ";
     sharing.equality.explain(error, operand, partitions.get(annotation));
     return error;
   }

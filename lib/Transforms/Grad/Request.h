@@ -11,8 +11,8 @@
 namespace mlir::shoal {
 
 /// Until it is answered, the `wrt` arguments and their gradients are stand-ins
-/// that the equality analysis sees as just as equal as the annotations say, no more.
-/// The gradient then holds for every change that those annotations allow.
+/// that the equality analysis sees as just as equal as the annotations say, no
+/// more. The gradient then holds for every change that those annotations allow.
 class Request {
 public:
   /// Replaces `op` by its callee's body.

@@ -116,11 +116,13 @@ public:
     type = RankedTensorType::get(shape, element);
   }
 
-  Value write(TensorBuilder &builder, Value value, Value tape, Value iteration) {
+  Value write(TensorBuilder &builder, Value value, Value tape,
+              Value iteration) {
     if (isa<TensorType>(kept))
       return getWindow(iteration).write(builder, value, tape);
     return tensor::InsertOp::create(
-        builder, convert(builder, value, type.getElementType()), tape, iteration);
+        builder, convert(builder, value, type.getElementType()), tape,
+        iteration);
   }
 
   Value read(TensorBuilder &builder, Value tape, Value iteration) {
@@ -196,16 +198,16 @@ Value computeTripCount(TensorBuilder &builder, scf::ForOp loop) {
                  builder.getIndexType());
 }
 
-LogicalResult provideResiduals(Backward &backward, scf::ForOp loop, Value tripCount,
-                               Block &body) {
+LogicalResult provideResiduals(Backward &backward, scf::ForOp loop,
+                               Value tripCount, Block &body) {
   using namespace arith;
   Block &forward = *loop.getBody();
   Value counter = loop.getInductionVar();
   Restorer restorer(forward, body);
   TensorBuilder &builder = restorer.builder;
-  Value iteration =
-      SubIOp::create(builder, SubIOp::create(builder, tripCount, builder.index(1)),
-                     body.getArgument(0));
+  Value iteration = SubIOp::create(
+      builder, SubIOp::create(builder, tripCount, builder.index(1)),
+      body.getArgument(0));
   Value distance = MulIOp::create(
       builder, convert(builder, iteration, counter.getType()), loop.getStep());
   restorer.restored.map(
@@ -235,7 +237,8 @@ LogicalResult provideResiduals(Backward &backward, scf::ForOp loop, Value tripCo
   restorer.restore([&](Value value) {
     Tape tape(value, *count);
     blanks.push_back(createEmpty(before, loop.getLoc(), tape.type));
-    inside.setInsertionPointAfterValue(isa<OpResult>(value) ? value : ownIteration);
+    inside.setInsertionPointAfterValue(isa<OpResult>(value) ? value
+                                                            : ownIteration);
     appendYield(forward,
                 tape.write(inside, value,
                            forward.addArgument(tape.type, loop.getLoc()),

@@ -16,8 +16,8 @@ Value computeTripCount(TensorBuilder &builder, scf::ForOp loop);
 /// `body` undoes one iteration of `loop`, counting from the last by its first
 /// argument. If the trip count is known, the values that it needs are kept from
 /// each, by a loop that replaces `loop`. Else they are computed again.
-LogicalResult provideResiduals(Backward &backward, scf::ForOp loop, Value tripCount,
-                               Block &body);
+LogicalResult provideResiduals(Backward &backward, scf::ForOp loop,
+                               Value tripCount, Block &body);
 
 /// Each of `arms` undoes that region of `branch`, which is replaced by one that
 /// also yields the values that they need.

@@ -1,6 +1,6 @@
 #include "RowTotals.h"
-#include "Transforms/Utils/Kernels.h"
 #include "Transforms/Compute/Lowerings.h"
+#include "Transforms/Utils/Kernels.h"
 #include "Windows.h"
 
 #include "Transforms/Utils/WideTotals.h"

@@ -4,8 +4,8 @@
 #ifndef SHOAL_LIB_TRANSFORMS_GRAD_RULES_H
 #define SHOAL_LIB_TRANSFORMS_GRAD_RULES_H
 
-#include "Transforms/Utils/Kernels.h"
 #include "Backward.h"
+#include "Transforms/Utils/Kernels.h"
 
 #include "shoal/Transforms/Grad/GradInterfaces.h.inc"
 
@@ -33,7 +33,8 @@ LogicalResult applyLocalRule(Op op, Backward &backward) {
       op, [&](LocalGrad &step) { return rule(op, step); });
 }
 
-/// The same for `LogicalResult rule(Op, LocalGrad &)`, and ops that send nothing.
+/// The same for `LogicalResult rule(Op, LocalGrad &)`, and ops that send
+/// nothing.
 template <auto rule, typename... Ops>
 void attachLocalRule(MLIRContext *context) {
   (attachRule<applyLocalRule<rule, Ops>, Ops>(context), ...);

@@ -4,16 +4,16 @@
 /// all there is to do, and for a convolution is a matrix product. What is left
 /// is gathered by each element of the target, or else added as rows.
 
-#include "Transforms/Compute/Lowerings.h"
 #include "Formulas.h"
 #include "Number.h"
 #include "RowTotals.h"
+#include "Transforms/Compute/Lowerings.h"
 #include "Windows.h"
 
+#include "Transforms/Utils/WideTotals.h"
 #include "shoal/Analysis/CostModel.h"
 #include "shoal/Analysis/Sums.h"
 #include "shoal/Transforms/Grad/Passes.h"
-#include "Transforms/Utils/WideTotals.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
 

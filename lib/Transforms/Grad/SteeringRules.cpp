@@ -1,8 +1,8 @@
 /// \file
 /// The derivatives of the ops with which users steer the backward pass.
 
-#include "Transforms/Utils/Inlining.h"
 #include "Rules.h"
+#include "Transforms/Utils/Inlining.h"
 
 #include "shoal/Dialect/Shoal/GradOps.h"
 

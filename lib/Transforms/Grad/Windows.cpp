@@ -109,13 +109,15 @@ bool takesNewRows(tensor::ExtractSliceOp slice, scf::ForOp loop) {
     return false;
   Value counter = loop.getInductionVar();
   DenseSet<Attribute> rows;
-  return llvm::all_of(llvm::seq(tripCount->getZExtValue()), [&](uint64_t iteration) {
-    DenseMap<Value, Attribute> known;
-    known[counter] = IntegerAttr::get(
-        counter.getType(), *begin + static_cast<int64_t>(iteration) * *step);
-    Attribute row = evaluate(slice.getDynamicOffset(0), known);
-    return row && rows.insert(row).second;
-  });
+  return llvm::all_of(
+      llvm::seq(tripCount->getZExtValue()), [&](uint64_t iteration) {
+        DenseMap<Value, Attribute> known;
+        known[counter] =
+            IntegerAttr::get(counter.getType(),
+                             *begin + static_cast<int64_t>(iteration) * *step);
+        Attribute row = evaluate(slice.getDynamicOffset(0), known);
+        return row && rows.insert(row).second;
+      });
 }
 
 } // namespace mlir::shoal

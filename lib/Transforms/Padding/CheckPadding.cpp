@@ -4,9 +4,9 @@
 #include "shoal/Dialect/Shoal/GradOps.h"
 #include "shoal/Dialect/Shoal/PaddingAttrs.h"
 #include "shoal/Dialect/Shoal/TargetAttrs.h"
+#include "shoal/Transforms/Compute/Passes.h"
 #include "shoal/Transforms/Grad/Passes.h"
 #include "shoal/Transforms/Padding/Passes.h"
-#include "shoal/Transforms/Compute/Passes.h"
 
 #include "mlir/Pass/PassManager.h"
 

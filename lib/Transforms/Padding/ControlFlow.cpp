@@ -66,9 +66,10 @@ Flow::List Flow::evaluateBranch(Operation *op) {
   return results;
 }
 
-/// An element that an iteration hands on as it got it takes nothing from that iteration.
+/// An element that an iteration hands on as it got it takes nothing from that
+/// iteration.
 Flow::List Flow::runIteration(scf::ForOp loop, const Facts &counter,
-                         const List &carried) {
+                              const List &carried) {
   List arguments{counter};
   for (auto [known, value] : llvm::zip_equal(carried, loop.getRegionIterArgs()))
     arguments.push_back(collect(known.partition, [&](int32_t replica) {

@@ -116,7 +116,8 @@ LogicalResult checkResult(func::FuncOp function, unsigned result,
   if (!shown)
     return success();
   return refuse(locate(function, result), *shown, describe(function, result))
-         << "it holds what this computes from the padding; annotate it as split "
+         << "it holds what this computes from the padding; annotate it as "
+            "split "
             "with its real size, gather only that size, or give a size that "
          << shown->parts << " divides";
 }

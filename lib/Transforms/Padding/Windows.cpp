@@ -40,7 +40,7 @@ std::pair<int64_t, int64_t> getReach(const Axis &axis, const Element &offset,
 
 /// Asks that the iterations whose windows lie in one run be looked at together.
 void splitIterations(const Axis &axis, const Element &offset, int64_t span,
-                const Context &context) {
+                     const Context &context) {
   Position position = offset.position;
   if (!position || position.axis >= 0)
     return;

@@ -140,24 +140,26 @@ void Chain::tile(int64_t step, int64_t depth) {
     }
   };
 
-  forEachChunk(builder, rows, std::min(rows, step * depth), [&](ChunkRange iteration) {
-    // Each call that has gone before an op in its tile delays it by one tile.
-    std::multimap<std::pair<int64_t, int64_t>, Operation *> timed;
-    Operation *end = &*builder.getInsertionPoint();
-    for (int64_t tile = 0; tile * step < iteration.count; ++tile) {
-      Operation *offset = builder.index(tile * step).getDefiningOp();
-      buildTile({builder.createOrFold<arith::AddIOp>(iteration.first,
-                                                     offset->getResult(0)),
-                 std::min(step, iteration.count - tile * step)});
-      int64_t delay = 0;
-      for (Operation *op = offset; op != end; op = op->getNextNode()) {
-        timed.insert({{tile + delay, delay}, op});
-        delay += isa<nccl::Call>(op);
-      }
-    }
-    for (Operation *op : llvm::make_second_range(timed))
-      op->moveBefore(end);
-  });
+  forEachChunk(
+      builder, rows, std::min(rows, step * depth), [&](ChunkRange iteration) {
+        // Each call that has gone before an op in its tile delays it by one
+        // tile.
+        std::multimap<std::pair<int64_t, int64_t>, Operation *> timed;
+        Operation *end = &*builder.getInsertionPoint();
+        for (int64_t tile = 0; tile * step < iteration.count; ++tile) {
+          Operation *offset = builder.index(tile * step).getDefiningOp();
+          buildTile({builder.createOrFold<arith::AddIOp>(iteration.first,
+                                                         offset->getResult(0)),
+                     std::min(step, iteration.count - tile * step)});
+          int64_t delay = 0;
+          for (Operation *op = offset; op != end; op = op->getNextNode()) {
+            timed.insert({{tile + delay, delay}, op});
+            delay += isa<nccl::Call>(op);
+          }
+        }
+        for (Operation *op : llvm::make_second_range(timed))
+          op->moveBefore(end);
+      });
   for (Stage &stage : llvm::make_second_range(stages))
     stage.op->erase();
 }

@@ -32,9 +32,9 @@ public:
   /// The temporaries of which one tile is enough, each with its size.
   llvm::SmallMapVector<Value, int64_t, 4> findPrivateTemporaries() const;
 
-  /// Replaces the stages by a loop over tiles of `step` rows. An iteration takes
-  /// `depth` tiles, and starts a call of one before it finishes the one before.
-  /// The steps between the stages end up before the loop.
+  /// Replaces the stages by a loop over tiles of `step` rows. An iteration
+  /// takes `depth` tiles, and starts a call of one before it finishes the one
+  /// before. The steps between the stages end up before the loop.
   void tile(int64_t step, int64_t depth);
 
   /// By step.

@@ -65,7 +65,8 @@ std::optional<Stage> Stage::ofCall(Operation *op,
   return stage;
 }
 
-/// Whether each iteration of the outermost loop stays short of the next one's start.
+/// Whether each iteration of the outermost loop stays short of the next one's
+/// start.
 static bool staysInRow(const LoopNest &nest, unsigned operand) {
   int64_t extent = 1;
   for (const LoopNest::Loop &loop : llvm::drop_begin(nest.loops))
@@ -131,7 +132,8 @@ int64_t Stage::getRepeatedBytes() const {
   return bytes;
 }
 
-void Stage::build(BufferBuilder &builder, ChunkRange part, FindTile findTile) const {
+void Stage::build(BufferBuilder &builder, ChunkRange part,
+                  FindTile findTile) const {
   builder.setLoc(op->getLoc());
   nccl::Call call = getCall();
   if (!call)

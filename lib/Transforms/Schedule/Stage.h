@@ -55,7 +55,8 @@ public:
   SmallVector<Sweep> sweeps;
 
 private:
-  void buildKernel(BufferBuilder &builder, ChunkRange part, FindTile findTile) const;
+  void buildKernel(BufferBuilder &builder, ChunkRange part,
+                   FindTile findTile) const;
 
   /// The outermost loop runs over the rows of all blocks.
   LoopNest nest;

@@ -20,7 +20,8 @@ static double estimateUs(Operation *op, const CostModel &costs,
     longest = std::max(longest, us);
   }
   auto loop = dyn_cast<scf::ForOp>(op);
-  std::optional<APInt> tripCount = loop ? loop.getStaticTripCount() : std::nullopt;
+  std::optional<APInt> tripCount =
+      loop ? loop.getStaticTripCount() : std::nullopt;
   return tripCount ? longest * tripCount->roundToDouble() : longest;
 }
 

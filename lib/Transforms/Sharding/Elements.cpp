@@ -84,8 +84,8 @@ SmallVector<OpOperand *> Elements::getVaryingInputs(GenericOp kernel) {
       });
 }
 
-/// Whether each iteration takes one element of `reference`, and the element at that
-/// place of whatever else varies.
+/// Whether each iteration takes one element of `reference`, and the element at
+/// that place of whatever else varies.
 bool Elements::isInStep(GenericOp kernel, OpOperand &reference) {
   SmallVector<AffineExpr> indices = getLongIndices(kernel, reference);
   int64_t size = countElements(reference.get());

@@ -4,8 +4,8 @@
 #ifndef SHOAL_TRANSFORMS_SHARDING_FLAT_H
 #define SHOAL_TRANSFORMS_SHARDING_FLAT_H
 
-#include "Transforms/Utils/TensorBuilder.h"
 #include "Transforms/Utils/Kernels.h"
+#include "Transforms/Utils/TensorBuilder.h"
 
 namespace mlir::shoal {
 

@@ -1,6 +1,6 @@
 #include "Gradients.h"
-#include "Transforms/Utils/HalfFloats.h"
 #include "Elements.h"
+#include "Transforms/Utils/HalfFloats.h"
 
 #include "shoal/Analysis/Equality.h"
 #include "shoal/Analysis/Remarks.h"
@@ -113,7 +113,8 @@ static Value skipScaling(Value value, GroupAttr group, Equality &equality) {
   return nullptr;
 }
 
-/// The operand that each iteration adds to a total that starts at zero, or null.
+/// The operand that each iteration adds to a total that starts at zero, or
+/// null.
 static OpOperand *getAddend(scf::ForOp loop, OpResult total) {
   Value start = getFillValue(loop.getTiedLoopInit(total)->get());
   BlockArgument before = loop.getRegionIterArg(total.getResultNumber());

@@ -5,8 +5,8 @@
 #ifndef SHOAL_TRANSFORMS_SIMPLIFY_SIMPLIFIER_H
 #define SHOAL_TRANSFORMS_SIMPLIFY_SIMPLIFIER_H
 
-#include "Transforms/Utils/TensorBuilder.h"
 #include "Elementwise.h"
+#include "Transforms/Utils/TensorBuilder.h"
 #include "shoal/Analysis/CostModel.h"
 #include "shoal/Analysis/Equality.h"
 #include "shoal/Analysis/Remarks.h"

@@ -1,8 +1,8 @@
 /// \file
 /// Rewrites that reassociate, to reduce once instead of several times.
 
-#include "Transforms/Utils/HalfFloats.h"
 #include "Simplifier.h"
+#include "Transforms/Utils/HalfFloats.h"
 
 #include "mlir/IR/Matchers.h"
 

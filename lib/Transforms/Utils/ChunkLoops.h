@@ -26,8 +26,8 @@ int64_t getChunkCount(nccl::Call call, int64_t ranks, int64_t limit);
 
 /// Makes a blocking `call` cover only `chunk`. A buffer that is given holds
 /// just the chunk, and takes the place of the call's own.
-void narrow(nccl::Call call, int64_t ranks, ChunkRange chunk, Value send = nullptr,
-            Value recv = nullptr);
+void narrow(nccl::Call call, int64_t ranks, ChunkRange chunk,
+            Value send = nullptr, Value recv = nullptr);
 
 } // namespace mlir::shoal
 

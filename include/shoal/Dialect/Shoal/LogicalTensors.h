@@ -50,7 +50,7 @@ getLogicalResults(FunctionOpInterface entry);
 /// Makes `attrs` those of a chunk that holds `tensors`, at their offsets, which
 /// must ascend. Without `shardedOver` each replica has the whole chunk.
 void annotateAsChunk(NamedAttrList &attrs, ArrayRef<LogicalTensor> tensors,
-                 GroupAttr shardedOver = {});
+                     GroupAttr shardedOver = {});
 
 /// Verifies the attributes of a chunk of `type`. `verifyLayout` is given each
 /// attribute of each tensor in it.
