@@ -1,3 +1,4 @@
+add_subdirectory(Support)
 add_subdirectory(Runtime)
 if(NOT SHOAL_BUILD_COMPILER)
   return()

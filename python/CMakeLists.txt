@@ -12,7 +12,7 @@ file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(ShoalPython NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN shoal ${sources})
 set_target_properties(ShoalPython PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-target_include_directories(ShoalPython PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
+target_include_directories(ShoalPython PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 target_link_libraries(ShoalPython PRIVATE ShoalCompiler)
 # The cache of compiled programs tells builds apart by this.
 target_link_options(ShoalCompiler PRIVATE LINKER:--build-id)

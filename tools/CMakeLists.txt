@@ -9,7 +9,7 @@ if(SHOAL_BUILD_COMPILER)
   find_library(SHOAL_LIBCSV csv REQUIRED)
   file(GLOB sources CONFIGURE_DEPENDS target/*.cpp)
   add_executable(shoal-target ${sources})
-  target_include_directories(shoal-target PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
+  target_include_directories(shoal-target PRIVATE ${PROJECT_SOURCE_DIR}/lib)
   target_link_libraries(shoal-target PRIVATE ShoalCompiler ${SHOAL_LIBCSV})
 endif()
 

@@ -3,9 +3,9 @@
 
 #include "shoal/Compiler/Compile.h"
 #include "shoal/Compiler/Source.h"
+#include "shoal/Runtime/Cli/Paths.h"
 #include "shoal/Runtime/Error.h"
-#include "shoal/Runtime/OutputFiles.h"
-#include "shoal/Runtime/Paths.h"
+#include "shoal/Support/OutputFiles.h"
 #include "shoal/Target/Emit.h"
 
 #include <iostream>

@@ -3,11 +3,11 @@
 
 #include "shoal/Compiler/Registration.h"
 #include "shoal/Compiler/Source.h"
-#include "shoal/Runtime/CommandLine.h"
+#include "shoal/Runtime/Cli/Paths.h"
 #include "shoal/Runtime/Error.h"
-#include "shoal/Runtime/Machine.h"
-#include "shoal/Runtime/OutputFiles.h"
-#include "shoal/Runtime/Paths.h"
+#include "shoal/Runtime/Machine/Machine.h"
+#include "shoal/Support/CommandLine.h"
+#include "shoal/Support/OutputFiles.h"
 
 #include "mlir/InitAllPasses.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"

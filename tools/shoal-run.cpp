@@ -3,8 +3,8 @@
 
 #include "shoal/Compiler/Compile.h"
 #include "shoal/Compiler/Source.h"
+#include "shoal/Runtime/Cli/Paths.h"
 #include "shoal/Runtime/Error.h"
-#include "shoal/Runtime/Paths.h"
 #include "shoal/Runtime/Runner.h"
 
 int main(int argc, char **argv) {

@@ -6,7 +6,7 @@
 #include "Views/Views.h"
 #include "shoal/Dialect/Shoal/TargetAttrs.h"
 #include "shoal/Runtime/Error.h"
-#include "shoal/Runtime/OutputFiles.h"
+#include "shoal/Support/OutputFiles.h"
 
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassRegistry.h"

@@ -2,6 +2,7 @@
 #include "TargetDescription.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Image.h"
+#include "shoal/Support/Sizes.h"
 #include "shoal/Target/Emit.h"
 
 #include "llvm/ADT/StringExtras.h"

@@ -1,6 +1,6 @@
 #include "TargetDescription.h"
 #include "shoal/Runtime/Error.h"
-#include "shoal/Runtime/Machine.h"
+#include "shoal/Runtime/Machine/Machine.h"
 
 #include "llvm/ADT/StringExtras.h"
 

@@ -27,7 +27,8 @@ if(SHOAL_BUILD_COMPILER)
   set_target_properties(${tools} PROPERTIES INSTALL_RPATH $ORIGIN/${to_libraries})
   set_target_properties(ShoalCompiler ${tools} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 else()
-  install(DIRECTORY include/shoal/Runtime DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/shoal)
+  install(DIRECTORY include/shoal/Runtime include/shoal/Support
+          DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/shoal)
 endif()
 
 configure_package_config_file(

@@ -4,9 +4,9 @@
 #include "Gil.h"
 
 #include "Bindings.h"
-#include "Formats/Archive.h"
-#include "Formats/Safetensors.h"
-#include "shoal/Runtime/OutputFiles.h"
+#include "Runtime/Formats/Archive.h"
+#include "Runtime/Formats/Safetensors.h"
+#include "shoal/Support/OutputFiles.h"
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>

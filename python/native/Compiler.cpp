@@ -2,8 +2,8 @@
 
 #include "shoal/Compiler/Compile.h"
 #include "shoal/Compiler/Source.h"
-#include "shoal/Runtime/CpuFeatures.h"
 #include "shoal/Runtime/Error.h"
+#include "shoal/Support/CpuFeatures.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/TargetParser/Host.h"

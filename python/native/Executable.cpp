@@ -1,7 +1,7 @@
 #include "Gil.h"
 
 #include "Executable.h"
-#include "Runner/Naming.h"
+#include "Runtime/Image/Naming.h"
 #include "Sessions.h"
 #include "Spread.h"
 #include "shoal/Runtime/Error.h"

@@ -43,7 +43,7 @@ private:
   Results attempt(std::span<Storage *const> arguments,
                   runtime::Processes *processes) const;
   Results step(Buffers &buffers, std::span<const int64_t> ownReferences,
-               std::span<const runtime::Arrival> arrivals,
+               std::span<const runtime::NewArgument> newArguments,
                runtime::Processes *processes, bool &begun) const;
   void handOver(std::span<Storage *const> arguments, std::span<Storage> results,
                 uint64_t interruptionsBefore) const;

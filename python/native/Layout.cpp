@@ -1,7 +1,7 @@
 #include "Layout.h"
 
-#include "Data/Digest.h"
-#include "Image/VerifyManifest.h"
+#include "Runtime/Array/Digest.h"
+#include "Runtime/Image/VerifyManifest.h"
 #include "Spread.h"
 #include "shoal/Runtime/Error.h"
 

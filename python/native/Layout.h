@@ -4,8 +4,8 @@
 #ifndef SHOAL_PYTHON_LAYOUT_H
 #define SHOAL_PYTHON_LAYOUT_H
 
-#include "Data/Rows.h"
 #include "Memory.h"
+#include "Runtime/Array/Rows.h"
 
 namespace shoal::python {
 

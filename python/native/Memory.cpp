@@ -1,7 +1,7 @@
 #include "Memory.h"
 
 #include "Fork.h"
-#include "Runner/MemoryLimit.h"
+#include "Runtime/Array/MemoryLimit.h"
 #include "Signals.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Image.h"

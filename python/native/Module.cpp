@@ -5,8 +5,8 @@
 
 #include "Bindings.h"
 #include "Compiler.h"
-#include "Data/Conversion.h"
 #include "Executable.h"
+#include "Runtime/Array/Conversion.h"
 #include "Signals.h"
 #include "Spread.h"
 #include "shoal/Runtime/Error.h"

@@ -1,6 +1,6 @@
 #include "Packing.h"
 
-#include "Data/Digest.h"
+#include "Runtime/Array/Digest.h"
 #include "Spread.h"
 #include "shoal/Runtime/Error.h"
 

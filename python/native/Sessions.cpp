@@ -2,8 +2,8 @@
 
 #include "Fork.h"
 #include "Memory.h"
-#include "Processes/Processes.h"
-#include "Runner/MemoryLimit.h"
+#include "Runtime/Array/MemoryLimit.h"
+#include "Runtime/Processes/Processes.h"
 #include "shoal/Runtime/Error.h"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 #include "Bindings.h"
 
-#include "Mpi/World.h"
-#include "Processes/Join.h"
+#include "Runtime/Backends/Mpi/World.h"
+#include "Runtime/Processes/Join.h"
 #include "Signals.h"
 #include "Spread.h"
 #include "shoal/Runtime/Error.h"

@@ -6,7 +6,7 @@
 #define SHOAL_PYTHON_SPREAD_H
 
 #include "Memory.h"
-#include "Processes/Processes.h"
+#include "Runtime/Processes/Processes.h"
 #include "shoal/Runtime/Session.h"
 
 namespace shoal::python {

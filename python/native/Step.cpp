@@ -9,7 +9,7 @@
 #include "Sessions.h"
 #include "Signals.h"
 #include "Spread.h"
-#include "shoal/Runtime/OutputFiles.h"
+#include "shoal/Support/OutputFiles.h"
 
 namespace shoal::python {
 
@@ -18,7 +18,7 @@ using namespace runtime;
 /// Runs without the interpreter's lock.
 Executable::Results Executable::step(Buffers &buffers,
                                      std::span<const int64_t> ownReferences,
-                                     std::span<const Arrival> arrivals,
+                                     std::span<const NewArgument> newArguments,
                                      Processes *processes, bool &begun) const {
   OutputFiles files;
   const OutputFile *trace =
@@ -37,16 +37,16 @@ Executable::Results Executable::step(Buffers &buffers,
   std::span<const Place> places = session.places();
   complete(buffers, ownReferences, toDevices(places, processes));
   std::vector<std::vector<void *>> addresses(places.size());
-  for (size_t seat = 0; seat < addresses.size(); ++seat) {
-    addresses[seat].reserve(buffers.size());
+  for (size_t localId = 0; localId < addresses.size(); ++localId) {
+    addresses[localId].reserve(buffers.size());
     for (const Storage &buffer : buffers)
-      addresses[seat].push_back(
-          (*buffer.memory)[firstReplica(processes) + seat].data() +
+      addresses[localId].push_back(
+          (*buffer.memory)[firstReplica(processes) + localId].data() +
           (buffer.packing ? buffer.packing->offset : 0));
   }
   Job job;
   job.buffers = addresses;
-  job.arrivals = arrivals;
+  job.newArguments = newArguments;
   job.interrupted = signalRaises;
   job.keepsBuffers = true;
   if (processes) {
@@ -75,10 +75,10 @@ Executable::Results Executable::attempt(std::span<Storage *const> arguments,
   Buffers buffers = bind(arguments);
   std::vector<std::pair<Storage *, std::shared_ptr<Memory>>> states;
   std::vector<int64_t> ownReferences(buffers.size(), 1);
-  std::vector<Arrival> arrivals;
+  std::vector<NewArgument> newArguments;
   for (int64_t i = 0; i < std::ssize(arguments); ++i) {
     if (processes && arguments[i]->isNew)
-      arrivals.push_back({i, arguments[i]->digest});
+      newArguments.push_back({i, arguments[i]->digest});
     if (signature.arguments[i].next && arguments[i]->memory) {
       states.emplace_back(arguments[i], arguments[i]->memory);
       ++ownReferences[signature.arguments[i].buffer];
@@ -94,7 +94,7 @@ Executable::Results Executable::attempt(std::span<Storage *const> arguments,
   Results results;
   try {
     WithoutGil unlocked;
-    results = step(buffers, ownReferences, arrivals, processes, begun);
+    results = step(buffers, ownReferences, newArguments, processes, begun);
   } catch (...) {
     if (!begun) {
       restore();
@@ -112,9 +112,9 @@ Executable::Results Executable::attempt(std::span<Storage *const> arguments,
     restore();
     return std::nullopt;
   }
-  for (const Arrival &arrival : arrivals) {
-    arguments[arrival.argument]->isNew = false;
-    arguments[arrival.argument]->digest.reset();
+  for (const NewArgument &entry : newArguments) {
+    arguments[entry.argument]->isNew = false;
+    arguments[entry.argument]->digest.reset();
   }
   return results;
 }

@@ -1,8 +1,8 @@
 /// \file
 /// For `.npz` files and indexes. Each shard that an index names is the index.
 
-#include "Formats/Archive.h"
 #include "Fuzz.h"
+#include "Runtime/Formats/Archive.h"
 
 void shoal::runtime::fuzz(std::string_view bytes) {
   Archive archive(asFile(bytes));

@@ -3,17 +3,17 @@ find_package(nlohmann_json 3.10 REQUIRED)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fuzz)
 set(runtime ${PROJECT_SOURCE_DIR}/lib/Runtime)
-include_directories(${PROJECT_SOURCE_DIR}/include ${runtime} ${PROJECT_BINARY_DIR}/lib/Runtime/Machine)
+include_directories(${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/lib ${PROJECT_BINARY_DIR}/lib/Runtime/Machine)
 link_libraries(nlohmann_json::nlohmann_json ${SHOAL_ZLIB})
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_compile_options(-O1 -gline-tables-only -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
 add_link_options(-fsanitize=address,undefined,fuzzer)
 
-set(common ElementType.cpp Files/Descriptor.cpp
-  Data/ArraySource.cpp Data/Conversion.cpp Data/ElementText.cpp Data/HostLayout.cpp
-  Data/NarrowFloat.cpp Data/Rows.cpp Data/Shape.cpp Data/StorageMap.cpp)
+set(common Image/ElementType.cpp Image/Shape.cpp
+  Array/ArraySource.cpp Array/Conversion.cpp Array/ElementText.cpp Array/HostLayout.cpp
+  Array/NarrowFloat.cpp Array/Rows.cpp Array/StorageMap.cpp)
 list(TRANSFORM common PREPEND ${runtime}/)
-add_library(fuzz-common OBJECT Fuzz.cpp ${common})
+add_library(fuzz-common OBJECT Fuzz.cpp ${common} ${PROJECT_SOURCE_DIR}/lib/Support/Descriptor.cpp)
 add_custom_target(shoal-fuzzers)
 
 # add_fuzzer(NAME MAIN SOURCE...), where the sources are the runtime's.

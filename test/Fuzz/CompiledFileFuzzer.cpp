@@ -2,9 +2,9 @@
 /// An input that starts with a brace is a manifest, and is given a header. All
 /// inputs are given the right checksum.
 
-#include "Data/Rows.h"
 #include "Fuzz.h"
-#include "Image/ManifestJson.h"
+#include "Runtime/Array/Rows.h"
+#include "Runtime/Image/ManifestJson.h"
 
 #include <array>
 #include <stdexcept>

@@ -4,8 +4,8 @@
 
 #include "Fuzz.h"
 
-#include "Data/Conversion.h"
-#include "Data/Source.h"
+#include "Runtime/Array/Conversion.h"
+#include "Runtime/Array/Source.h"
 #include "shoal/Runtime/Error.h"
 
 #include <fcntl.h>

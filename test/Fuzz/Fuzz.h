@@ -5,7 +5,7 @@
 #ifndef SHOAL_TEST_FUZZ_FUZZ_H
 #define SHOAL_TEST_FUZZ_FUZZ_H
 
-#include "Data/HostArray.h"
+#include "Runtime/Array/HostArray.h"
 
 namespace shoal::runtime {
 

@@ -1,5 +1,5 @@
-#include "Formats/Npy.h"
 #include "Fuzz.h"
+#include "Runtime/Formats/Npy.h"
 
 void shoal::runtime::fuzz(std::string_view bytes) {
   loadAsArgument(readNpy(asFile(bytes)));

@@ -2,8 +2,8 @@
 /// An input that starts with a brace is given the length of its first line as
 /// its header's, so that an edit of the header does not spoil the file.
 
-#include "Formats/Safetensors.h"
 #include "Fuzz.h"
+#include "Runtime/Formats/Safetensors.h"
 
 void shoal::runtime::fuzz(std::string_view bytes) {
   std::string file(bytes);

@@ -1,5 +1,5 @@
 #include "Fuzz.h"
-#include "shoal/Runtime/Machine.h"
+#include "shoal/Runtime/Machine/Machine.h"
 
 #include <cmath>
 #include <stdexcept>

@@ -1,7 +1,7 @@
 # What a build without CUDA makes: NoGpu.cpp takes the place of the library's Cuda/ and Nccl/.
 add_executable(shoal-exec-without-cuda
-  ${PROJECT_SOURCE_DIR}/tools/shoal-exec.cpp ${PROJECT_SOURCE_DIR}/lib/Runtime/NoGpu.cpp)
-target_include_directories(shoal-exec-without-cuda PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
+  ${PROJECT_SOURCE_DIR}/tools/shoal-exec.cpp ${PROJECT_SOURCE_DIR}/lib/Runtime/Device/NoGpu.cpp)
+target_include_directories(shoal-exec-without-cuda PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 target_link_libraries(shoal-exec-without-cuda PRIVATE ShoalRuntime)
 
 if(NOT SHOAL_WITH_CUDA)
@@ -12,7 +12,7 @@ endif()
 
 find_package(GTest REQUIRED)
 add_executable(shoal-gpu-tests GpuSessionTest.cpp RealLibraryTest.cpp)
-target_include_directories(shoal-gpu-tests PRIVATE .. ${PROJECT_SOURCE_DIR}/lib/Runtime)
+target_include_directories(shoal-gpu-tests PRIVATE .. ${PROJECT_SOURCE_DIR}/lib)
 target_link_libraries(shoal-gpu-tests PRIVATE
   ShoalRuntime ShoalCudaHeaders GTest::gmock GTest::gtest_main)
 add_dependencies(shoal-gpu-tests shoal-sim)

@@ -1,7 +1,7 @@
 /// \file
 /// Buffers and sessions on simulated GPUs, with hand-written steps.
 
-#include "Nccl/Survey.h"
+#include "Runtime/Backends/Cuda/DryRun.h"
 #include "Runtime/Rig.h"
 
 #include <atomic>
@@ -218,7 +218,7 @@ TEST_F(GpuSession, RegistersThePoolOnlyWhereAllCallsLieAlikeInIt) {
     call(ShoalAllReduce, 2, pool + step.id, pool + 2);
     call(ShoalAllGather, 3, pool + step.id, pool);
   };
-  EXPECT_THAT(survey(manifest, code).registersPool,
+  EXPECT_THAT(dryRun(manifest, code).registersPool,
               ElementsAre(true, false, false, true));
 }
 

@@ -1,8 +1,8 @@
 /// \file
 /// NVIDIA's own libraries define every symbol that the runtime looks up.
 
-#include "Cuda/Blas.h"
-#include "Nccl/Nccl.h"
+#include "Runtime/Backends/Cuda/Blas.h"
+#include "Runtime/Backends/Cuda/Nccl.h"
 #include "Runtime/Rig.h"
 
 #include <dlfcn.h>

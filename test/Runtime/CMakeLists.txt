@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(shoal-runtime-tests ${sources})
-target_include_directories(shoal-runtime-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
+target_include_directories(shoal-runtime-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 target_link_libraries(shoal-runtime-tests PRIVATE ShoalRuntime GTest::gmock GTest::gtest_main)
 # Compiling the tests takes longer than running them.
 target_compile_options(shoal-runtime-tests PRIVATE -O0)

@@ -1,7 +1,8 @@
-#include "shoal/Runtime/CommandLine.h"
+#include "shoal/Support/CommandLine.h"
 #include "FileRig.h"
-#include "shoal/Runtime/OutputFiles.h"
 #include "shoal/Runtime/Runner.h"
+#include "shoal/Support/OutputFiles.h"
+#include "shoal/Support/Sizes.h"
 
 #include <csignal>
 

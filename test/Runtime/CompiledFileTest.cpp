@@ -1,5 +1,5 @@
 #include "FileRig.h"
-#include "Image/ManifestJson.h"
+#include "Runtime/Image/ManifestJson.h"
 #include "shoal/Runtime/Abi.h"
 #include "shoal/Runtime/Image.h"
 

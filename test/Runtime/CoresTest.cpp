@@ -1,6 +1,6 @@
-#include "Cpu/Cores.h"
-#include "Cpu/ThreadTeam.h"
+#include "Support/Cores.h"
 #include "FileRig.h"
+#include "Runtime/Cpu/ThreadTeam.h"
 
 #include <latch>
 

@@ -1,4 +1,4 @@
-#include "Data/Digest.h"
+#include "Runtime/Array/Digest.h"
 
 #include <gmock/gmock.h>
 #include <random>

@@ -1,4 +1,4 @@
-#include "shoal/Runtime/ElementType.h"
+#include "shoal/Runtime/Image/ElementType.h"
 
 #include <gtest/gtest.h>
 

@@ -1,9 +1,9 @@
 /// \file
 /// The arithmetic of reductions, on every instruction set.
 
-#include "Threads/Fold.h"
-#include "Cpu/InstructionSet.h"
+#include "Runtime/Cpu/Fold.h"
 #include "Rig.h"
+#include "Runtime/Cpu/InstructionSet.h"
 
 #include <bit>
 #include <cmath>

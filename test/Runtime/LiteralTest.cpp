@@ -1,7 +1,7 @@
-#include "Formats/Literal.h"
-#include "Data/ElementText.h"
-#include "Data/NarrowFloat.h"
+#include "Runtime/Formats/Literal.h"
 #include "FileRig.h"
+#include "Runtime/Array/ElementText.h"
+#include "Runtime/Array/NarrowFloat.h"
 
 namespace shoal::runtime {
 namespace {

@@ -1,6 +1,6 @@
 #include "FileRig.h"
-#include "shoal/Runtime/CpuFeatures.h"
 #include "shoal/Runtime/Session.h"
+#include "shoal/Support/CpuFeatures.h"
 
 namespace shoal::runtime {
 namespace {

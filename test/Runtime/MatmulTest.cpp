@@ -1,4 +1,4 @@
-#include "Cpu/Matmul.h"
+#include "Runtime/Cpu/Matmul.h"
 
 #include "shoal/Runtime/Error.h"
 

@@ -1,6 +1,6 @@
-#include "shoal/Runtime/OutputFiles.h"
+#include "shoal/Support/OutputFiles.h"
 #include "FileRig.h"
-#include "Files/Descriptor.h"
+#include "Support/Descriptor.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -35,7 +35,7 @@ TEST_F(OutputFilesTest, LeaveNothingWithoutACommit) {
 }
 
 TEST_F(OutputFilesTest, SweepAwayTheDraftOfADeadProcessOnly) {
-  std::string draft =
+  std::string temp =
       concat(".shoal-", std::hex, std::hash<std::string>()("a"), "-0");
   writeFile(draft, "half");
   {

@@ -1,8 +1,8 @@
-#include "Data/Shape.h"
 #include "FileRig.h"
-#include "Runner/MemoryLimit.h"
-#include "Runner/ProgressLine.h"
-#include "Runner/RunEntry.h"
+#include "Runtime/Array/MemoryLimit.h"
+#include "Runtime/Cli/ProgressLine.h"
+#include "Runtime/Cli/RunEntry.h"
+#include "Runtime/Image/Shape.h"
 
 #include <sys/stat.h>
 #include <thread>

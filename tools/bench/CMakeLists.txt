@@ -3,7 +3,7 @@
 find_library(XSMM_LIBRARY xsmm REQUIRED)
 find_library(XSMM_NOBLAS_LIBRARY xsmmnoblas REQUIRED)
 add_library(shoal-bench-matmul MODULE matmul.cpp)
-target_include_directories(shoal-bench-matmul PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
+target_include_directories(shoal-bench-matmul PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 target_link_libraries(shoal-bench-matmul PRIVATE ShoalRuntime ${XSMM_LIBRARY} ${XSMM_NOBLAS_LIBRARY})
 
 add_executable(shoal-bench-floor collectives_floor.cpp)

@@ -2,7 +2,7 @@
 /// Shoal's matmul and its peers behind one signature, for matmul.py to call.
 /// The operands are f32, A and B are row- or column-major, and C is row-major.
 
-#include "Cpu/Matmul.h"
+#include "Runtime/Cpu/Matmul.h"
 
 #include <libxsmm.h>
 

@@ -1,3 +1,3 @@
 add_executable(shoal-nccl-peer nccl_peer.cpp)
-target_include_directories(shoal-nccl-peer PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
+target_include_directories(shoal-nccl-peer PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 target_link_libraries(shoal-nccl-peer PRIVATE ShoalRuntime ShoalCudaHeaders)

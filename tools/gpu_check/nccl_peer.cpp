@@ -7,13 +7,14 @@
 ///                               Prints the microseconds of an f32 collective
 ///                               whose larger buffer has that size.
 
-#include "Cuda/Context.h"
-#include "Gpu.h"
-#include "Nccl/Nccl.h"
-#include "Runner/Benchmark.h"
-#include "Runner/JoinJob.h"
+#include "Runtime/Backends/Cuda/Context.h"
+#include "Runtime/Backends/Cuda/Nccl.h"
+#include "Runtime/Cli/Benchmark.h"
+#include "Runtime/Cli/JoinJob.h"
+#include "Runtime/Device/Gpu.h"
 
 #include "shoal/Runtime/Error.h"
+#include "shoal/Support/Sizes.h"
 
 #include <iostream>
 

@@ -1,10 +1,10 @@
 #include "Measure.h"
 
-#include "Runner/Benchmark.h"
-#include "Runner/Inputs.h"
+#include "Runtime/Cli/Benchmark.h"
+#include "Runtime/Cli/Inputs.h"
 #include "shoal/Compiler/Compile.h"
 #include "shoal/Runtime/Error.h"
-#include "shoal/Runtime/Timings.h"
+#include "shoal/Runtime/Machine/Timings.h"
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Threading.h"

@@ -4,7 +4,7 @@
 #ifndef SHOAL_TOOLS_TARGET_MEASURE_H
 #define SHOAL_TOOLS_TARGET_MEASURE_H
 
-#include "shoal/Runtime/Machine.h"
+#include "shoal/Runtime/Machine/Machine.h"
 
 namespace shoal::runtime {
 

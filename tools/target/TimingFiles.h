@@ -4,7 +4,7 @@
 #ifndef SHOAL_TOOLS_TARGET_TIMINGFILES_H
 #define SHOAL_TOOLS_TARGET_TIMINGFILES_H
 
-#include "shoal/Runtime/Timings.h"
+#include "shoal/Runtime/Machine/Timings.h"
 
 #include <optional>
 

@@ -1,15 +1,16 @@
 /// \file
 /// Makes a target file, from timings or by measuring this machine.
 
-#include "Files/Descriptor.h"
 #include "Measure.h"
+#include "Support/Descriptor.h"
 #include "TimingFiles.h"
 #include "shoal/Compiler/Source.h"
-#include "shoal/Runtime/CommandLine.h"
+#include "shoal/Runtime/Cli/Paths.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Image.h"
-#include "shoal/Runtime/OutputFiles.h"
-#include "shoal/Runtime/Paths.h"
+#include "shoal/Support/CommandLine.h"
+#include "shoal/Support/OutputFiles.h"
+#include "shoal/Support/Sizes.h"
 
 #include "llvm/Support/Threading.h"
 

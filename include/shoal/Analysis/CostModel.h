@@ -5,7 +5,7 @@
 #define SHOAL_ANALYSIS_COSTMODEL_H
 
 #include "shoal/Dialect/Nccl/Nccl.h"
-#include "shoal/Runtime/Machine.h"
+#include "shoal/Runtime/Machine/Machine.h"
 
 #include <memory>
 

@@ -6,7 +6,7 @@
 
 #include "shoal/Compiler/Options.h"
 #include "shoal/Runtime/Image.h"
-#include "shoal/Runtime/OutputFiles.h"
+#include "shoal/Support/OutputFiles.h"
 
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/raw_ostream.h"

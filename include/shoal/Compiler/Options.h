@@ -4,7 +4,7 @@
 #ifndef SHOAL_COMPILER_OPTIONS_H
 #define SHOAL_COMPILER_OPTIONS_H
 
-#include "shoal/Runtime/CommandLine.h"
+#include "shoal/Support/CommandLine.h"
 
 namespace mlir::shoal {
 

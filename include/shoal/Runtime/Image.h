@@ -4,8 +4,8 @@
 #ifndef SHOAL_RUNTIME_IMAGE_H
 #define SHOAL_RUNTIME_IMAGE_H
 
-#include "shoal/Runtime/Report.h"
-#include "shoal/Runtime/Signature.h"
+#include "shoal/Runtime/Image/Report.h"
+#include "shoal/Runtime/Image/Signature.h"
 
 namespace shoal::runtime {
 
@@ -25,6 +25,8 @@ struct External {
   /// The first `inputs` are read, and the rest written.
   std::vector<Buffer> buffers;
   int64_t inputs = 0;
+  /// What a failed `cf.assert` says.
+  std::optional<std::string> message = {};
 };
 
 /// What stays of a program when it is written for another mesh.

@@ -4,8 +4,8 @@
 #ifndef SHOAL_RUNTIME_RUNNER_H
 #define SHOAL_RUNTIME_RUNNER_H
 
-#include "shoal/Runtime/CommandLine.h"
 #include "shoal/Runtime/Session.h"
+#include "shoal/Support/CommandLine.h"
 
 namespace shoal::runtime {
 

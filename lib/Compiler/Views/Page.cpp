@@ -5,6 +5,7 @@
 #include "Views.h"
 #include "shoal/Analysis/CostModel.h"
 #include "shoal/Runtime/Error.h"
+#include "shoal/Support/Sizes.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"

@@ -8,8 +8,8 @@
 #include "shoal/Compiler/Options.h"
 #include "shoal/Dialect/Shoal/Types.h"
 #include "shoal/Runtime/Image.h"
-#include "shoal/Runtime/OutputFiles.h"
-#include "shoal/Runtime/Trace.h"
+#include "shoal/Runtime/Trace/TraceFile.h"
+#include "shoal/Support/OutputFiles.h"
 
 #include "llvm/Support/MemoryBufferRef.h"
 

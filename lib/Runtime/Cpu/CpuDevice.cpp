@@ -1,9 +1,9 @@
-#include "Cpu/MatmulParts.h"
-#include "Cpu/ThreadTeam.h"
-#include "Device.h"
+#include "Runtime/Cpu/MatmulParts.h"
+#include "Runtime/Cpu/ThreadTeam.h"
+#include "Runtime/Device/Device.h"
 
+#include "shoal/Runtime/Device/Job.h"
 #include "shoal/Runtime/Error.h"
-#include "shoal/Runtime/Session.h"
 
 #include <sys/sysinfo.h>
 

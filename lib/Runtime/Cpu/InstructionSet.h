@@ -4,7 +4,7 @@
 #ifndef SHOAL_RUNTIME_CPU_INSTRUCTIONSET_H
 #define SHOAL_RUNTIME_CPU_INSTRUCTIONSET_H
 
-#include "shoal/Runtime/CpuFeatures.h"
+#include "shoal/Support/CpuFeatures.h"
 
 #include <algorithm>
 

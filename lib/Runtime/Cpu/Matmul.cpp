@@ -1,7 +1,7 @@
-#include "Cpu/Matmul.h"
+#include "Runtime/Cpu/Matmul.h"
 
-#include "Cpu/MatmulKernels.h"
-#include "Cpu/MatmulPlan.h"
+#include "Runtime/Cpu/MatmulKernels.h"
+#include "Runtime/Cpu/MatmulPlan.h"
 #include "shoal/Runtime/Error.h"
 
 #include <algorithm>

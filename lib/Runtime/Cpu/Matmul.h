@@ -4,7 +4,7 @@
 #ifndef SHOAL_RUNTIME_CPU_MATMUL_H
 #define SHOAL_RUNTIME_CPU_MATMUL_H
 
-#include "Cpu/InstructionSet.h"
+#include "Runtime/Cpu/InstructionSet.h"
 #include "shoal/Runtime/Abi.h"
 
 #include <memory>

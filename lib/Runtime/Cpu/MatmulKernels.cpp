@@ -3,7 +3,7 @@
 /// into a function that is compiled for one instruction set. No other code is
 /// compiled for that set, so none can reach a machine that lacks it.
 
-#include "Cpu/MatmulKernels.h"
+#include "Runtime/Cpu/MatmulKernels.h"
 
 #include <algorithm>
 #include <cstring>

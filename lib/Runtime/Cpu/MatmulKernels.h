@@ -5,7 +5,7 @@
 #ifndef SHOAL_RUNTIME_CPU_MATMULKERNELS_H
 #define SHOAL_RUNTIME_CPU_MATMULKERNELS_H
 
-#include "Cpu/Matmul.h"
+#include "Runtime/Cpu/Matmul.h"
 
 #include <array>
 #include <bit>

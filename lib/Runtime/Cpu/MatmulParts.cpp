@@ -1,4 +1,4 @@
-#include "Cpu/MatmulParts.h"
+#include "Runtime/Cpu/MatmulParts.h"
 
 #include <algorithm>
 

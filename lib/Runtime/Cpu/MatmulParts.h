@@ -4,7 +4,7 @@
 #ifndef SHOAL_RUNTIME_CPU_MATMULPARTS_H
 #define SHOAL_RUNTIME_CPU_MATMULPARTS_H
 
-#include "Cpu/Matmul.h"
+#include "Runtime/Cpu/Matmul.h"
 
 namespace shoal::runtime {
 

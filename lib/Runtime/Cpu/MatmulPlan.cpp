@@ -3,7 +3,7 @@
 /// so copying them into a tidy layout first would cost as much as the product.
 /// Operands are therefore read where they lie, unless a copy pays.
 
-#include "Cpu/MatmulPlan.h"
+#include "Runtime/Cpu/MatmulPlan.h"
 
 #include <algorithm>
 #include <cstdlib>

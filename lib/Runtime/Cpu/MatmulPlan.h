@@ -6,7 +6,7 @@
 #ifndef SHOAL_RUNTIME_CPU_MATMULPLAN_H
 #define SHOAL_RUNTIME_CPU_MATMULPLAN_H
 
-#include "Cpu/MatmulKernels.h"
+#include "Runtime/Cpu/MatmulKernels.h"
 
 namespace shoal::runtime::matmul {
 

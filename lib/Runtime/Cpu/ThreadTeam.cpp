@@ -1,24 +1,25 @@
-#include "Cpu/ThreadTeam.h"
+#include "Runtime/Cpu/ThreadTeam.h"
 
 #include "shoal/Runtime/Error.h"
 
 namespace shoal::runtime {
 
 ThreadTeam::ThreadTeam(int64_t members, Spinner spinner)
-    : spinner(spinner), hands(members) {
+    : spinner(spinner), queues(members) {
   try {
     for (int64_t member = 1; member < members; ++member)
       threads.emplace_back(&ThreadTeam::serve, this, member);
   } catch (const std::exception &error) {
-    dismiss();
+    shutDown();
     fail("expected ", members, " threads for each replica, but the system ",
          "allowed one only ", threads.size() + 1, ": ", error.what());
   }
 }
 
-ThreadTeam::~ThreadTeam() { dismiss(); }
+ThreadTeam::~ThreadTeam() { shutDown(); }
 
-void ThreadTeam::deal(int64_t parts, const void *nextTask, Caller nextCaller) {
+void ThreadTeam::distribute(int64_t parts, const void *nextTask,
+                            Caller nextCaller) {
   task = nextTask;
   caller = nextCaller;
   unfinished.store(parts, std::memory_order_relaxed);
@@ -26,8 +27,8 @@ void ThreadTeam::deal(int64_t parts, const void *nextTask, Caller nextCaller) {
     return static_cast<int32_t>((parts * member + size() - 1) / size());
   };
   for (int64_t member = 0; member < size(); ++member)
-    hands[member].range.store({firstOf(member), firstOf(member + 1)},
-                              std::memory_order_release);
+    queues[member].range.store({firstOf(member), firstOf(member + 1)},
+                               std::memory_order_release);
   startRound();
   work(0);
   if (spinner.spinUntil([&] { return unfinished == 0; }))
@@ -42,13 +43,13 @@ void ThreadTeam::deal(int64_t parts, const void *nextTask, Caller nextCaller) {
 /// good.
 void ThreadTeam::work(int64_t member) {
   uint32_t done = 0;
-  for (int64_t turn = 0; turn < size(); ++turn) {
-    std::atomic<Range> &hand = hands[(member + turn) % size()].range;
-    for (Range range = hand; range.begin < range.end;) {
+  for (int64_t distance = 0; distance < size(); ++distance) {
+    std::atomic<Range> &queue = queues[(member + distance) % size()].range;
+    for (Range range = queue; range.begin < range.end;) {
       // The owner takes from the front, and the others from the back.
       Range rest = range;
-      int32_t part = turn == 0 ? rest.begin++ : --rest.end;
-      if (!hand.compare_exchange_weak(range, rest))
+      int32_t part = distance == 0 ? rest.begin++ : --rest.end;
+      if (!queue.compare_exchange_weak(range, rest))
         continue;
       caller(task, part, member);
       ++done;
@@ -70,7 +71,7 @@ void ThreadTeam::serve(int64_t member) {
       --sleepers;
     }
     seen = round;
-    if (dismissed)
+    if (stopping)
       return;
     work(member);
   }
@@ -82,8 +83,8 @@ void ThreadTeam::startRound() {
     round.wakeAll();
 }
 
-void ThreadTeam::dismiss() {
-  dismissed = true;
+void ThreadTeam::shutDown() {
+  stopping = true;
   startRound();
   for (std::thread &thread : threads)
     thread.join();

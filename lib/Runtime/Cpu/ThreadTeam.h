@@ -4,7 +4,7 @@
 #ifndef SHOAL_RUNTIME_CPU_THREADTEAM_H
 #define SHOAL_RUNTIME_CPU_THREADTEAM_H
 
-#include "Session/Waiting.h"
+#include "Support/Waiting.h"
 
 #include <vector>
 #include <xmmintrin.h>
@@ -15,26 +15,26 @@ namespace shoal::runtime {
 /// nearest, with subnormals and without traps.
 constexpr unsigned replicaFloatMode = _MM_MASK_MASK;
 
-/// The caller is member 0. Each member is dealt a run of neighbouring parts, so
+/// The caller is member 0. Each member is given a run of neighbouring parts, so
 /// that it finds in its cache what it wrote in the last kernel, and then takes
-/// what others have not begun. Unlike a `Crew`, a team therefore never waits
-/// for a member that is asleep or has no core.
+/// what others have not begun. Unlike a `ThreadPool`, a team therefore never
+/// waits for a member that is asleep or has no core.
 class ThreadTeam {
 public:
   ThreadTeam(int64_t members, Spinner spinner);
   ~ThreadTeam();
 
-  int64_t size() const { return std::ssize(hands); }
+  int64_t size() const { return std::ssize(queues); }
 
   /// Calls `task(part, member)` for each part, and returns when all are done.
   /// It may throw only if there is one part.
   template <typename Task>
   void run(int64_t parts, const Task &task) {
     if (parts > 1 && size() > 1)
-      return deal(parts, &task,
-                  [](const void *erased, int64_t part, int64_t member) {
-                    (*static_cast<const Task *>(erased))(part, member);
-                  });
+      return distribute(parts, &task,
+                        [](const void *erased, int64_t part, int64_t member) {
+                          (*static_cast<const Task *>(erased))(part, member);
+                        });
     for (int64_t part = 0; part < parts; ++part)
       task(part, 0);
   }
@@ -46,18 +46,18 @@ private:
   struct alignas(8) Range {
     int32_t begin, end;
   };
-  struct alignas(cacheSpacing) Hand {
+  struct alignas(cacheSpacing) WorkQueue {
     std::atomic<Range> range;
   };
 
-  void deal(int64_t parts, const void *nextTask, Caller nextCaller);
+  void distribute(int64_t parts, const void *nextTask, Caller nextCaller);
   void work(int64_t member);
   void serve(int64_t member);
   void startRound();
-  void dismiss();
+  void shutDown();
 
   Spinner spinner;
-  std::vector<Hand> hands;
+  std::vector<WorkQueue> queues;
   std::vector<std::thread> threads;
 
   /// A member reads these two only while it holds a part, which keeps the round
@@ -66,7 +66,7 @@ private:
   Caller caller = nullptr;
   Futex round{};
   std::atomic<int32_t> sleepers = 0;
-  std::atomic<bool> dismissed = false;
+  std::atomic<bool> stopping = false;
 
   alignas(cacheSpacing) Futex unfinished{};
   std::atomic<bool> callerSleeps = false;

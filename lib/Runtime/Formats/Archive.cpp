@@ -1,8 +1,8 @@
-#include "Formats/Archive.h"
+#include "Runtime/Formats/Archive.h"
 
-#include "Formats/Contents.h"
-#include "Formats/Npy.h"
-#include "Formats/Zip.h"
+#include "Runtime/Formats/Contents.h"
+#include "Runtime/Formats/Npy.h"
+#include "Runtime/Formats/Zip.h"
 #include "shoal/Runtime/Error.h"
 
 #include <filesystem>

@@ -5,7 +5,7 @@
 #ifndef SHOAL_RUNTIME_FORMATS_ARCHIVE_H
 #define SHOAL_RUNTIME_FORMATS_ARCHIVE_H
 
-#include "Formats/Safetensors.h"
+#include "Runtime/Formats/Safetensors.h"
 
 #include <functional>
 #include <map>

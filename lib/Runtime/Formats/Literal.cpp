@@ -1,6 +1,6 @@
-#include "Formats/Literal.h"
+#include "Runtime/Formats/Literal.h"
 
-#include "Data/ElementText.h"
+#include "Runtime/Array/ElementText.h"
 #include "shoal/Runtime/Error.h"
 
 #include <algorithm>

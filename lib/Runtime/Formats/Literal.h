@@ -4,7 +4,7 @@
 #ifndef SHOAL_RUNTIME_FORMATS_LITERAL_H
 #define SHOAL_RUNTIME_FORMATS_LITERAL_H
 
-#include "Data/HostArray.h"
+#include "Runtime/Array/HostArray.h"
 
 #include <functional>
 #include <iosfwd>

@@ -1,6 +1,6 @@
-#include "Formats/Npy.h"
+#include "Runtime/Formats/Npy.h"
 
-#include "Formats/Contents.h"
+#include "Runtime/Formats/Contents.h"
 #include "shoal/Runtime/Error.h"
 
 #include <algorithm>

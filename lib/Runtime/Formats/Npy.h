@@ -4,7 +4,7 @@
 #ifndef SHOAL_RUNTIME_FORMATS_NPY_H
 #define SHOAL_RUNTIME_FORMATS_NPY_H
 
-#include "Data/HostArray.h"
+#include "Runtime/Array/HostArray.h"
 
 namespace shoal::runtime {
 

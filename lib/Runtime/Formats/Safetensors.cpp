@@ -1,6 +1,6 @@
-#include "Formats/Safetensors.h"
+#include "Runtime/Formats/Safetensors.h"
 
-#include "Formats/Contents.h"
+#include "Runtime/Formats/Contents.h"
 #include "shoal/Runtime/Error.h"
 
 #include <cstring>

@@ -4,7 +4,7 @@
 /// and C++'s, and the one zip library that Debian 12 can link into it, minizip
 /// 1.1, misreads the zip64 fields that NumPy writes beyond 2 GiB.
 
-#include "Formats/Zip.h"
+#include "Runtime/Formats/Zip.h"
 
 #include "shoal/Runtime/Error.h"
 

@@ -4,7 +4,7 @@
 #ifndef SHOAL_RUNTIME_FORMATS_ZIP_H
 #define SHOAL_RUNTIME_FORMATS_ZIP_H
 
-#include "Files/Mapping.h"
+#include "Support/Mapping.h"
 
 #include <map>
 

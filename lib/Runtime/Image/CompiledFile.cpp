@@ -2,8 +2,8 @@
 /// The container that `docs/reference/data.md` describes: a header, the
 /// manifest, the code and a checksum.
 
-#include "Files/Mapping.h"
-#include "Image/ManifestJson.h"
+#include "Runtime/Image/ManifestJson.h"
+#include "Support/Mapping.h"
 #include "shoal/Runtime/Error.h"
 
 #include <array>

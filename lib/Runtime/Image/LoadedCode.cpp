@@ -1,8 +1,8 @@
-#include "Files/Descriptor.h"
-#include "Image/ManifestJson.h"
-#include "shoal/Runtime/CpuFeatures.h"
+#include "shoal/Runtime/Image/LoadedCode.h"
+#include "Runtime/Image/ManifestJson.h"
+#include "Support/Descriptor.h"
 #include "shoal/Runtime/Error.h"
-#include "shoal/Runtime/Session.h"
+#include "shoal/Support/CpuFeatures.h"
 
 #include <algorithm>
 #include <dlfcn.h>

@@ -1,6 +1,6 @@
-#include "Image/ManifestJson.h"
+#include "Runtime/Image/ManifestJson.h"
 
-#include "Image/VerifyManifest.h"
+#include "Runtime/Image/VerifyManifest.h"
 #include "shoal/Runtime/Abi.h"
 #include "shoal/Runtime/Error.h"
 

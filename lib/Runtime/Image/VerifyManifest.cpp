@@ -1,6 +1,6 @@
-#include "Image/VerifyManifest.h"
+#include "Runtime/Image/VerifyManifest.h"
 
-#include "Data/Shape.h"
+#include "Runtime/Image/Shape.h"
 #include "shoal/Runtime/Error.h"
 
 #include <algorithm>

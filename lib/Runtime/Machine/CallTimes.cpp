@@ -2,7 +2,7 @@
 /// Extends measured times to other calls, group sizes and hosts, by the
 /// formulas that NCCL chooses its algorithms with (its `tuning.cc`).
 
-#include "shoal/Runtime/Machine.h"
+#include "shoal/Runtime/Machine/Machine.h"
 
 #include <algorithm>
 #include <cmath>

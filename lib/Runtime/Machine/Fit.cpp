@@ -1,4 +1,4 @@
-#include "shoal/Runtime/Timings.h"
+#include "shoal/Runtime/Machine/Timings.h"
 
 #include <algorithm>
 #include <cmath>

@@ -2,7 +2,7 @@
 /// Writes a target file that a person can read and edit.
 
 #include "shoal/Runtime/Error.h"
-#include "shoal/Runtime/Machine.h"
+#include "shoal/Runtime/Machine/Machine.h"
 
 #include <nlohmann/json.hpp>
 

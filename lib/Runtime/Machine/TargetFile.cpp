@@ -1,10 +1,10 @@
 /// \file
 /// The one reader of targets, built in or not.
 
-#include "Files/Descriptor.h"
+#include "Support/Descriptor.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Image.h"
-#include "shoal/Runtime/Machine.h"
+#include "shoal/Runtime/Machine/Machine.h"
 
 #include <nlohmann/json.hpp>
 

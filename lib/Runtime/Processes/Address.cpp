@@ -1,7 +1,7 @@
-#include "Processes/Address.h"
+#include "Runtime/Processes/Address.h"
 
-#include "shoal/Runtime/CommandLine.h"
 #include "shoal/Runtime/Error.h"
+#include "shoal/Support/Sizes.h"
 
 #include <cstring>
 #include <netdb.h>

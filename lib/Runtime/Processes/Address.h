@@ -4,7 +4,7 @@
 #ifndef SHOAL_RUNTIME_PROCESSES_ADDRESS_H
 #define SHOAL_RUNTIME_PROCESSES_ADDRESS_H
 
-#include "Files/Descriptor.h"
+#include "Support/Descriptor.h"
 
 #include <optional>
 #include <sys/socket.h>

@@ -1,8 +1,8 @@
-#include "Processes/Join.h"
+#include "Runtime/Processes/Join.h"
 
-#include "Mpi/World.h"
-#include "Processes/Environment.h"
-#include "Processes/Rendezvous.h"
+#include "Runtime/Backends/Mpi/World.h"
+#include "Runtime/Processes/Rendezvous.h"
+#include "Support/Environment.h"
 
 #include "shoal/Runtime/Error.h"
 

@@ -4,10 +4,10 @@
 #ifndef SHOAL_RUNTIME_PROCESSES_JOIN_H
 #define SHOAL_RUNTIME_PROCESSES_JOIN_H
 
-#include "Processes/Launcher.h"
-#include "Processes/Processes.h"
+#include "Runtime/Processes/Launcher.h"
+#include "Runtime/Processes/Processes.h"
 
-#include "shoal/Runtime/Session.h"
+#include "shoal/Runtime/Image/LoadedCode.h"
 
 namespace shoal::runtime {
 

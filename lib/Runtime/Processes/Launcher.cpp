@@ -1,10 +1,10 @@
-#include "Processes/Launcher.h"
+#include "Runtime/Processes/Launcher.h"
 
-#include "Processes/Environment.h"
+#include "Support/Environment.h"
 
-#include "shoal/Runtime/CommandLine.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Image.h"
+#include "shoal/Support/Sizes.h"
 
 #include <array>
 

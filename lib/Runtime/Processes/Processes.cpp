@@ -1,6 +1,4 @@
-#include "Processes/Processes.h"
-
-#include "Session/Failure.h"
+#include "Runtime/Processes/Processes.h"
 
 #include "shoal/Runtime/Error.h"
 
@@ -8,7 +6,7 @@
 
 namespace shoal::runtime {
 
-using Kind = Notice::Kind;
+using Kind = FailureReport::Kind;
 
 /// How long a process has to answer once the job has failed.
 static constexpr std::chrono::seconds grace(1);
@@ -47,18 +45,18 @@ static std::string describeDissent(std::span<const Claim> claims) {
       more > 0 ? concat(" (", more, " more differ)") : "");
 }
 
-Terms Processes::agree(std::string_view claim, Terms terms) {
+Vote Processes::agree(std::string_view claim, Vote vote) {
   while (true)
-    if (Terms answer = propose(claim, terms); answer.signal == 0)
+    if (Vote answer = propose(claim, vote); answer.signal == 0)
       return answer;
 }
 
-Terms Processes::propose(std::string_view claim, Terms terms) {
+Vote Processes::propose(std::string_view claim, Vote vote) {
   checkUsable();
   struct Proposal {
     Claim claim;
-    Terms terms;
-  } proposal{claim, terms};
+    Vote vote;
+  } proposal{claim, vote};
   std::string objection;
   if (rank != 0) {
     send(0, std::as_bytes(std::span(&proposal, 1)));
@@ -67,17 +65,17 @@ Terms Processes::propose(std::string_view claim, Terms terms) {
     for (int64_t other = 1; other < size; ++other) {
       receive(other, std::as_writable_bytes(std::span(&proposal, 1)));
       claims[other] = proposal.claim;
-      terms.steps = std::min(terms.steps, proposal.terms.steps);
-      terms.signal = std::max(terms.signal, proposal.terms.signal);
-      if (terms.arrivals != proposal.terms.arrivals)
-        terms.arrivals = Terms::mixed;
+      vote.steps = std::min(vote.steps, proposal.vote.steps);
+      vote.signal = std::max(vote.signal, proposal.vote.signal);
+      if (vote.newArguments != proposal.vote.newArguments)
+        vote.newArguments = Vote::mixed;
     }
-    if (terms.signal == 0 &&
+    if (vote.signal == 0 &&
         std::ranges::count(claims, claims[0].view(), &Claim::view) != size)
       objection = describeDissent(claims);
   }
-  settle(objection, std::as_writable_bytes(std::span(&terms, 1)));
-  return terms;
+  settle(objection, std::as_writable_bytes(std::span(&vote, 1)));
+  return vote;
 }
 
 void Processes::settle(const std::string &objection,
@@ -89,10 +87,10 @@ void Processes::settle(const std::string &objection,
   if (rank != 0)
     return receive(0, answer);
   if (!objection.empty()) {
-    Notice verdict{Kind::Verdict, 0, {objection}};
+    FailureReport summary{Kind::Summary, 0, {objection}};
     for (int64_t other = 1; other < size; ++other)
-      tryPost(other, verdict);
-    end(describeCause(verdict));
+      tryPost(other, summary);
+    end(describeCause(summary));
   }
   for (int64_t other = 1; other < size; ++other)
     send(other, answer);
@@ -121,7 +119,7 @@ void Processes::watch(int64_t other, Clock::time_point since) {
                      : "";
   };
   if (heard)
-    abandon(Kind::Answer, "", heard->from == other ? "" : stall());
+    abandon(Kind::Aborted, "", heard->from == other ? "" : stall());
   if (Clock::now() - since > timeout)
     abandon(Kind::TimedOut,
             concat("timed out: process ", rank, " waited ", timeout.count(),
@@ -133,7 +131,7 @@ void Processes::watch(int64_t other, Clock::time_point since) {
 
 void Processes::guard(const std::function<void()> &work,
                       const std::function<bool()> &interrupted) {
-  std::lock_guard lock(turn);
+  std::lock_guard lock(mutex);
   if (ending)
     fail("the processes can no longer work together: ", *ending);
   struct Restore {
@@ -151,7 +149,7 @@ void Processes::guard(const std::function<void()> &work,
 
 bool Processes::leave(int status) noexcept {
   // A daemon thread may be in a step.
-  std::unique_lock lock(turn, std::try_to_lock);
+  std::unique_lock lock(mutex, std::try_to_lock);
   if (!lock || ending)
     return false;
   try {
@@ -166,10 +164,10 @@ bool Processes::leave(int status) noexcept {
   }
 }
 
-void Processes::follow(const Notice &notice) {
+void Processes::follow(const FailureReport &report) {
   if (!heard)
-    heard = notice;
-  abandon(Kind::Answer, "");
+    heard = report;
+  abandon(Kind::Aborted, "");
 }
 
 void Processes::end(std::string message) {
@@ -180,74 +178,74 @@ void Processes::end(std::string message) {
 void Processes::abandon(Kind kind, std::string_view cause,
                         std::string_view stall) {
   checkUsable();
-  Notice own{heard ? Kind::Answer : kind, static_cast<int32_t>(rank),
-             heard ? "" : cause, stall};
-  end(rank == 0 ? callRoll(own) : report(own));
+  FailureReport own{heard ? Kind::Aborted : kind, static_cast<int32_t>(rank),
+                    heard ? "" : cause, stall};
+  end(rank == 0 ? gatherReports(own) : reportToRoot(own));
 }
 
-std::string Processes::callRoll(const Notice &own) {
-  std::vector<Notice> notices = {own};
+std::string Processes::gatherReports(const FailureReport &own) {
+  std::vector<FailureReport> reports = {own};
   std::vector<bool> answered(size);
-  auto note = [&](const Notice &notice) {
-    if (notice.from > 0 && notice.from < size && !answered[notice.from]) {
-      answered[notice.from] = true;
-      notices.push_back(notice);
+  auto note = [&](const FailureReport &report) {
+    if (report.from > 0 && report.from < size && !answered[report.from]) {
+      answered[report.from] = true;
+      reports.push_back(report);
     }
   };
   if (heard)
     note(*heard);
   for (int64_t other = 1; other < size; ++other)
-    tryPost(other, {Kind::RollCall});
-  for (auto deadline = Clock::now() + grace; std::ssize(notices) < size;) {
-    std::optional<Notice> notice = awaitNotice(deadline);
-    if (!notice)
+    tryPost(other, {Kind::Query});
+  for (auto deadline = Clock::now() + grace; std::ssize(reports) < size;) {
+    std::optional<FailureReport> report = awaitReport(deadline);
+    if (!report)
       break;
-    note(*notice);
+    note(*report);
   }
 
   std::vector<int32_t> silent;
   for (int32_t other = 1; other < size; ++other)
     if (!answered[other])
       silent.push_back(other);
-  std::string verdict = sumUp(notices, silent);
+  std::string summary = summarize(reports, silent);
   for (int64_t other = 1; other < size; ++other)
-    tryPost(other, {Kind::Verdict, 0, {verdict}});
-  return verdict;
+    tryPost(other, {Kind::Summary, 0, {summary}});
+  return summary;
 }
 
 /// A launcher ends the job when one process exits, so this one stays until
 /// process 0 has heard from all.
-std::string Processes::report(const Notice &own) {
+std::string Processes::reportToRoot(const FailureReport &own) {
   tryPost(0, own);
-  std::optional<Notice> notice =
-      heard ? heard : awaitNotice(Clock::now() + grace);
-  if (notice && notice->kind == Kind::RollCall)
-    notice = awaitNotice(Clock::now() + 2 * grace);
-  if (notice && notice->kind == Kind::Verdict)
-    return describeCause(*notice);
-  if (notice && own.kind != Kind::Failed)
-    return sumUp(std::array{own, *notice}, {});
-  return sumUp({&own, 1}, std::array{0});
+  std::optional<FailureReport> report =
+      heard ? heard : awaitReport(Clock::now() + grace);
+  if (report && report->kind == Kind::Query)
+    report = awaitReport(Clock::now() + 2 * grace);
+  if (report && report->kind == Kind::Summary)
+    return describeCause(*report);
+  if (report && own.kind != Kind::Failed)
+    return summarize(std::array{own, *report}, {});
+  return summarize({&own, 1}, std::array{0});
 }
 
 // After a failure the network may be broken too, and that is no news.
 
-void Processes::tryPost(int64_t to, const Notice &notice) noexcept {
+void Processes::tryPost(int64_t to, const FailureReport &report) noexcept {
   try {
-    post(to, notice);
+    post(to, report);
   } catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
   }
 }
 
-std::optional<Notice>
-Processes::awaitNotice(Clock::time_point deadline) noexcept {
-  std::optional<Notice> notice;
+std::optional<FailureReport>
+Processes::awaitReport(Clock::time_point deadline) noexcept {
+  std::optional<FailureReport> report;
   try {
-    pollUntil([&] { return (notice = collect()) || Clock::now() > deadline; },
+    pollUntil([&] { return (report = collect()) || Clock::now() > deadline; },
               [] {});
   } catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
   }
-  return notice;
+  return report;
 }
 
 } // namespace shoal::runtime

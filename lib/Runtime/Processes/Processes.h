@@ -4,8 +4,8 @@
 #ifndef SHOAL_RUNTIME_PROCESSES_PROCESSES_H
 #define SHOAL_RUNTIME_PROCESSES_PROCESSES_H
 
-#include "Processes/Notice.h"
-#include "Session/Waiting.h"
+#include "Runtime/Processes/FailureReport.h"
+#include "Support/Waiting.h"
 
 #include <functional>
 #include <mutex>
@@ -16,14 +16,14 @@
 namespace shoal::runtime {
 
 /// What a process brings to an agreement, and what comes of all together.
-struct Terms {
+struct Vote {
   static constexpr uint64_t mixed = UINT64_MAX;
 
   /// How many steps to take. The fewest count.
   int64_t steps = 0;
   /// A digest of which arguments are to be compared: 0 for none, and `mixed` if
   /// the processes differ in that.
-  uint64_t arrivals = 0;
+  uint64_t newArguments = 0;
   /// A signal for all to handle before they go on, or 0. The highest counts.
   int signal = 0;
 };
@@ -47,7 +47,7 @@ public:
              const std::function<bool()> &interrupted = {});
   /// Ends the job for good: tells the others, and throws the `Error` that sums
   /// up what all have reported. `stall` says where this process was waiting.
-  [[noreturn]] void abandon(Notice::Kind kind, std::string_view cause,
+  [[noreturn]] void abandon(FailureReport::Kind kind, std::string_view cause,
                             std::string_view stall = {});
   /// Ends the job without a word to the others.
   [[noreturn]] void end(std::string message);
@@ -58,10 +58,10 @@ public:
 
   /// Fails, naming a process that differs, unless all make the same claim. It
   /// goes on from "process 1": "has --steps 3".
-  Terms agree(std::string_view claim, Terms terms = {});
+  Vote agree(std::string_view claim, Vote vote = {});
   /// One attempt at that. If the answer has a signal, the claims have not been
   /// compared, and all must try again.
-  Terms propose(std::string_view claim, Terms terms);
+  Vote propose(std::string_view claim, Vote vote);
   /// Gives all the `answer` of process 0, unless that has an `objection`, with
   /// which the job then ends.
   void settle(const std::string &objection, std::span<std::byte> answer);
@@ -96,28 +96,28 @@ protected:
   Processes(int64_t rank, int64_t size, int64_t localRank, Seconds timeout)
       : rank(rank), size(size), localRank(localRank), timeout(timeout) {}
 
-  /// Notices travel apart from the data, and to or from process 0. Neither of
+  /// Reports travel apart from the data, and to or from process 0. Neither of
   /// these waits.
-  virtual void post(int64_t to, const Notice &notice) = 0;
-  virtual std::optional<Notice> collect() = 0;
+  virtual void post(int64_t to, const FailureReport &report) = 0;
+  virtual std::optional<FailureReport> collect() = 0;
 
   /// Fails if the job is over.
   void checkUsable() const;
   /// Fails if it is time to give up a wait for process `other`.
   void watch(int64_t other, Clock::time_point since);
   /// Ends the job because of another process.
-  [[noreturn]] void follow(const Notice &notice);
+  [[noreturn]] void follow(const FailureReport &report);
 
 private:
-  std::string callRoll(const Notice &own);
-  std::string report(const Notice &own);
-  void tryPost(int64_t to, const Notice &notice) noexcept;
-  std::optional<Notice> awaitNotice(Clock::time_point deadline) noexcept;
+  std::string gatherReports(const FailureReport &own);
+  std::string reportToRoot(const FailureReport &own);
+  void tryPost(int64_t to, const FailureReport &report) noexcept;
+  std::optional<FailureReport> awaitReport(Clock::time_point deadline) noexcept;
 
-  std::recursive_mutex turn;
+  std::recursive_mutex mutex;
   const std::function<bool()> *interrupted = nullptr;
   /// The first news of a failure elsewhere.
-  std::optional<Notice> heard;
+  std::optional<FailureReport> heard;
   std::optional<std::string> ending;
 };
 

@@ -1,6 +1,6 @@
-#include "Processes/Rendezvous.h"
+#include "Runtime/Processes/Rendezvous.h"
 
-#include "Processes/Address.h"
+#include "Runtime/Processes/Address.h"
 
 #include "shoal/Runtime/Error.h"
 
@@ -11,8 +11,8 @@
 namespace shoal::runtime {
 namespace {
 
-/// Notices have a socket of their own, so that they can overtake the data.
-enum Channel : int64_t { Data, Notices };
+/// Reports have a socket of their own, so that they can overtake the data.
+enum Channel : int64_t { Data, Reports };
 
 /// What a process says first on each socket.
 struct Greeting {
@@ -37,7 +37,7 @@ public:
     if (rank == 0) {
       gather(address);
     } else {
-      call(address, Notices);
+      call(address, Reports);
       call(address, Data);
     }
     barrier();
@@ -55,12 +55,12 @@ private:
   void call(const Address &address, Channel channel);
   void add(int64_t other, Channel channel, Descriptor socket);
 
-  /// A job has three notices at most for each socket, which its buffer holds.
-  void post(int64_t to, const Notice &notice) override {
-    if (auto found = sockets[Notices].find(to); found != sockets[Notices].end())
-      ::send(found->second.get(), &notice, sizeof notice, MSG_NOSIGNAL);
+  /// A job has three reports at most for each socket, which its buffer holds.
+  void post(int64_t to, const FailureReport &report) override {
+    if (auto found = sockets[Reports].find(to); found != sockets[Reports].end())
+      ::send(found->second.get(), &report, sizeof report, MSG_NOSIGNAL);
   }
-  std::optional<Notice> collect() override;
+  std::optional<FailureReport> collect() override;
 
   template <typename Byte, typename Move>
   void transfer(int64_t other, std::span<Byte> bytes, short ready, Move move) {
@@ -73,7 +73,8 @@ private:
         bytes = bytes.subspan(count);
         last = Clock::now();
       } else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
-        follow(collect().value_or(Notice{Notice::Kind::Ended, int32_t(other)}));
+        follow(collect().value_or(
+            FailureReport{FailureReport::Kind::Ended, int32_t(other)}));
       } else if (!awaitBriefly(socket, ready)) {
         // Whoever has had or sent the job's last bytes may go.
         heedsEnds = rank == 0 && ready == POLLIN;
@@ -85,14 +86,14 @@ private:
 
   uint64_t job;
   std::array<std::map<int64_t, Descriptor>, 2> sockets;
-  /// The sockets for notices, and the process at the other end of each.
+  /// The sockets for reports, and the process at the other end of each.
   std::vector<pollfd> listened;
   std::vector<int32_t> speakers;
   bool heedsEnds = true;
 };
 
 void Star::add(int64_t other, Channel channel, Descriptor socket) {
-  if (channel == Notices) {
+  if (channel == Reports) {
     listened.push_back({socket.get(), POLLIN | POLLRDHUP, 0});
     speakers.push_back(other);
   }
@@ -100,21 +101,21 @@ void Star::add(int64_t other, Channel channel, Descriptor socket) {
     fail("expected one process of rank ", other, ", but two came");
 }
 
-std::optional<Notice> Star::collect() {
+std::optional<FailureReport> Star::collect() {
   if (poll(listened.data(), listened.size(), 0) <= 0)
     return std::nullopt;
   for (size_t i = 0; i < listened.size(); ++i) {
     pollfd &socket = listened[i];
     if (!socket.revents)
       continue;
-    Notice notice;
-    if (recv(socket.fd, &notice, sizeof notice, MSG_PEEK) == sizeof notice) {
-      recv(socket.fd, &notice, sizeof notice, 0);
-      return notice;
+    FailureReport report;
+    if (recv(socket.fd, &report, sizeof report, MSG_PEEK) == sizeof report) {
+      recv(socket.fd, &report, sizeof report, 0);
+      return report;
     }
     if (socket.revents != POLLIN && heedsEnds) {
       socket.fd = -1;
-      return Notice{Notice::Kind::Ended, speakers[i]};
+      return FailureReport{FailureReport::Kind::Ended, speakers[i]};
     }
   }
   return std::nullopt;
@@ -126,7 +127,7 @@ void Star::gather(const Address &address) {
   // A connection that says nothing must not hold up the rest.
   std::map<int, Descriptor> strangers;
   auto hasCome = [&](int64_t other) {
-    return sockets[Data].contains(other) && sockets[Notices].contains(other);
+    return sockets[Data].contains(other) && sockets[Reports].contains(other);
   };
   for (int64_t absent = 1; absent < size;) {
     std::vector<pollfd> requests = {{listener.get(), POLLIN, 0}};
@@ -141,7 +142,7 @@ void Star::gather(const Address &address) {
       Greeting greeting{};
       if (recv(request.fd, &greeting, sizeof greeting, 0) == sizeof greeting &&
           greeting.job == job && greeting.rank > 0 && greeting.rank < size &&
-          (greeting.channel == Data || greeting.channel == Notices))
+          (greeting.channel == Data || greeting.channel == Reports))
         add(greeting.rank, greeting.channel, std::move(stranger.mapped()));
     }
     if (std::optional<Descriptor> socket = address.accept(listener))

@@ -4,9 +4,9 @@
 #ifndef SHOAL_RUNTIME_PROCESSES_RENDEZVOUS_H
 #define SHOAL_RUNTIME_PROCESSES_RENDEZVOUS_H
 
-#include "Processes/Launcher.h"
-#include "Processes/Processes.h"
-#include "Session/Waiting.h"
+#include "Runtime/Processes/Launcher.h"
+#include "Runtime/Processes/Processes.h"
+#include "Support/Waiting.h"
 
 #include <memory>
 

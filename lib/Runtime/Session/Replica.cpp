@@ -1,14 +1,15 @@
-#include "Session/Replica.h"
+#include "Runtime/Session/Replica.h"
 
 #include "shoal/Runtime/Error.h"
 
 namespace shoal::runtime {
 
-Replica::Replica(int64_t id, int64_t seat, const Manifest &manifest,
-                 ShoalEntry entry, Device &device, Monitor &monitor, Pace &pace,
-                 const Externals &externals)
-    : id(id), seat(seat), communicators(std::ssize(manifest.communicators)),
-      entry(entry), device(device), monitor(monitor), pace(pace),
+Replica::Replica(int64_t id, int64_t localId, const Manifest &manifest,
+                 ShoalEntry entry, Device &device, Monitor &monitor,
+                 StepLimit &stepLimit, const Externals &externals)
+    : id(id), localId(localId),
+      communicators(std::ssize(manifest.communicators)), entry(entry),
+      device(device), monitor(monitor), stepLimit(stepLimit),
       externals(externals) {
   group.reserve(manifest.report.calls.size());
 }
@@ -35,7 +36,7 @@ void Replica::run(Round round, const Job &job, Endpoint &endpoint) noexcept {
 }
 
 void Replica::takeSteps(const Job &job) {
-  for (int64_t step = 0; pace.allows(seat, step); ++step) {
+  for (int64_t step = 0; stepLimit.allows(localId, step); ++step) {
     beginStep();
     if (job.beforeStep)
       job.beforeStep(id, step);
@@ -49,7 +50,7 @@ void Replica::takeSteps(const Job &job) {
 /// while the host empties the downloads and fills the uploads.
 void Replica::queueSteps(const Job &job) {
   auto own = [&](std::span<const std::vector<Transfer>> all) {
-    return all.empty() ? std::span<const Transfer>() : all[seat];
+    return all.empty() ? std::span<const Transfer>() : all[localId];
   };
   auto finish = [&](int64_t step) {
     queue().awaitDownloads();
@@ -58,7 +59,7 @@ void Replica::queueSteps(const Job &job) {
   };
   std::span<const Transfer> uploads = own(job.uploads);
   int64_t step = 0;
-  for (; pace.allows(seat, step); ++step) {
+  for (; stepLimit.allows(localId, step); ++step) {
     beginStep();
     if (!uploads.empty())
       queue().awaitUploads();
@@ -77,14 +78,14 @@ void Replica::queueSteps(const Job &job) {
 }
 
 void Replica::beginStep() {
-  monitor.noteProgress(seat);
-  monitor.check(seat);
+  monitor.noteProgress(localId);
+  monitor.check(localId);
 }
 
 void Replica::enter(const Job &job) {
   device.beginStep();
   int64_t status =
-      entry(&functions, this, id, job.buffers[seat].data(), device.pool());
+      entry(&functions, this, id, job.buffers[localId].data(), device.pool());
   if (status != 0)
     fail("expected replica ", id, "'s step to return 0, but found ", status);
   if (inGroup || outstanding != 0)
@@ -101,7 +102,7 @@ template <auto Method, typename... Arguments>
 int64_t Replica::serve(ShoalReplica *replica, Arguments... arguments) noexcept {
   auto &self = *static_cast<Replica *>(replica);
   try {
-    self.monitor.check(self.seat);
+    self.monitor.check(self.localId);
     return (self.*Method)(arguments...);
   } catch (...) {
     self.giveUp();
@@ -155,7 +156,7 @@ int64_t Replica::launch(std::span<const Call> calls) {
   int64_t request = endpoint->launch(calls);
   ++outstanding;
   if (!calls.empty())
-    monitor.noteProgress(seat);
+    monitor.noteProgress(localId);
   return request;
 }
 
@@ -175,7 +176,7 @@ int64_t Replica::matmul(const ShoalMatmul *matmul, const void *a, const void *b,
 
 int64_t Replica::invoke(int64_t external, void *const *buffers) {
   if (device.queue())
-    queue().pace();
+    queue().throttle();
   externals.invoke(external, buffers, id, device.stream());
   return 0;
 }

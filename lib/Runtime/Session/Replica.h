@@ -4,9 +4,9 @@
 #ifndef SHOAL_RUNTIME_SESSION_REPLICA_H
 #define SHOAL_RUNTIME_SESSION_REPLICA_H
 
-#include "Backend.h"
-#include "Session/Externals.h"
-#include "Session/Pace.h"
+#include "Runtime/Device/Backend.h"
+#include "Runtime/Session/Externals.h"
+#include "Runtime/Session/StepLimit.h"
 
 /// What generated code holds: always a `Replica`.
 struct ShoalReplica {};
@@ -15,9 +15,9 @@ namespace shoal::runtime {
 
 class alignas(cacheSpacing) Replica : ShoalReplica {
 public:
-  Replica(int64_t id, int64_t seat, const Manifest &manifest, ShoalEntry entry,
-          Device &device, Monitor &monitor, Pace &pace,
-          const Externals &externals);
+  Replica(int64_t id, int64_t localId, const Manifest &manifest,
+          ShoalEntry entry, Device &device, Monitor &monitor,
+          StepLimit &stepLimit, const Externals &externals);
 
   /// Does its part in a round. A failure goes to the monitor.
   void run(Round round, const Job &job, Endpoint &endpoint) noexcept;
@@ -51,12 +51,12 @@ private:
   int64_t launch(std::span<const Call> calls);
   Queue &queue() const;
 
-  int64_t id, seat;
+  int64_t id, localId;
   int64_t communicators;
   ShoalEntry entry;
   Device &device;
   Monitor &monitor;
-  Pace &pace;
+  StepLimit &stepLimit;
   const Externals &externals;
 
   Endpoint *endpoint = nullptr;

@@ -1,16 +1,16 @@
 #include "shoal/Runtime/Session.h"
 
-#include "Cpu/Cores.h"
-#include "Gpu.h"
-#include "Image/VerifyManifest.h"
-#include "Mpi/World.h"
-#include "Processes/Join.h"
-#include "Session/Arrivals.h"
-#include "Session/Crew.h"
-#include "Session/Failure.h"
-#include "Session/Replica.h"
-#include "Session/Watchdog.h"
-#include "Trace/Tracer.h"
+#include "Runtime/Backends/Mpi/World.h"
+#include "Runtime/Device/Gpu.h"
+#include "Runtime/Image/VerifyManifest.h"
+#include "Runtime/Processes/Join.h"
+#include "Runtime/Session/ArgumentCheck.h"
+#include "Runtime/Session/Failure.h"
+#include "Runtime/Session/Replica.h"
+#include "Runtime/Session/ThreadPool.h"
+#include "Runtime/Session/Watchdog.h"
+#include "Runtime/Trace/Tracer.h"
+#include "Support/Cores.h"
 
 #include "shoal/Runtime/Error.h"
 
@@ -83,22 +83,23 @@ public:
         timeout(options.timeout), claim(describeProgram(code)),
         manifest(manifest), externals(this->manifest.externals, options),
         monitor(std::ssize(places), options.timeout),
-        pace(std::ssize(places), monitor, processes),
-        crew(std::ssize(places), [this](int64_t seat) { takePart(seat); }),
+        stepLimit(std::ssize(places), monitor, processes),
+        threadPool(std::ssize(places),
+                   [this](int64_t localId) { takePart(localId); }),
         backend(createBackend(manifest, code, places, options, monitor)),
         watchdog(firstReplica(processes), std::ssize(places), monitor,
                  *backend) {
     if (processes)
-      arrivals = std::make_unique<Arrivals>(this->manifest, *processes,
-                                            places.front());
+      argumentCheck = std::make_unique<ArgumentCheck>(
+          this->manifest, *processes, places.front());
     if (!options.trace.empty())
       tracer.emplace(*backend, manifest, std::ssize(places), processes);
     replicas.reserve(places.size());
-    for (int64_t seat = 0; seat < std::ssize(places); ++seat)
+    for (int64_t localId = 0; localId < std::ssize(places); ++localId)
       replicas.emplace_back(
-          firstReplica(processes) + seat, seat, manifest, code.entry,
-          tracer ? tracer->device(seat) : backend->device(seat), monitor, pace,
-          externals);
+          firstReplica(processes) + localId, localId, manifest, code.entry,
+          tracer ? tracer->device(localId) : backend->device(localId), monitor,
+          stepLimit, externals);
   }
 
   int64_t run(const Job &next) {
@@ -112,7 +113,7 @@ public:
 
     job = &next;
     guard(processes, [this] { takeSteps(); }, next.interrupted);
-    return pace.taken();
+    return stepLimit.taken();
   }
 
   std::string takeTrace() {
@@ -125,45 +126,45 @@ public:
 
 private:
   void takeSteps() {
-    Terms terms{pace.begin(*job)};
+    Vote vote{stepLimit.begin(*job)};
     if (processes) {
       processes->timeout = timeout;
-      terms.arrivals = arrivals->announce(*job);
-      terms.signal = job->signal ? *job->signal : 0;
+      vote.newArguments = argumentCheck->announce(*job);
+      vote.signal = job->signal ? *job->signal : 0;
       std::string own = claim + " for " + std::to_string(job->steps) +
                         (job->steps == 1 ? " step" : " steps");
-      terms = job->signal ? processes->propose(own, terms)
-                          : processes->agree(own, terms);
+      vote = job->signal ? processes->propose(own, vote)
+                         : processes->agree(own, vote);
       if (job->signal)
-        *job->signal = terms.signal;
-      if (terms.signal != 0 || terms.steps == 0)
+        *job->signal = vote.signal;
+      if (vote.signal != 0 || vote.steps == 0)
         return;
-      arrivals->compare(*job, terms.arrivals);
+      argumentCheck->compare(*job, vote.newArguments);
     }
-    pace.grant(terms.steps);
+    stepLimit.grant(vote.steps);
     backend->run(*job, [this](Round each) { play(each); });
   }
 
   void play(Round next) {
     round = next;
     monitor.begin(processes ? interruptedAnywhere : job->interrupted);
-    crew.start();
-    while (!crew.join(Monitor::tick))
+    threadPool.start();
+    while (!threadPool.join(Monitor::tick))
       monitor.checkInterruption();
     if (!monitor.isStopped())
       return;
-    std::vector<int32_t> seats(places.size());
-    std::iota(seats.begin(), seats.end(), 0);
+    std::vector<int32_t> locals(places.size());
+    std::iota(locals.begin(), locals.end(), 0);
     throwFailure(monitor.cause(), backend->transport(), firstReplica(processes),
-                 seats, processes);
+                 locals, processes);
   }
 
-  void takePart(int64_t seat) {
-    watchdog.setBusy(seat, true);
-    replicas[seat].run(round, *job,
-                       tracer ? tracer->endpoint(seat)
-                              : backend->transport().endpoint(seat));
-    watchdog.setBusy(seat, false);
+  void takePart(int64_t localId) {
+    watchdog.setBusy(localId, true);
+    replicas[localId].run(round, *job,
+                          tracer ? tracer->endpoint(localId)
+                                 : backend->transport().endpoint(localId));
+    watchdog.setBusy(localId, false);
   }
 
   Processes *processes;
@@ -175,10 +176,10 @@ private:
   };
   Manifest manifest;
   Externals externals;
-  std::unique_ptr<Arrivals> arrivals;
+  std::unique_ptr<ArgumentCheck> argumentCheck;
   Monitor monitor;
-  Pace pace;
-  Crew crew;
+  StepLimit stepLimit;
+  ThreadPool threadPool;
   std::shared_ptr<Backend> backend;
   Watchdog watchdog;
   std::optional<Tracer> tracer;

@@ -1,7 +1,8 @@
-#include "Session/Watchdog.h"
+#include "Runtime/Session/Watchdog.h"
 
-#include "Session/Failure.h"
-#include "Session/LastWords.h"
+#include "Runtime/Session/Failure.h"
+#include "Support/FatalError.h"
+#include "Runtime/Processes/FailureReport.h"
 
 #include "shoal/Runtime/Error.h"
 
@@ -11,40 +12,40 @@ namespace shoal::runtime {
 static constexpr Seconds betweenLooks(0.5);
 static constexpr int patientLooks = 8;
 
-Watchdog::Watchdog(int64_t first, int64_t seats, const Monitor &monitor,
+Watchdog::Watchdog(int64_t first, int64_t locals, const Monitor &monitor,
                    Backend &backend)
-    : first(first), seats(seats), monitor(monitor), backend(backend) {
-  if (lastResort)
+    : first(first), locals(locals), monitor(monitor), backend(backend) {
+  if (fatalErrorHandler)
     thread = std::thread(&Watchdog::watch, this);
 }
 
 Watchdog::~Watchdog() {
-  dismissed.store(1);
-  dismissed.wakeAll();
+  stopping.store(1);
+  stopping.wakeAll();
   if (thread.joinable())
     thread.join();
 }
 
 void Watchdog::watch() {
-  for (int looks = 0; !dismissed; dismissed.sleepIf(0, betweenLooks)) {
+  for (int looks = 0; !stopping; stopping.sleepIf(0, betweenLooks)) {
     std::optional<int64_t> late;
-    for (int64_t seat = 0; seat < std::ssize(seats) && !late; ++seat)
-      if (seats[seat].isBusy &&
-          (monitor.isStopped() || monitor.isOverdue(seat)))
-        late = seat;
+    for (int64_t localId = 0; localId < std::ssize(locals) && !late; ++localId)
+      if (locals[localId].isBusy &&
+          (monitor.isStopped() || monitor.isOverdue(localId)))
+        late = localId;
     looks = late ? looks + 1 : 0;
     if (late && looks > patientLooks)
-      lastResort(explain(*late));
+      fatalErrorHandler(explain(*late));
   }
 }
 
 std::string Watchdog::explain(int64_t late) const {
   std::vector<int32_t> returned, stuck;
-  for (int32_t seat = 0; seat < std::ssize(seats); ++seat)
-    if (seats[seat].isBusy)
-      stuck.push_back(first + seat);
+  for (int32_t localId = 0; localId < std::ssize(locals); ++localId)
+    if (locals[localId].isBusy)
+      stuck.push_back(first + localId);
     else
-      returned.push_back(seat);
+      returned.push_back(localId);
   try {
     throwFailure(monitor.isStopped() ? monitor.cause()
                                      : Monitor::Timeout{late, monitor.timeout},

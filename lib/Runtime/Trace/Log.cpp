@@ -1,4 +1,4 @@
-#include "Trace/Log.h"
+#include "Runtime/Trace/Log.h"
 
 #include "shoal/Runtime/Error.h"
 

@@ -4,9 +4,9 @@
 #ifndef SHOAL_RUNTIME_TRACE_LOG_H
 #define SHOAL_RUNTIME_TRACE_LOG_H
 
-#include "Call.h"
-#include "Device.h"
-#include "Trace/DeviceClock.h"
+#include "Runtime/Device/Call.h"
+#include "Runtime/Device/Device.h"
+#include "Runtime/Device/DeviceClock.h"
 
 namespace shoal::runtime {
 

@@ -1,4 +1,4 @@
-#include "shoal/Runtime/Trace.h"
+#include "shoal/Runtime/Trace/TraceFile.h"
 
 #include <nlohmann/json.hpp>
 

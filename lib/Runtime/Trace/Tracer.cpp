@@ -1,7 +1,7 @@
-#include "Trace/Tracer.h"
+#include "Runtime/Trace/Tracer.h"
 
-#include "Processes/Processes.h"
-#include "Trace/Log.h"
+#include "Runtime/Processes/Processes.h"
+#include "Runtime/Trace/Log.h"
 
 #include "shoal/Runtime/Error.h"
 
@@ -12,9 +12,11 @@ namespace shoal::runtime {
 static constexpr int64_t maxEntries = 1 << 18, maxGpuEntries = 1 << 14;
 
 /// Passes each request on, and logs those that take time.
-class Tracer::Seat final : public Device, public Queue, public Endpoint {
+class Tracer::LocalReplica final : public Device,
+                                   public Queue,
+                                   public Endpoint {
 public:
-  Seat(Device &device, int64_t capacity, bool callsBlock)
+  LocalReplica(Device &device, int64_t capacity, bool callsBlock)
       : log(device, capacity, callsBlock), device(device),
         work(device.queue()) {}
 
@@ -48,7 +50,7 @@ public:
     work->read(from, host, bytes);
   }
   void *constants() override { return work->constants(); }
-  void pace() override { work->pace(); }
+  void throttle() override { work->throttle(); }
   void upload(std::span<const Transfer> all) override { work->upload(all); }
   void awaitUploads() override { work->awaitUploads(); }
   void download(std::span<const Transfer> all) override { work->download(all); }
@@ -99,42 +101,42 @@ private:
   Log::Entry *step = nullptr;
 };
 
-Tracer::Tracer(Backend &backend, const Manifest &manifest, int64_t seatCount,
+Tracer::Tracer(Backend &backend, const Manifest &manifest, int64_t localCount,
                Processes *processes)
     : backend(backend), processes(processes) {
-  for (int64_t seat = 0; seat < seatCount; ++seat) {
-    Device &device = backend.device(seat);
+  for (int64_t localId = 0; localId < localCount; ++localId) {
+    Device &device = backend.device(localId);
     int64_t capacity =
         std::clamp<int64_t>(maxEntries / manifest.replicas, 16,
                             device.queue() ? maxGpuEntries : maxEntries);
-    seats.push_back(std::make_unique<Seat>(device, capacity,
-                                           manifest.backend == "threads"));
+    locals.push_back(std::make_unique<LocalReplica>(
+        device, capacity, manifest.backend == "threads"));
   }
   if (processes)
     processes->barrier();
-  for (const std::unique_ptr<Seat> &seat : seats)
-    seat->log.start();
+  for (const std::unique_ptr<LocalReplica> &localId : locals)
+    localId->log.start();
 }
 
 Tracer::~Tracer() = default;
 
-Device &Tracer::device(int64_t seat) { return *seats[seat]; }
+Device &Tracer::device(int64_t localId) { return *locals[localId]; }
 
-Endpoint &Tracer::endpoint(int64_t seat) {
+Endpoint &Tracer::endpoint(int64_t localId) {
   // A back end makes a new transport after a failure.
-  seats[seat]->link = &backend.transport().endpoint(seat);
-  return *seats[seat];
+  locals[localId]->link = &backend.transport().endpoint(localId);
+  return *locals[localId];
 }
 
 std::string Tracer::take() {
   std::vector<std::string> parts;
-  for (const std::unique_ptr<Seat> &seat : seats) {
+  for (const std::unique_ptr<LocalReplica> &localId : locals) {
     int64_t replica = firstReplica(processes) + std::ssize(parts);
-    int64_t lost = seat->log.lost();
+    int64_t lost = localId->log.lost();
     std::string title =
         concat("replica ", replica, ", measured",
                lost ? concat(" (", lost, " later events are left out)") : "");
-    parts.push_back(printTracePart(replica, title, seat->log.take()));
+    parts.push_back(printTracePart(replica, title, localId->log.take()));
   }
   if (!processes)
     return printTrace(parts);

@@ -2,7 +2,7 @@
 #include "LaneSums.h"
 #include "Target/RunLlvm.h"
 #include "shoal/Runtime/Abi.h"
-#include "shoal/Runtime/CpuFeatures.h"
+#include "shoal/Support/CpuFeatures.h"
 
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/ADT/StringExtras.h"

@@ -1,7 +1,7 @@
 #include "shoal/Dialect/Shoal/Shoal.h"
 #include "shoal/Dialect/Shoal/TargetAttrs.h"
 #include "shoal/Runtime/Error.h"
-#include "shoal/Runtime/Machine.h"
+#include "shoal/Runtime/Machine/Machine.h"
 #include "shoal/Transforms/Costs/Passes.h"
 
 #include "mlir/IR/BuiltinOps.h"

@@ -1,6 +1,6 @@
 #include "Transforms/Utils/TensorBuilder.h"
 #include "shoal/Analysis/Equality.h"
-#include "shoal/Runtime/Claims.h"
+#include "shoal/Runtime/Image/Builtins.h"
 #include "shoal/Transforms/Equality/Passes.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
@@ -60,7 +60,7 @@ void test(AssumeSharedOp claim, GroupAttr group) {
   scf::IfOp::create(
       builder, tensor::ExtractOp::create(builder, any.getResult(0), {}),
       [&](OpBuilder &, Location) {
-        InvokeOp::create(builder, TypeRange(), runtime::falseClaimSymbol,
+        InvokeOp::create(builder, TypeRange(), runtime::failedAssumptionSymbol,
                          ValueRange(), ValueRange());
         scf::YieldOp::create(builder);
       });

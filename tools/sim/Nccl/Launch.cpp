@@ -46,7 +46,7 @@ bool Kernel::operator()(Access &access) {
     return true;
   // What peers show must be read before finding that they have not come.
   const Link &link = communicator->link;
-  std::array<std::pair<uint64_t, Seat::State>, maxRanks> before;
+  std::array<std::pair<uint64_t, LocalReplica::State>, maxRanks> before;
   for (int peer = 0; peer < link.ranks; ++peer)
     before[peer] = {link[peer].label, link[peer].state};
 
@@ -67,7 +67,7 @@ bool Kernel::operator()(Access &access) {
     violation(concat(rule, ": ", wait->call->describe(), " on rank ", link.rank,
                      " waits for rank ", wait->peer, why));
   };
-  if (state == Seat::Destroyed)
+  if (state == LocalReplica::Destroyed)
     fail("mismatched calls", ", which has destroyed the communicator");
   if (probe.waitsInCircle(communicator->device, wait->peer, label))
     fail("deadlock",
@@ -142,7 +142,7 @@ bool Kernel::advanceTransfer(Step &step, Access &access) {
   const Link &link = communicator->link;
   const Call &call = step.call;
   int rank = link.rank, peer = call.root;
-  Seat &own = link.own(), &other = link[peer];
+  LocalReplica &own = link.own(), &other = link[peer];
   if (call.kind == Kind::Send) {
     if (!std::exchange(step.isPosted, true)) {
       link.writeBox(2 + peer, {access.read(call.input), call.bytes()});

@@ -133,7 +133,7 @@ void requireUnused(const Communicator &communicator, std::string_view call) {
 }
 
 void withdraw(ncclComm_t handle, Communicator &communicator,
-              Seat::State state) {
+              LocalReplica::State state) {
   for (Range range : communicator.registered)
     --machine().memory.find(range)->registrations;
   communicator.link.own().state = state;
@@ -159,7 +159,7 @@ bool finishAbort(ncclComm_t handle, Communicator &communicator, Time start) {
                 "that captured the communicator to be destroyed");
     return false;
   }
-  withdraw(handle, communicator, Seat::Aborted);
+  withdraw(handle, communicator, LocalReplica::Aborted);
   return true;
 }
 
@@ -239,7 +239,7 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
     if (communicator->status == ncclInProgress)
       throw Failure{ncclInvalidArgument, "the last call is still in progress"};
     requireUnused(*communicator, "ncclCommDestroy");
-    withdraw(comm, *communicator, Seat::Destroyed);
+    withdraw(comm, *communicator, LocalReplica::Destroyed);
   });
 }
 

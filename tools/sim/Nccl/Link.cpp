@@ -20,8 +20,8 @@ struct Address {
   int process, descriptor;
 };
 
-/// The file holds the seats, its identity, and far apart, the boxes.
-constexpr size_t seatBytes = maxRanks * sizeof(Seat);
+/// The file holds the local ids, its identity, and far apart, the boxes.
+constexpr size_t seatBytes = maxRanks * sizeof(LocalReplica);
 
 off_t offsetOfBox(int rank, int box) {
   return (1 + off_t{rank} * (maxRanks + 2) + box) << 36;
@@ -91,17 +91,17 @@ Link::Link(const ncclUniqueId &id, int rank, int ranks)
         ncclSystemError,
         "the id was used before, or the process that made it is gone"};
   }
-  seats = static_cast<Seat *>(mapping);
+  locals = static_cast<LocalReplica *>(mapping);
   if (own().process.exchange(getpid()))
     violation(concat("mismatched calls: two callers claim rank ", rank));
   own().descriptor = descriptor;
-  own().state = Seat::Live;
+  own().state = LocalReplica::Live;
 }
 
 Link::~Link() {
-  if (own().state == Seat::Live)
-    own().state = Seat::Aborted;
-  munmap(seats, seatBytes);
+  if (own().state == LocalReplica::Live)
+    own().state = LocalReplica::Aborted;
+  munmap(locals, seatBytes);
   close(descriptor);
 }
 
@@ -119,13 +119,14 @@ void Link::readBox(int peer, int box, uint64_t offset,
 }
 
 bool Link::isLost(int peer) const {
-  Seat &seat = seats[peer];
-  if (seat.state == Seat::Empty || seat.process == getpid())
+  LocalReplica &localId = locals[peer];
+  if (localId.state == LocalReplica::Empty || localId.process == getpid())
     return false;
   bool isOpen =
-      access(pathOf(seat.process, seat.descriptor).c_str(), F_OK) == 0;
-  Seat::State state = seat.state;
-  return state == Seat::Aborted || (state == Seat::Live && !isOpen);
+      access(pathOf(localId.process, localId.descriptor).c_str(), F_OK) == 0;
+  LocalReplica::State state = localId.state;
+  return state == LocalReplica::Aborted ||
+         (state == LocalReplica::Live && !isOpen);
 }
 
 std::optional<std::vector<Greeting>> Link::greetings() const {
@@ -133,9 +134,10 @@ std::optional<std::vector<Greeting>> Link::greetings() const {
   const Greeting &mine = own().greetings.slots[count % 2];
   std::vector<Greeting> all;
   for (int peer = 0; peer < ranks; ++peer) {
-    bool lost = isLost(peer), left = seats[peer].state == Seat::Destroyed;
-    if (seats[peer].greetings.count >= count)
-      all.push_back(seats[peer].greetings.slots[count % 2]);
+    bool lost = isLost(peer),
+         left = locals[peer].state == LocalReplica::Destroyed;
+    if (locals[peer].greetings.count >= count)
+      all.push_back(locals[peer].greetings.slots[count % 2]);
     else if (lost)
       throw Failure{ncclRemoteError, concat("rank ", peer, " is gone")};
     else if (left)

@@ -42,7 +42,7 @@ struct Bulletin {
 };
 
 /// The part of the file that one rank writes.
-struct Seat {
+struct LocalReplica {
   enum State { Empty, Live, Destroyed, Aborted };
   std::atomic<State> state;
   std::atomic<int> process;
@@ -66,8 +66,8 @@ public:
   Link(const Link &) = delete;
   ~Link();
 
-  Seat &operator[](int peer) const { return seats[peer]; }
-  Seat &own() const { return seats[rank]; }
+  LocalReplica &operator[](int peer) const { return locals[peer]; }
+  LocalReplica &own() const { return locals[rank]; }
   /// Each rank has data boxes: two for collectives, then one for each peer.
   void writeBox(int box, std::span<const std::byte> data) const;
   void readBox(int peer, int box, uint64_t offset,
@@ -84,7 +84,7 @@ public:
 
 private:
   int descriptor;
-  Seat *seats;
+  LocalReplica *locals;
 };
 
 } // namespace shoal::sim

@@ -4,7 +4,7 @@
 #ifndef SHOAL_DIALECT_SHOAL_TYPES_H
 #define SHOAL_DIALECT_SHOAL_TYPES_H
 
-#include "shoal/Runtime/ElementType.h"
+#include "shoal/Runtime/Image/ElementType.h"
 
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Diagnostics.h"

@@ -1,0 +1,92 @@
+#include "Runtime/Array/NarrowFloat.h"
+#include "Runtime/Array/Rows.h"
+#include "Runtime/Array/Source.h"
+#include "Runtime/Array/SplitMix.h"
+
+#include <array>
+#include <cstring>
+
+namespace shoal::runtime {
+
+/// Maps all values of `bits` evenly onto [-1, 1].
+static double toUnit(uint64_t bits) {
+  return static_cast<double>(static_cast<int64_t>(bits)) * 0x1p-63;
+}
+static float toUnit(uint32_t bits) {
+  return static_cast<float>(static_cast<int32_t>(bits)) * 0x1p-31F;
+}
+
+namespace {
+
+/// `make` turns 64 random bits into an element.
+template <typename Make>
+class RandomSource final : public Source {
+public:
+  RandomSource(uint64_t seed, const HostLayout &layout, Make make)
+      : seed(draw(0, seed)), layout(layout), make(std::move(make)),
+        rows(Rows::of(layout, rowMajor(layout.shape(), bytes), bytes)) {}
+
+  void load(int64_t replica, int64_t step, std::byte *local) override {
+    rows[layout.pieceOf(replica)].forEach(
+        [&](const Row &row) { fill(local, row, draw(seed, step)); });
+  }
+
+private:
+  using Element = std::invoke_result_t<Make, uint64_t>;
+  static constexpr int64_t bytes = sizeof(Element);
+
+  void fill(std::byte *local, Row row, uint64_t key) const {
+    for (int64_t i = 0; i < row.count; ++i) {
+      Element element = make(draw(key, row.host + i * row.hostStride));
+      std::memcpy(local + row.local + i * row.localStride, &element, bytes);
+    }
+  }
+
+  uint64_t seed;
+  const HostLayout &layout;
+  Make make;
+  std::vector<Rows> rows;
+};
+
+} // namespace
+
+std::unique_ptr<Source> makeRandomSource(uint64_t seed, const ElementType &type,
+                                         const HostLayout &layout) {
+  auto from = [&](auto make) -> std::unique_ptr<Source> {
+    return std::make_unique<RandomSource<decltype(make)>>(seed, layout, make);
+  };
+  auto digits = [&]<typename T>(T) {
+    return from([](uint64_t bits) { return T((bits >> 32) * 10 >> 32); });
+  };
+  // Rounding is slow, so a narrow float is one of 256 that were made before.
+  auto narrow = [&]<typename T>(T, const NarrowFloat &format) {
+    std::array<T, 256> values;
+    for (uint64_t i = 0; i < values.size(); ++i)
+      values[i] = format.encode(toUnit((2 * i + 1) << 55)).value_or(0);
+    return from([values](uint64_t bits) { return values[bits >> 56]; });
+  };
+
+  if (const NarrowFloat *format = NarrowFloat::find(type.name))
+    return type.bytes == 1 ? narrow(uint8_t(), *format)
+                           : narrow(uint16_t(), *format);
+  if (type.name == "i1")
+    return from([](uint64_t bits) { return bits >> 63 != 0; });
+  if (type.name == "f32")
+    return from([](uint64_t bits) { return toUnit(uint32_t(bits)); });
+  if (type.name == "f64")
+    return from([](uint64_t bits) { return toUnit(bits); });
+  if (type.name == "complex<f32>")
+    return from([](uint64_t bits) {
+      return std::array{toUnit(uint32_t(bits)), toUnit(uint32_t(bits >> 32))};
+    });
+  if (type.name == "complex<f64>")
+    return from([](uint64_t bits) {
+      return std::array{toUnit(bits), toUnit(draw(bits, 0))};
+    });
+  return type.bytes == 1   ? digits(int8_t())
+         : type.bytes == 2 ? digits(int16_t())
+         : type.bytes == 4 ? digits(int32_t())
+                           : digits(int64_t());
+}
+
+} // namespace shoal::runtime

@@ -1,0 +1,97 @@
+/// \file
+/// A replica's GPU: its streams, its code, and its graphs of the step.
+
+#ifndef SHOAL_RUNTIME_BACKENDS_CUDA_CUDADEVICE_H
+#define SHOAL_RUNTIME_BACKENDS_CUDA_CUDADEVICE_H
+
+#include "Runtime/Backends/Cuda/Blas.h"
+#include "Runtime/Device/Allocation.h"
+#include "Runtime/Device/Device.h"
+#include "Runtime/Device/Monitor.h"
+
+#include <array>
+#include <optional>
+
+namespace shoal::runtime {
+
+class CudaDevice final : public Device, public Queue {
+public:
+  /// Graphs hold addresses, so jobs on other buffers need other graphs.
+  static constexpr int graphSlots = 8;
+
+  /// Loads the code. `localId` is the replica's number at the monitor. Waits
+  /// call `checkPeers`, which throws if they are in vain.
+  CudaDevice(Place place, const ShoalGpuCode &code, Monitor &monitor,
+             int64_t localId, std::function<void()> checkPeers);
+  ~CudaDevice() override;
+
+  /// Takes memory that `context` owns as the pool.
+  void setPool(void *memory, int64_t bytes);
+  /// Chooses the graph that `record` makes and `replay` launches.
+  void chooseGraph(int slot) { graph = &graphs[slot]; }
+  void dropGraphs() noexcept;
+  bool isRecording() const { return recording; }
+  /// Whether both streams have finished their work, or have failed.
+  bool isIdle() const noexcept;
+
+  /// Returns when `ready` does, or throws once the run has stopped.
+  template <typename Ready>
+  void await(const Ready &ready) {
+    pollUntil(ready, [this] {
+      checkPeers();
+      monitor.check(localId);
+    });
+  }
+
+  void attach() override;
+  void detach() noexcept override;
+  void *pool() override { return poolMemory.get(); }
+  void *stream() override { return compute; }
+  void matmul(const ShoalMatmul &matmul, const void *a, const void *b,
+              void *c) override;
+  Queue *queue() override { return this; }
+
+  void launch(const ShoalLaunch &launch, void **arguments) override;
+  void read(const void *device, void *host, int64_t bytes) override;
+  void *constants() override { return constantMemory; }
+  void throttle() override;
+  void record(const std::function<void()> &step) override;
+  bool replay() override;
+  void upload(std::span<const Transfer> transfers) override;
+  void awaitUploads() override { awaitEvent(uploaded); }
+  void download(std::span<const Transfer> transfers) override;
+  void awaitDownloads() override { awaitEvent(downloaded); }
+  std::unique_ptr<DeviceClock> makeClock(int64_t marks) override;
+
+  Context context;
+  /// Kernels and copies go on the first, and NCCL's calls on the second.
+  CUstream compute = nullptr, communication = nullptr;
+
+private:
+  void loadKernels(const ShoalGpuCode &code);
+  void awaitEvent(CUevent event);
+
+  const Driver &cuda = driver();
+  Monitor &monitor;
+  int64_t localId;
+  std::function<void()> checkPeers;
+  std::optional<Current> attached;
+
+  std::vector<CUfunction> kernels;
+  std::optional<Blas> blas;
+  Allocation poolMemory;
+  void *constantMemory = nullptr;
+  /// Pinned memory for `read`.
+  void *inbox = nullptr;
+  CUevent uploaded = nullptr, downloaded = nullptr, wasRead = nullptr,
+          milestone = nullptr;
+  int64_t sinceMilestone = 0;
+
+  std::array<CUgraphExec, graphSlots> graphs{};
+  CUgraphExec *graph = nullptr;
+  bool recording = false;
+};
+
+} // namespace shoal::runtime
+
+#endif // SHOAL_RUNTIME_BACKENDS_CUDA_CUDADEVICE_H

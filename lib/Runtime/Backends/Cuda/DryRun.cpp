@@ -1,0 +1,114 @@
+#include "Runtime/Backends/Cuda/DryRun.h"
+
+#include "Runtime/Device/Call.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace shoal::runtime {
+namespace {
+
+/// A graph unrolls every loop. Beyond this, it costs more to build than it
+/// saves.
+constexpr int64_t maxRequests = 20000;
+
+/// The step computes with addresses but never follows one, so these are made
+/// up.
+constexpr int64_t poolAddress = int64_t{1} << 61;
+constexpr int64_t otherAddress = bufferAlignment;
+
+/// Stands in for the runtime while one replica takes a step.
+struct Recorder {
+  /// What the calls on a communicator touch.
+  struct Use {
+    int64_t groupSize = 0;
+    bool onlyPool = true;
+    std::vector<int64_t> collectiveAddresses = {};
+  };
+  std::vector<Use> uses;
+  int64_t requests = 0;
+
+  static Recorder &of(ShoalReplica *replica) {
+    return *reinterpret_cast<Recorder *>(replica);
+  }
+
+  template <typename... Arguments>
+  static int64_t count(ShoalReplica *replica, Arguments...) {
+    return ++of(replica).requests > maxRequests ? -1 : 0;
+  }
+
+  static int64_t start(ShoalReplica *replica, const ShoalCall *fixed,
+                       const void *send, void *recv, int64_t, int64_t) {
+    std::vector<Use> &uses = of(replica).uses;
+    if (fixed->communicator < 0 || fixed->communicator >= std::ssize(uses) ||
+        fixed->scalar < 0 || fixed->scalar > ShoalF64)
+      return -1;
+    Use &use = uses[fixed->communicator];
+    Call call{*fixed, nullptr, nullptr, 0, 0};
+    auto whole = std::bit_cast<int64_t>(send),
+         part = std::bit_cast<int64_t>(recv);
+    for (int64_t address : {whole, part})
+      use.onlyPool &= address == 0 || address >= poolAddress;
+
+    if (!call.isPointToPoint()) {
+      // In place, the smaller buffer is the rank's own block of the larger.
+      if (call.op == ShoalAllGather)
+        std::swap(whole, part);
+      bool inPlace =
+          (call.op == ShoalAllGather || call.op == ShoalReduceScatter) &&
+          part >= whole &&
+          part - whole < use.groupSize * call.count * call.elementBytes();
+      use.collectiveAddresses.push_back(whole);
+      use.collectiveAddresses.push_back(inPlace ? whole : part);
+    }
+    return count(replica);
+  }
+};
+
+constexpr ShoalFunctions functions = {
+    .start = Recorder::start,
+    .groupStart = Recorder::count,
+    .groupEnd = Recorder::count,
+    .wait = Recorder::count,
+    .matmul = Recorder::count,
+    .poll = Recorder::count,
+    .launch = Recorder::count,
+    .read = [](auto...) -> int64_t { return -1; },
+    .constants = [](ShoalReplica *) { return otherAddress; },
+    .invoke = Recorder::count,
+    .spread = Recorder::count,
+};
+
+} // namespace
+
+DryRunResult dryRun(const Manifest &manifest, Code code) {
+  size_t communicators = manifest.communicators.size();
+  DryRunResult unknown{false, std::vector<bool>(communicators, false)};
+  if (!code.gpu->replayable)
+    return unknown;
+
+  DryRunResult result{true, std::vector<bool>(communicators, true)};
+  std::vector<void *> buffers(manifest.signature.bufferBytes.size(),
+                              std::bit_cast<void *>(otherAddress));
+  std::vector<Recorder::Use> first;
+  for (int32_t id = 0; id < manifest.replicas; ++id) {
+    Recorder recorder;
+    for (const Groups &groups : manifest.communicators)
+      for (const std::vector<int32_t> &group : groups)
+        if (std::ranges::count(group, id) > 0)
+          recorder.uses.push_back({std::ssize(group)});
+    if (code.entry(&functions, reinterpret_cast<ShoalReplica *>(&recorder), id,
+                   buffers.data(), std::bit_cast<void *>(poolAddress)) != 0)
+      return unknown;
+
+    if (id == 0)
+      first = recorder.uses;
+    for (size_t i = 0; i < communicators; ++i)
+      if (!recorder.uses[i].onlyPool ||
+          recorder.uses[i].collectiveAddresses != first[i].collectiveAddresses)
+        result.registersPool[i] = false;
+  }
+  return result;
+}
+
+} // namespace shoal::runtime

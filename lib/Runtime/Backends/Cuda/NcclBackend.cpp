@@ -1,0 +1,170 @@
+/// \file
+/// Runs jobs on GPUs that NCCL connects.
+
+#include "Runtime/Backends/Cuda/DryRun.h"
+#include "Runtime/Backends/Cuda/GpuLock.h"
+#include "Runtime/Backends/Cuda/NcclTransport.h"
+#include "Runtime/Device/Gpu.h"
+#include "Runtime/Processes/Processes.h"
+
+#include "shoal/Runtime/Error.h"
+
+#include <algorithm>
+
+namespace shoal::runtime {
+namespace {
+
+class NcclBackend final : public Backend {
+public:
+  NcclBackend(const Manifest &manifest, Code code,
+              const SessionOptions &options)
+      : manifest(manifest), processes(options.processes),
+        facts(dryRun(manifest, code)), links(options) {}
+
+  ~NcclBackend() override {
+    // After a failure the other processes may never come to their own end.
+    if (processes && links.isConnected() && std::uncaught_exceptions() > 0)
+      links.abort();
+    links.disconnect();
+  }
+
+  void addDevice(Place place, const ShoalGpuCode &code, Monitor &monitor);
+  void connect();
+  void requireEagerLoading() const;
+
+  Device &device(int64_t localId) override { return devices[localId]; }
+  Transport &transport() override { return links; }
+  void run(const Job &job, const std::function<void(Round)> &round) override;
+
+private:
+  /// The addresses that a graph was recorded with.
+  struct Recording {
+    std::vector<std::vector<void *>> buffers;
+    int64_t lastUse = 0;
+  };
+
+  bool chooseGraph(const Job &job);
+  void abort() noexcept;
+
+  Manifest manifest;
+  Processes *processes;
+  DryRunResult facts;
+  std::deque<CudaDevice> devices;
+  NcclTransport links;
+  std::array<Recording, CudaDevice::graphSlots> recordings;
+  int64_t jobs = 0;
+};
+
+void NcclBackend::addDevice(Place place, const ShoalGpuCode &code,
+                            Monitor &monitor) {
+  int64_t localId = std::ssize(devices);
+  CudaDevice &added =
+      devices.emplace_back(place, code, monitor, localId, [this, localId] {
+        if (processes)
+          processes->checkAlive();
+        links.endpoint(localId).checkErrors();
+      });
+  links.add(added);
+
+  Current current(added.context);
+  // NCCL would report a lack of memory as some error in CUDA.
+  added.context.requireRoom(manifest.poolBytes);
+  void *pool = nullptr;
+  nccl().ncclMemAlloc(&pool, std::max<int64_t>(manifest.poolBytes, 1));
+  added.setPool(added.context.own(pool, nccl().ncclMemFree),
+                manifest.poolBytes);
+}
+
+void NcclBackend::connect() {
+  try {
+    links.connect(manifest, facts.registersPool);
+  } catch (...) {
+    abort();
+    throw;
+  }
+}
+
+/// A graph's products are all loaded as it is recorded, before any launch. And
+/// a load that waits for a GPU holds up only the threads of its own process.
+void NcclBackend::requireEagerLoading() const {
+  if (facts.fitsGraph || devices.size() < 2 || manifest.communicators.empty())
+    return;
+  CUmoduleLoadingMode mode = CU_MODULE_LAZY_LOADING;
+  driver().cuModuleGetLoadingMode(&mode);
+  if (mode != CU_MODULE_EAGER_LOADING)
+    fail("expected CUDA to load cuBLAS's kernels at once, since a load between "
+         "this step's NCCL calls could deadlock, but it loads them lazily; set "
+         "CUDA_MODULE_LOADING=EAGER before the process starts CUDA, or use a "
+         "process for each GPU");
+}
+
+void NcclBackend::abort() noexcept {
+  links.abort();
+  recordings = {};
+}
+
+/// Returns whether the graph must first be recorded. All ranks must launch
+/// graphs of the same recording, so one rank's new address makes all record.
+bool NcclBackend::chooseGraph(const Job &job) {
+  auto chosen = std::ranges::find_if(recordings, [&](const Recording &known) {
+    return std::ranges::equal(known.buffers, job.buffers);
+  });
+  bool isNew = chosen == recordings.end();
+  if (processes)
+    isNew |= !processes->allEqual(chosen - recordings.begin());
+  if (isNew) {
+    chosen = std::ranges::min_element(recordings, {}, &Recording::lastUse);
+    chosen->buffers.assign(job.buffers.begin(), job.buffers.end());
+  }
+  chosen->lastUse = ++jobs;
+  for (CudaDevice &each : devices)
+    each.chooseGraph(chosen - recordings.begin());
+  return isNew;
+}
+
+void NcclBackend::run(const Job &job, const std::function<void(Round)> &round) {
+  for (const std::vector<void *> &buffers : job.buffers)
+    for (void *address : buffers)
+      if (onDevice(address) % bufferAlignment != 0)
+        fail("expected buffers that are aligned to ", bufferAlignment,
+             " bytes, but found one at ", address);
+
+  GpuLock lock;
+  if (!links.isConnected())
+    connect();
+  try {
+    // Recording allocates, so every replica finishes it before any launches.
+    if (facts.fitsGraph && chooseGraph(job))
+      round(Round::Record);
+    if (processes)
+      processes->barrier();
+    round(Round::Steps);
+  } catch (...) {
+    abort();
+    throw;
+  }
+}
+
+} // namespace
+
+std::shared_ptr<Backend> createNcclBackend(const Manifest &manifest, Code code,
+                                           std::span<const Place> places,
+                                           const SessionOptions &options,
+                                           Monitor &monitor) {
+  if (!code.gpu)
+    fail("expected code for GPUs, but it does not "
+         "define " SHOAL_GPU_CODE_SYMBOL);
+  if (code.gpu->usesMatmul)
+    openBlas();
+  GpuLock lock;
+  std::shared_ptr<NcclBackend> backend = GpuLock::makeShared(
+      std::make_unique<NcclBackend>(manifest, code, options));
+  for (Place place : places)
+    backend->addDevice(place, *code.gpu, monitor);
+  if (code.gpu->usesMatmul)
+    backend->requireEagerLoading();
+  backend->connect();
+  return backend;
+}
+
+} // namespace shoal::runtime

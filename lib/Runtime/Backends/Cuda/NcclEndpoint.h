@@ -1,0 +1,67 @@
+/// \file
+/// Turns one replica's calls into NCCL's.
+
+#ifndef SHOAL_RUNTIME_BACKENDS_CUDA_NCCLENDPOINT_H
+#define SHOAL_RUNTIME_BACKENDS_CUDA_NCCLENDPOINT_H
+
+#include "Runtime/Backends/Cuda/CudaDevice.h"
+#include "Runtime/Backends/Cuda/Nccl.h"
+#include "Runtime/Device/Transport.h"
+
+namespace shoal::runtime {
+
+/// All calls go on one stream in program order, which gives NCCL the one order
+/// across communicators that it needs. A call follows the compute before it,
+/// and a wait holds up the compute after it. The host waits for neither.
+class NcclEndpoint final : public Endpoint {
+public:
+  /// This replica's part in one of the manifest's communicators.
+  struct Member {
+    int rank = 0, size = 0;
+    ncclComm_t handle = nullptr;
+    /// The pool's registration, if it has one.
+    void *registration = nullptr;
+  };
+
+  explicit NcclEndpoint(CudaDevice &device);
+
+  /// Fails if a communicator has.
+  void checkErrors() const;
+  /// Returns the first call that the GPU is not known to have finished.
+  std::optional<Stall> findStall() const;
+
+  int64_t groupSize(int64_t communicator) const override {
+    return members[communicator].size;
+  }
+  int64_t launch(std::span<const Call> calls) override;
+  void wait(int64_t request) override;
+  /// The transport aborts every communicator before the job returns.
+  void abandon() noexcept override {}
+
+  CudaDevice &device;
+  std::vector<Member> members;
+
+private:
+  struct Launch {
+    CUevent finished = nullptr;
+    /// The first call, unless the launch went into a graph, whose events cannot
+    /// be asked.
+    std::optional<Call> call;
+  };
+
+  void enqueue(const Call &call) const;
+
+  const Driver &cuda = driver();
+  const Nccl &api = nccl();
+  CUevent computed = nullptr;
+  /// A request is an index into this ring. If its event has been used again, a
+  /// wait is for a later call, which is safe as the stream is in order.
+  std::array<Launch, 64> launches{};
+  size_t next = 0;
+  /// The first call of the step, if graphs replay it.
+  std::optional<Call> firstRecorded;
+};
+
+} // namespace shoal::runtime
+
+#endif // SHOAL_RUNTIME_BACKENDS_CUDA_NCCLENDPOINT_H

@@ -1,0 +1,117 @@
+/// \file
+/// A part of a call that is in flight, as messages between its members.
+
+#ifndef SHOAL_RUNTIME_BACKENDS_MPI_PIECE_H
+#define SHOAL_RUNTIME_BACKENDS_MPI_PIECE_H
+
+#include "Runtime/Backends/Mpi/BounceBuffers.h"
+#include "Runtime/Backends/Mpi/World.h"
+#include "Runtime/Cpu/Fold.h"
+
+#include "shoal/Runtime/Buffer.h"
+
+namespace shoal::runtime {
+
+/// Carries a range of one collective, or a launch's sends and receives, and is
+/// then used again. `docs/guide/hosts.md` explains the two rounds of messages.
+class Piece {
+public:
+  /// At most this many are in flight.
+  static constexpr int64_t window = 8;
+
+  struct Message {
+    Binding::Handle request;
+    /// The replica at the other end.
+    int32_t peer;
+    ShoalOp op;
+    const char *location;
+    /// What MPI has in place of the data, if anything, and where a receive's
+    /// data belongs.
+    BounceBuffer *bounce;
+    std::span<std::byte> target = {};
+    bool finished = false;
+  };
+
+  /// Makes room for groups of `members`, and for as many `transfers`.
+  Piece(World &world, BounceBuffers &bounceBuffers, int64_t members,
+        int64_t transfers);
+
+  /// Starts on a collective's block from byte `from` on, and returns the number
+  /// of bytes that this piece covers.
+  int64_t startCollective(const Call &next, Team &over, int64_t from);
+  /// Starts as many of a launch's calls as can travel as one, and returns their
+  /// number. That is 0 unless the first two are small all-reduces of one sort.
+  int64_t startBundle(std::span<const Call> calls, Team &over);
+  /// Starts a send or a receive, beside any that were started before.
+  void startTransfer(const Call &next, const Team &over);
+
+  /// Does what can be done without waiting, and returns whether anything could.
+  bool advance();
+  bool isFinished() const {
+    return !folds && unfinished == messages.size() && bundled.empty();
+  }
+  /// Whether it still waits for its peers to come to it.
+  bool isInFirstRound() const { return !isFinished() && !spreading; }
+  void clear();
+
+  /// Brings every message's `finished` up to date.
+  std::span<const Message> pollMessages();
+
+private:
+  /// Bytes of a block, counted from its start.
+  struct Range {
+    int64_t from, bytes;
+  };
+
+  bool isSource(int64_t rank) const {
+    return call.op != ShoalBroadcast || rank == call.peer;
+  }
+  bool isTarget(int64_t rank) const {
+    return call.op != ShoalReduce || rank == call.peer;
+  }
+  int64_t largestSlice(int64_t members) const;
+  Range sliceOf(int64_t rank) const;
+  const std::byte *partFor(int64_t rank) const;
+  std::byte *stagedFrom(int64_t rank) const;
+  std::byte *result() const;
+
+  void moveBlocks();
+  void scatterSlices();
+  void foldSlice();
+  void gatherSlices();
+  void unbundle();
+
+  BounceBuffer *bounceBufferFor(const std::byte *data, int64_t bytes);
+  bool poll(Message &message);
+  void send(int64_t to, const std::byte *data, int64_t bytes);
+  void receive(int64_t from, std::byte *data, int64_t bytes);
+  /// Calls `visit` on the other members, starting with the next or, in
+  /// `direction` -1, the previous. So not all turn to the same one first.
+  template <typename Visit>
+  void forEachPeer(int64_t direction, const Visit &visit) const;
+
+  World &world;
+  BounceBuffers &bounceBuffers;
+  Buffer staging;
+  /// The data of a bundle's calls, end to end, and where each result belongs.
+  Buffer bundle;
+  std::vector<std::span<std::byte>> bundled;
+  std::vector<Post> sources;
+  std::vector<Message> messages;
+  /// The messages before this one have finished.
+  size_t unfinished = 0;
+
+  Call call{};
+  const Team *team = nullptr;
+  int tag = 0;
+  Range range{};
+  /// The size of each member's share of the range, or 0 if every target folds
+  /// all of it.
+  int64_t slice = 0;
+  /// Whether the fold is still to come, and whether the second round has begun.
+  bool folds = false, spreading = false;
+};
+
+} // namespace shoal::runtime
+
+#endif // SHOAL_RUNTIME_BACKENDS_MPI_PIECE_H

@@ -1,0 +1,258 @@
+/// \file
+/// The protocol by which threads use each other's buffers.
+/// `docs/internals/runtime.md` says why it is safe.
+
+#include "Runtime/Backends/Threads/Collectives.h"
+#include "Runtime/Backends/Threads/Inbox.h"
+#include "Runtime/Device/Transport.h"
+
+#include "shoal/Runtime/Error.h"
+
+#include <cstring>
+#include <deque>
+
+namespace shoal::runtime {
+namespace {
+
+/// One group of one communicator. Its collectives are numbered from 1.
+struct Team {
+  explicit Team(const std::vector<int32_t> &members)
+      : members(members), posts(2 * members.size()) {}
+
+  int64_t size() const { return std::ssize(members); }
+
+  /// Two sets take turns: whoever posts collective n has seen every member
+  /// arrive at n - 1, so they have all finished with n - 2.
+  std::span<Post> postsOf(int64_t number) {
+    return std::span(posts).subspan(number % 2 * size(), size());
+  }
+
+  std::vector<int32_t> members;
+  std::vector<Post> posts;
+  /// Each member adds one to each for every collective, so all have arrived
+  /// at collective n, or finished their shares, when it reaches n * size.
+  alignas(cacheSpacing) std::atomic<int64_t> arrived = 0;
+  alignas(cacheSpacing) std::atomic<int64_t> finished = 0;
+};
+
+/// A replica's place in a communicator.
+struct alignas(cacheSpacing) LocalReplica {
+  Team *team;
+  int64_t rank;
+  /// The number of the last collective that it posted.
+  int64_t posted = 0;
+};
+
+class Member final : public Endpoint {
+public:
+  Member(int64_t id, std::deque<Member> &everyone, Monitor &monitor,
+         size_t programCalls)
+      : id(id), everyone(everyone), monitor(monitor) {
+    offers.reserve(programCalls);
+  }
+
+  void join(Team &team, int64_t rank) { locals.push_back({&team, rank}); }
+  std::optional<Stall> findStall() const;
+
+  int64_t groupSize(int64_t communicator) const override {
+    return locals[communicator].team->size();
+  }
+  int64_t launch(std::span<const Call> calls) override;
+  void wait(int64_t request) override;
+  void abandon() noexcept override;
+
+private:
+  /// The request of calls that were complete when their launch returned.
+  static constexpr int64_t completed = 0;
+
+  int64_t startCollective(const Call &call);
+  void offerSends(std::span<const Call> calls);
+  void receive(const Call &call);
+  void countIn(Team &team, std::atomic<int64_t> &counter, int64_t number);
+
+  int32_t peerOf(const Call &call) const {
+    return locals[call.communicator].team->members[call.peer];
+  }
+
+  /// Waits for peers to reach `call`, and remembers it if they never do.
+  template <typename Ready>
+  void awaitPeers(const Call &call, const Ready &ready) {
+    try {
+      monitor.await(id, ready);
+    } catch (const Stopped &) {
+      stalledIn = call;
+      throw;
+    }
+  }
+
+  /// Does `work` on peers' buffers, unless they may have abandoned them.
+  template <typename Work>
+  void touchPeers(const Work &work) {
+    touching = true;
+    bool stopped = monitor.isStopped();
+    if (!stopped)
+      work();
+    touching.store(false, std::memory_order_release);
+    if (stopped)
+      throw Stopped();
+  }
+
+  int64_t id;
+  std::deque<Member> &everyone;
+  Monitor &monitor;
+  std::vector<LocalReplica> locals;
+  std::vector<PendingSend> offers;
+  std::optional<Call> stalledIn;
+  std::atomic<bool> touching = false;
+
+  alignas(cacheSpacing) Inbox inbox;
+  /// The offers whose data has not yet been copied.
+  std::atomic<int64_t> unread = 0;
+};
+
+int64_t Member::launch(std::span<const Call> calls) {
+  if (calls.size() == 1 && !calls[0].isPointToPoint())
+    return startCollective(calls[0]);
+
+  // Sends go first, so that transfers which depend on each other can proceed.
+  offerSends(calls);
+  for (const Call &call : calls) {
+    if (call.op == ShoalRecv)
+      receive(call);
+    else if (call.op != ShoalSend)
+      startCollective(call);
+  }
+  if (!offers.empty())
+    monitor.await(id, [&] { return unread == 0; });
+  for (const Call &call : calls)
+    if (!call.isPointToPoint())
+      wait(locals[call.communicator].posted * std::ssize(locals) +
+           call.communicator);
+  return completed;
+}
+
+int64_t Member::startCollective(const Call &call) {
+  LocalReplica &localId = locals[call.communicator];
+  Team &team = *localId.team;
+  int64_t number = ++localId.posted;
+  std::span<Post> posts = team.postsOf(number);
+  posts[localId.rank] = {call};
+  countIn(team, team.arrived, number);
+  awaitPeers(call, [&] { return team.arrived >= number * team.size(); });
+
+  for (int64_t rank = 1; rank < team.size(); ++rank)
+    checkAgreement(team.members[0], posts[0], team.members[rank], posts[rank]);
+  touchPeers([&] { runCollective(posts, localId.rank); });
+  countIn(team, team.finished, number);
+  return number * std::ssize(locals) + call.communicator;
+}
+
+void Member::countIn(Team &team, std::atomic<int64_t> &counter,
+                     int64_t number) {
+  if (++counter == number * team.size())
+    for (int32_t member : team.members)
+      monitor.wake(member);
+}
+
+void Member::wait(int64_t request) {
+  if (request == completed)
+    return;
+  int64_t number = locals.empty() ? 0 : request / std::ssize(locals);
+  if (number == 0 || number > locals[request % locals.size()].posted)
+    fail("replica ", id, " waited for a request that it does not have");
+  Team &team = *locals[request % locals.size()].team;
+  monitor.await(id, [&] { return team.finished >= number * team.size(); });
+}
+
+void Member::offerSends(std::span<const Call> calls) {
+  offers.clear();
+  for (const Call &call : calls)
+    if (call.op == ShoalSend)
+      offers.push_back({call, id});
+  unread = std::ssize(offers);
+  for (PendingSend &offer : offers) {
+    int32_t receiver = peerOf(offer.call);
+    everyone[receiver].inbox.add(offer);
+    monitor.wake(receiver);
+  }
+}
+
+void Member::receive(const Call &call) {
+  int32_t sender = peerOf(call);
+  const PendingSend *offer = nullptr;
+  while (true) {
+    int64_t seen = inbox.addedCount();
+    offer = inbox.take(sender, call.communicator);
+    if (offer)
+      break;
+    awaitPeers(call, [&] { return inbox.addedCount() != seen; });
+  }
+
+  checkAgreement(sender, offer->call, id, call);
+  if (call.count > 0 && call.recv != offer->call.send)
+    touchPeers([&] {
+      std::memcpy(call.recv, offer->call.send,
+                  call.count * call.elementBytes());
+    });
+  if (--everyone[sender].unread == 0)
+    monitor.wake(sender);
+}
+
+void Member::abandon() noexcept {
+  // Nobody starts to touch a peer after a stop, so this takes one share at
+  // most.
+  for (const Member &member : everyone)
+    while (member.touching)
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+}
+
+std::optional<Stall> Member::findStall() const {
+  if (!stalledIn) {
+    for (const PendingSend &offer : offers)
+      if (everyone[peerOf(offer.call)].inbox.holds(offer))
+        return Stall{offer.call, {peerOf(offer.call)}};
+    return std::nullopt;
+  }
+  if (stalledIn->op == ShoalRecv)
+    return Stall{*stalledIn, {peerOf(*stalledIn)}};
+
+  Stall stall{*stalledIn, {}};
+  const LocalReplica &localId = locals[stall.call.communicator];
+  for (int32_t member : localId.team->members)
+    if (everyone[member].locals[stall.call.communicator].posted <
+        localId.posted)
+      stall.absent.push_back(member);
+  return stall;
+}
+
+class ThreadsTransport final : public Transport {
+public:
+  ThreadsTransport(const Manifest &manifest, Monitor &monitor) {
+    for (int64_t id = 0; id < manifest.replicas; ++id)
+      members.emplace_back(id, members, monitor, manifest.report.calls.size());
+    for (const Groups &communicator : manifest.communicators)
+      for (const std::vector<int32_t> &group : communicator) {
+        Team &team = teams.emplace_back(group);
+        for (int64_t rank = 0; rank < team.size(); ++rank)
+          members[group[rank]].join(team, rank);
+      }
+  }
+
+  Endpoint &endpoint(int64_t replica) override { return members[replica]; }
+  std::optional<Stall> findStall(int64_t replica) const override {
+    return members[replica].findStall();
+  }
+
+private:
+  std::deque<Team> teams;
+  std::deque<Member> members;
+};
+
+} // namespace
+
+std::unique_ptr<Transport> createThreadsTransport(const Manifest &manifest,
+                                                  Monitor &monitor) {
+  return std::make_unique<ThreadsTransport>(manifest, monitor);
+}
+
+} // namespace shoal::runtime

@@ -1,0 +1,79 @@
+/// \file
+/// What a replica computes on.
+
+#ifndef SHOAL_RUNTIME_DEVICE_DEVICE_H
+#define SHOAL_RUNTIME_DEVICE_DEVICE_H
+
+#include "shoal/Runtime/Device/Job.h"
+
+namespace shoal::runtime {
+
+class DeviceClock;
+
+/// What a device has if it works apart from the host. Work runs in the order in
+/// which it was queued, and a wait throws once the run has stopped.
+class Queue {
+public:
+  /// These serve `ShoalFunctions`.
+  virtual void launch(const ShoalLaunch &launch, void **arguments) = 0;
+  virtual void read(const void *device, void *host, int64_t bytes) = 0;
+  virtual void *constants() = 0;
+
+  /// Comes before work that others queue. A launch into a full queue blocks,
+  /// beyond the reach of any timeout, so this keeps the host from running
+  /// ahead.
+  virtual void throttle() = 0;
+
+  /// Keeps what `step` queues, instead of running it.
+  virtual void record(const std::function<void()> &step) = 0;
+  /// Queues what was kept for this job, and returns whether anything was.
+  virtual bool replay() = 0;
+
+  /// Each wait is for the last such copies, and for all work before them.
+  virtual void upload(std::span<const Transfer> transfers) = 0;
+  virtual void awaitUploads() = 0;
+  virtual void download(std::span<const Transfer> transfers) = 0;
+  virtual void awaitDownloads() = 0;
+
+  /// Returns a clock with room for that many marks.
+  virtual std::unique_ptr<DeviceClock> makeClock(int64_t marks) = 0;
+
+protected:
+  ~Queue() = default;
+};
+
+/// Each replica has its own, and uses it from one thread at a time.
+class Device {
+public:
+  virtual ~Device() = default;
+
+  /// Prepare the calling thread for a job's steps, and put it back as it was.
+  virtual void attach() = 0;
+  virtual void detach() noexcept = 0;
+  /// These come before and after a step's requests.
+  virtual void beginStep() {}
+  virtual void endStep() {}
+
+  /// The memory of a step's temporaries.
+  virtual void *pool() = 0;
+  /// What a user's function queues its work on, or null if it runs at once.
+  virtual void *stream() = 0;
+  virtual void matmul(const ShoalMatmul &matmul, const void *a, const void *b,
+                      void *c) = 0;
+  /// Serves `ShoalFunctions`. By default the calling thread does every part.
+  virtual void spread(ShoalPart kernel, const void *arguments, int64_t parts) {
+    for (int64_t part = 0; part < parts; ++part)
+      kernel(arguments, part);
+  }
+  /// Null if the replica's own thread does the work.
+  virtual Queue *queue() { return nullptr; }
+};
+
+/// Returns a device for each replica, with that many threads. Fails if the
+/// pools do not fit in memory.
+std::vector<std::unique_ptr<Device>>
+createCpuDevices(int64_t replicas, int64_t threads, int64_t poolBytes);
+
+} // namespace shoal::runtime
+
+#endif // SHOAL_RUNTIME_DEVICE_DEVICE_H

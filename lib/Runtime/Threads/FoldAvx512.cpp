@@ -1,9 +1,0 @@
-#include "Threads/FoldKernels.h"
-
-namespace shoal::runtime {
-
-FoldKernel findAvx512FoldKernel(int64_t scalar, int64_t kind) {
-  return findKernel(scalar, kind);
-}
-
-} // namespace shoal::runtime
