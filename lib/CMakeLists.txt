@@ -26,7 +26,7 @@ function(shoal_add_compiler_layer name folder)
   endif()
 endfunction()
 
-shoal_add_compiler_layer(ShoalDialect Dialect/Shoal)
+shoal_add_compiler_layer(ShoalDialect Dialect/Shoal DEPENDS Machine)
 shoal_add_compiler_layer(NcclDialect Dialect/Nccl DEPENDS ShoalDialect)
 shoal_add_compiler_layer(Analysis Analysis DEPENDS NcclDialect)
 shoal_add_compiler_layer(TransformUtils Transforms/Utils DEPENDS Analysis)

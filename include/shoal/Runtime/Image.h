@@ -65,8 +65,11 @@ struct Image {
 /// Returns the bytes of a compiled file.
 std::string serialize(const Image &image);
 
-/// Reads a compiled file. Fails, naming `path`, if it is something else, is
-/// damaged or has a newer format.
+/// Parses the bytes of a compiled file. Fails if they are something else, are
+/// damaged or have a newer format.
+Image deserialize(std::string_view bytes);
+
+/// Reads and parses a compiled file. An error names `path`.
 Image readImage(const std::string &path);
 
 } // namespace shoal::runtime

@@ -10,6 +10,8 @@
 
 #include "shoal/Runtime/External.h"
 
+#include <stddef.h>
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -31,6 +33,8 @@ const char *shoalLastError(void);
 
 /// Reads a file that `shoal-compile` wrote. It touches no device.
 struct ShoalProgram *shoalOpen(const char *path);
+/// The same from the file's contents, which the caller may free afterwards.
+struct ShoalProgram *shoalOpenBytes(const void *bytes, size_t size);
 /// Takes null too.
 void shoalClose(struct ShoalProgram *program);
 

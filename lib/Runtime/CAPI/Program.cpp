@@ -10,8 +10,8 @@
 using namespace shoal::runtime;
 
 struct ShoalProgram {
-  explicit ShoalProgram(const char *path)
-      : image(readImage(path)), buffers(image.manifest.signature),
+  explicit ShoalProgram(Image read)
+      : image(std::move(read)), buffers(image.manifest.signature),
         arguments(describe(signature().arguments)),
         results(describe(signature().results)) {}
 
@@ -128,8 +128,16 @@ static std::vector<std::vector<void *>> takeBuffers(const ShoalProgram &program,
 const char *shoalLastError() { return lastError.c_str(); }
 
 ShoalProgram *shoalOpen(const char *path) {
-  return guard(nullptr,
-               [&] { return new ShoalProgram(require(path, "a path")); });
+  return guard(nullptr, [&] {
+    return new ShoalProgram(readImage(require(path, "a path")));
+  });
+}
+
+ShoalProgram *shoalOpenBytes(const void *bytes, size_t size) {
+  return guard(nullptr, [&] {
+    const auto *text = static_cast<const char *>(require(bytes, "a file"));
+    return new ShoalProgram(deserialize({text, size}));
+  });
 }
 
 void shoalClose(ShoalProgram *program) { delete program; }

@@ -53,7 +53,7 @@ static std::string_view describeForeign(std::string_view bytes) {
   return "something else";
 }
 
-static Image deserialize(std::string_view bytes) {
+Image deserialize(std::string_view bytes) {
   if (bytes.empty() || !magic.starts_with(bytes.substr(0, magic.size())))
     fail("expected a file that shoal-compile wrote, but found ",
          describeForeign(bytes));
