@@ -61,6 +61,6 @@ target_precompile_headers(ShoalShoalDialectLayer PRIVATE
 include(Target/Link.cmake)
 
 # The page that `--html` fills in is compiled in as text.
-file(READ Compiler/Views/Page.html page)
+file(READ Compiler/Driver/Views/Page.html page)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/Page.inc CONTENT "R\"html(@page@)html\"" @ONLY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Compiler/Views/Page.html)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Compiler/Driver/Views/Page.html)

@@ -1,7 +1,7 @@
 #include "Pipeline.h"
+#include "../Pipelines/TargetDescription.h"
+#include "../Search/MemoryLimit.h"
 #include "Manifest.h"
-#include "MemoryLimit.h"
-#include "TargetDescription.h"
 #include "shoal/AllPasses.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"

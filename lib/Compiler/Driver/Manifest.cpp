@@ -1,6 +1,6 @@
 #include "Manifest.h"
-#include "MemoryLimit.h"
-#include "TargetDescription.h"
+#include "../Pipelines/TargetDescription.h"
+#include "../Search/MemoryLimit.h"
 #include "shoal/Analysis/SourceLocation.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 
