@@ -1,4 +1,4 @@
-"""A jitted function that another calls: its options and marks hold, or the call is refused."""
+"""Inlines a jitted function: its options and annotations hold, or the call is refused."""
 
 import inspect
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from ._trace import Argument, Layout, Location, Result, Traced, constant
 from ._trace.axes import one_axis
-from ._trace.binding import leaves, mark_arguments, mark_results
+from ._trace.binding import annotate_arguments, annotate_results, leaves
 from ._trace.groups import Group
 from ._trace.locations import blame, here
 from ._trace.scope import current
-from ._trace.sharing import find_marks
+from ._trace.sharing import infer_sharing
 from ._trace.trees import Tree, unflatten
 
 # These only make a program stricter, so the outer one takes them on.
@@ -22,18 +22,18 @@ _INHERITED = ("deterministic", "check_shared")
 _BINDING = {"wire": "f32", "tf32": False, "optimize": True}
 
 
-class _Claim(NamedTuple):
-    """A mark of an inner function, on a value of the outer one."""
+class _Annotation(NamedTuple):
+    """An annotation of an inner function, on a value of the outer one."""
 
     subject: str
     value: Traced
     layout: Layout
     location: Location
 
-    def refusal(self, mark: str, problem: str) -> Exception:
+    def refusal(self, kind: str, problem: str) -> Exception:
         message = (
-            f"{self.subject} is marked {mark}, but {problem}; give the outer shoal.jit the same "
-            "mark, or call the function's `__wrapped__`, which has no marks"
+            f"{self.subject} is annotated as {kind}, but {problem}; give the outer shoal.jit the "
+            "same annotation, or call the function's `__wrapped__`, which has none"
         )
         return blame(TypeError(message), self.location)
 
@@ -60,8 +60,8 @@ class Outer:
         self._options = options
         self._layouts = {x.name: layout for x, layout in layouts}
         self._arguments = layouts
-        self._taken: list[_Claim] = []
-        self._given: list[_Claim] = []
+        self._taken: list[_Annotation] = []
+        self._given: list[_Annotation] = []
 
     @contextmanager
     def tracing(self) -> Iterator[None]:
@@ -84,24 +84,24 @@ class Outer:
                 )
         self._options |= {key: True for key in _INHERITED if options.get(key)}
 
-    def claim(self, name: str, taken: Sequence[Result], given: Sequence[Result]) -> None:
-        """Notes the marks on the arguments and results of one call of `name`."""
-        for claims, kind, marked in ((self._taken, "argument ", taken), (self._given, "", given)):
-            claims += [
-                _Claim(f"{kind}'{x.name}' of {name}", constant(x.value), x.layout, here())
-                for x in marked
+    def record(self, name: str, taken: Sequence[Result], given: Sequence[Result]) -> None:
+        """Notes the annotations on the arguments and results of one call of `name`."""
+        for kept, kind, values in ((self._taken, "argument ", taken), (self._given, "", given)):
+            kept += [
+                _Annotation(f"{kind}'{x.name}' of {name}", constant(x.value), x.layout, here())
+                for x in values
                 if x.layout.shared or x.layout.cuts
             ]
 
     def check(self, results: Sequence[Result]) -> None:
-        """Refuses marks that do not hold. Only now is it known what each loop carries."""
+        """Refuses annotations that do not hold. Only now is it known what each loop carries."""
         shared = [x for x in (*self._taken, *self._given) if x.layout.shared]
         if shared:
-            found = find_marks(current().trace, self._layouts, (x.value.name for x in shared))
+            found = infer_sharing(current().trace, self._layouts, (x.value.name for x in shared))
             for x in shared:
                 if x.layout.shared and not _is_within(x.layout.shared, found[x.value.name]):
                     raise x.refusal("shared", "the replicas may hold different values of it")
-        taken, given = ([x for x in claims if x.cuts] for claims in (self._taken, self._given))
+        taken, given = ([x for x in kept if x.cuts] for kept in (self._taken, self._given))
         if not taken and not given:
             return
         # On the host, a split value is whole. Here it is a piece, so both ends must say so.
@@ -136,16 +136,16 @@ def inline(
     outer.adopt(name, options)
     if inputs is None and outputs is None:
         return function(*bound.args, **bound.kwargs)
-    marked = mark_arguments(bound.signature, inputs, bound.args, bound.kwargs)
+    annotated = annotate_arguments(bound.signature, inputs, bound.args, bound.kwargs)
     taken = [
         Result(x.path, replace(constant(x.tree)), x.layout)
-        for part in marked
+        for part in annotated
         for x in leaves(part)
         if x.layout != Layout()
     ]
     arguments = [Argument(x.name, x.value.shape, x.value.dtype, x.layout) for x in taken]
-    structure, given = mark_results(
-        function(*bound.args, **bound.kwargs), outputs, marked, arguments
+    structure, given = annotate_results(
+        function(*bound.args, **bound.kwargs), outputs, annotated, arguments
     )
-    outer.claim(name, taken, given)
+    outer.record(name, taken, given)
     return unflatten(structure, (x.value for x in given))

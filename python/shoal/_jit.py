@@ -18,8 +18,8 @@ from ._core.resident import Resident, device_numbers, options_for
 from ._core.sources import as_source, bytes_of
 from ._inlining import Outer, inline
 from ._trace import Argument, Cut, Layout, Location, Module, Result, Traced, trace
-from ._trace.arguments import Arguments, hand_over
-from ._trace.binding import Marked, leaves, mark_arguments, mark_results, name_arguments
+from ._trace.arguments import Arguments, copy_argument
+from ._trace.binding import Subtree, annotate_arguments, annotate_results, leaves, name_arguments
 from ._trace.dtypes import supported
 from ._trace.groups import ALL, groups
 from ._trace.locations import blaming_user, naming
@@ -50,13 +50,13 @@ def _layout_of(form: Form) -> Layout:
     return Layout(groups(form.shared) if form.shared else None, cuts)
 
 
-def _describe(leaf: Marked, replicas: int) -> Argument:
+def _describe(leaf: Subtree, replicas: int) -> Argument:
     name, x, layout = leaf[:3]
     if isinstance(x, Resident) and not (layout.shared or layout.cuts):
         if x.form.replicas != replicas:
             raise ValueError(
                 f"expected an array on {replicas} replicas, but got one on {x.form.replicas}; "
-                "mark it shoal.shared() or shoal.split(dim) to have it moved"
+                "annotate it with shoal.shared() or shoal.split(dim) to have it moved"
             )
         return Argument(name, x.form.piece_shape, x.dtype, _layout_of(x.form) | layout)
     if not (type(x) in _NUMBERS or hasattr(x, "__array__") or hasattr(x, "__dlpack__")):
@@ -217,9 +217,9 @@ class Jitted:
         values, structure = flatten((bound.args, bound.kwargs))
         options = self._complete_options(values)
         replicas = operator.index(options["replicas"])
-        marked = mark_arguments(self._signature, self._inputs, bound.args, bound.kwargs)
+        subtrees = annotate_arguments(self._signature, self._inputs, bound.args, bound.kwargs)
         arguments = []
-        for leaf in (leaf for part in marked for leaf in leaves(part)):
+        for leaf in (leaf for part in subtrees for leaf in leaves(part)):
             with naming(f"argument '{leaf.path}'"):
                 arguments.append(_describe(leaf, replicas))
         returns: Structure = None
@@ -228,12 +228,12 @@ class Jitted:
         def run(*traced: Traced) -> list[Result]:
             nonlocal returns, scratch
             layouts = [x.layout for x in arguments]
-            args, kwargs = unflatten(structure, map(hand_over, traced, values, layouts))
-            before = Arguments(marked, name_arguments(self._signature, args, kwargs))
+            args, kwargs = unflatten(structure, map(copy_argument, traced, values, layouts))
+            before = Arguments(subtrees, name_arguments(self._signature, args, kwargs))
             outer = Outer(options, list(zip(traced, layouts, strict=True)))
             with outer.tracing():
                 returned = self._function(*args, **kwargs)
-            returns, results = mark_results(returned, self._outputs, marked, arguments)
+            returns, results = annotate_results(returned, self._outputs, subtrees, arguments)
             scratch = before.check(returned)
             outer.check(results)
             return results
@@ -260,8 +260,8 @@ def jit(
 ) -> Jitted | Callable[[Callable[..., Tree]], Jitted]:
     """Makes a program of a function that computes one replica's part with NumPy.
 
-    `inputs` and `outputs` mark arguments and results as `shared`, `split` or `state`. The other
-    options are those of `shoal.compile`.
+    `inputs` and `outputs` annotate arguments and results as `shared`, `split` or `state`. The
+    other options are those of `shoal.compile`.
     """
     check_keywords(options)
     options = {keyword: value for keyword, value in options.items() if value is not None}

@@ -3,22 +3,22 @@
 import numpy as np
 import numpy.typing as npt
 
-from . import _native
 from ._core.forms import make_form
 from ._core.resident import Resident, assemble, find_places
 from ._core.sources import as_source
+from ._native import count_processes
 from ._trace import Layout
 from ._trace.axes import one_axis
 
 
 def process_index(backend: str = "mpi") -> int:
     """Returns this process's rank, which is the id of its replica."""
-    return _native.count_processes(backend)[0]
+    return count_processes(backend)[0]
 
 
 def process_count(backend: str = "mpi") -> int:
     """Returns the number of processes that the launcher has started."""
-    return _native.count_processes(backend)[1]
+    return count_processes(backend)[1]
 
 
 def _padded(part: npt.ArrayLike, layout: Layout, replicas: int) -> npt.ArrayLike:
@@ -42,7 +42,7 @@ def from_local(
     """
     if not isinstance(layout, Layout | None):
         raise TypeError(f"expected shoal.shared() or shoal.split(dim), but got {layout!r}")
-    rank, replicas = _native.count_processes(backend)
+    rank, replicas = count_processes(backend)
     layout = layout or Layout()
     source = as_source(_padded(part, layout, replicas) if layout.cuts else part)
     fitted = layout.for_piece(source.shape, replicas)

@@ -2,6 +2,7 @@
 
 import dis
 import inspect
+from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -31,6 +32,7 @@ HARMLESS = {
 def test_a_rule_reads_each_attribute_that_it_accepts(name):
     function = OPERATORS[name]._function
     parameters = inspect.signature(function).parameters.values()
+    function = function.func if isinstance(function, partial) else function
     read = {x.argval for x in dis.get_instructions(function) if isinstance(x.argval, str)}
     read.update(*(x.argval for x in dis.get_instructions(function) if isinstance(x.argval, tuple)))
     unread = {x.name for x in parameters if x.kind == x.KEYWORD_ONLY} - read

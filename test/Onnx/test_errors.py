@@ -128,9 +128,9 @@ def test_a_bad_call_names_the_input(args, kwargs, kind, text):
         ({"replicas": 0}, ValueError, "expected at least 1 replica"),
         ({"replicas": 2}, ValueError, "input 'a': expected a leading axis of 2"),
         ({"inputs": {"c": shoal.shared()}}, ValueError, "inputs: expected names out of ['a', 'b']"),
-        ({"outputs": [None, None]}, ValueError, "outputs: expected a mark for each of ['y']"),
+        ({"outputs": [None, None]}, ValueError, "outputs: expected a layout for each of ['y']"),
         ({"inputs": 0}, TypeError, "inputs: expected shoal.shared() or shoal.split(dim)"),
-        ({"gather": True}, ValueError, "gather: expected an output that is marked"),
+        ({"gather": True}, ValueError, "gather: expected an output that is annotated"),
         ({"outputs": shoal.split(2)}, ValueError, "output 'y': expected an axis from -2 to 1"),
     ],
 )

@@ -56,12 +56,16 @@ def test_marks_that_hold():
 @pytest.mark.parametrize(
     ("inner", "outer", "message"),
     [
-        ({"inputs": SHARED}, {}, "argument 'x' of .* is marked shared"),
-        ({"inputs": SHARED}, {"inputs": shoal.shared(shoal.NONE)}, "'x' of .* is marked shared"),
-        ({"outputs": SHARED}, {}, "'result' of .* is marked shared"),
-        ({"inputs": ROWS}, {"inputs": SHARED}, "argument 'x' of .* is marked split"),
-        ({"inputs": ROWS}, {"inputs": shoal.split(1)}, "argument 'x' of .* is marked split"),
-        ({"outputs": ROWS}, {}, "'result' of .* is marked split"),
+        ({"inputs": SHARED}, {}, "argument 'x' of .* is annotated as shared"),
+        (
+            {"inputs": SHARED},
+            {"inputs": shoal.shared(shoal.NONE)},
+            "'x' of .* is annotated as shared",
+        ),
+        ({"outputs": SHARED}, {}, "'result' of .* is annotated as shared"),
+        ({"inputs": ROWS}, {"inputs": SHARED}, "argument 'x' of .* is annotated as split"),
+        ({"inputs": ROWS}, {"inputs": shoal.split(1)}, "argument 'x' of .* is annotated as split"),
+        ({"outputs": ROWS}, {}, "'result' of .* is annotated as split"),
         ({"inputs": shoal.state()}, {}, "expected the next 'x' to be"),
     ],
 )

@@ -146,7 +146,7 @@ BAD_CALLS = {
     "no replicas": ({"replicas": None}, X, TypeError, "replicas="),
     "zero replicas": ({"replicas": 0}, X, ValueError, "at least 1"),
     "mark name": ({"inputs": {"y": None}}, X, TypeError, r"\['x'\], but got \['y'\]"),
-    "mark count": ({"inputs": (None, None)}, X, TypeError, "a mark for each"),
+    "mark count": ({"inputs": (None, None)}, X, TypeError, "a layout for each"),
     "mark tree": ({"inputs": [{"b": None}]}, {"w": X}, TypeError, r"fit 'x'.*\['w'\]"),
     "uncalled mark": ({"inputs": shoal.shared}, X, TypeError, r"expected shoal.shared\(\)"),
     "result marks": ({"outputs": [None, None]}, X, TypeError, "fit 'result'"),

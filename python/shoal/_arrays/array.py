@@ -1,6 +1,5 @@
 """The distributed array, and how NumPy's calls on it reach the replicas."""
 
-import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -15,6 +14,7 @@ from .._core.hosted import METHODS
 from .._core.resident import Places, Resident, options_for
 from .._native import Storage
 from .._trace import Layout, Traced
+from .._trace.dispatch import NumpyMethods, bind_call, method, numpy_name
 from .._trace.dtypes import FLOAT64, UINT64, DType, Shape, describe, supported
 from .._trace.locations import blame, blaming_user, here
 from .._trace.rules import RULES
@@ -24,11 +24,6 @@ from .tiles import OPERATIONS, retile
 from .tiling import Tiling, choose, from_form, whole
 
 _DESCRIPTIONS = (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj)
-_signature = cache(inspect.signature)
-
-
-def _method(function: Callable[..., Any]) -> Callable[..., "Array"]:
-    return lambda *args, **kwargs: function(*args, **kwargs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +53,7 @@ class Chunk:
         return f"Chunk([{index}] on replica {self.replica})"
 
 
-class Array(NDArrayOperatorsMixin, Resident):
+class Array(NDArrayOperatorsMixin, NumpyMethods, Resident):
     """What `shoal.array` returns: an array of which each replica holds one tile."""
 
     __slots__ = ("tiling",)
@@ -83,7 +78,7 @@ class Array(NDArrayOperatorsMixin, Resident):
 
     @property
     def layout(self) -> Layout:
-        """The mark for a result of `shoal.jit` that has this shape and tiling."""
+        """The annotation for a result of `shoal.jit` that has this shape and tiling."""
         return self.tiling.layout
 
     @property
@@ -124,8 +119,7 @@ class Array(NDArrayOperatorsMixin, Resident):
                 *(_stand_in(x, x.shape) if isinstance(x, Array) else x for x in args), **kwargs
             )
         with blaming_user():
-            name = f"{function.__module__.replace('numpy', 'np')}.{function.__name__}"
-            return _call(function, name, args, kwargs)
+            return _call(function, numpy_name(function), args, kwargs)
 
     def __getitem__(self, index: object, value: object = None) -> NoReturn:
         message = (
@@ -143,28 +137,16 @@ class Array(NDArrayOperatorsMixin, Resident):
             f"{_describe_places(self.places)}{state})"
         )
 
-    sum, prod, mean = _method(np.sum), _method(np.prod), _method(np.mean)
-    var, std, min, max = _method(np.var), _method(np.std), _method(np.min), _method(np.max)
-    argmin, argmax = _method(np.argmin), _method(np.argmax)
-    any, all = _method(np.any), _method(np.all)
-    astype, clip, round = _method(np.astype), _method(np.clip), _method(np.round)
-    conj, dot, swapaxes = _method(np.conjugate), _method(np.dot), _method(np.swapaxes)
-    copy = __copy__ = _method(np.copy)
-    real, imag = property(_method(np.real)), property(_method(np.imag))
-    T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
-
-    conjugate, flatten = conj, _method(np.ravel)
+    conj = conjugate = method(np.conjugate)
+    flatten, __copy__ = method(np.ravel), method(np.copy)
 
     def __str__(self) -> str:
         return repr(self) if self.shape else super().__str__()
 
-    def transpose(self, *axes: Any) -> "Array":
-        return _method(np.transpose)(self, axes[0] if len(axes) == 1 else axes or None)
-
 
 # The others do not gather it, but raise the error that says what to do.
-for _name in set(METHODS) - vars(Array).keys():
-    setattr(Array, _name, _method(getattr(np, _name)))
+for _name in set(METHODS) - vars(Array).keys() - vars(NumpyMethods).keys():
+    setattr(Array, _name, method(getattr(np, _name)))
 
 
 def tiling_of(like: Array | None) -> Tiling | None:
@@ -226,7 +208,7 @@ def run(function: Callable[..., Any], operands: Sequence[Any], keywords: Mapping
     fixed = tuple((name, _frozen(name, value)) for name, value in keywords.items())
     step = compile_step(function, tuple(kinds), fixed, places)
     # Many lines share a step, so the one that traced it is not named.
-    step.compiled.ints.check(values, names_the_cause=False)
+    step.compiled.ints.check(values, name_argument=False)
     results = tuple(Array(x.storage, x.form, places) for x in step.compiled.run(values))
     return results if step.returns_tuple else results[0]
 
@@ -246,14 +228,7 @@ def _call(key: object, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
             "or shoal.jit, or bring the array to the host with np.asarray"
         )
     function, count = OPERATIONS[key]
-    signature = _signature(function)
-    try:
-        bound = signature.bind(
-            *args, **{k: v for k, v in kwargs.items() if k != "out" or v is not None}
-        )
-    except TypeError as error:
-        known = ", ".join(signature.parameters)
-        raise TypeError(f"{name}: {error}; with distributed arrays it takes {known}") from None
+    bound = bind_call(function, args, kwargs, name, "with distributed arrays")
     bound.apply_defaults()
     given = list(bound.arguments.items())
     return run(function, [value for _, value in given[:count]], dict(given[count:]))

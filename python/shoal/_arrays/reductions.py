@@ -1,7 +1,8 @@
 """Reductions: each replica reduces its tile without the padding, and the parts are combined."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import numpy.typing as npt
@@ -9,8 +10,8 @@ import numpy.typing as npt
 from .._trace import Traced
 from .._trace.axes import Ints, one_axis, some_axes
 from .._trace.casts import cast
-from .._trace.dtypes import BOOL, FLOAT32, DType, is_half, part_type
-from .._trace.reductions import REDUCTIONS, averaging, identity_of, reduce, squares
+from .._trace.dtypes import FLOAT32, DType, is_half, part_type
+from .._trace.reductions import REDUCTIONS, averaging, identity_of, operand_type, reduce, squares
 from .._trace.shapes import squeeze
 from .._trace.ufuncs import apply_ufunc, where
 from .tiles import Tile, combine, coordinates, implements
@@ -43,33 +44,26 @@ def _result(total: Traced, tiling: Tiling, axes: Sequence[int], keepdims: bool) 
     return Tile(squeeze(total, axes), tiling.select([axis for axis in kept if axis is not None]))
 
 
-def _register(ufunc: np.ufunc, functions: Sequence[object]) -> None:
-    fixed = BOOL if ufunc in (np.logical_or, np.logical_and) else None
-
-    def reducer(default_axis: int | None) -> Callable[..., Tile]:
-        def reduction(
-            a: Tile,
-            axis: Ints | None = default_axis,
-            dtype: npt.DTypeLike | None = None,
-            *,
-            keepdims: bool = False,
-        ) -> Tile:
-            wanted = fixed or (None if dtype is None else np.dtype(dtype))
-            x, axes = cast(a.value, wanted or a.value.dtype), some_axes(axis, a.value.ndim)
-            if is_half(x.dtype):  # The parts must not be rounded.
-                total = cast(_total(ufunc, x, a.tiling, axes, FLOAT32), x.dtype)
-            else:
-                total = _total(ufunc, x, a.tiling, axes, wanted)
-            return _result(total, a.tiling, axes, keepdims)
-
-        return reduction
-
-    implements(*functions)(reducer(None))
-    implements((ufunc, "reduce"))(reducer(0))
+def _reduce(
+    ufunc: np.ufunc,
+    a: Tile,
+    axis: Ints | None = None,
+    dtype: npt.DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+) -> Tile:
+    wanted = operand_type(ufunc, dtype)
+    x, axes = cast(a.value, wanted or a.value.dtype), some_axes(axis, a.value.ndim)
+    if is_half(x.dtype):  # The parts must not be rounded.
+        total = cast(_total(ufunc, x, a.tiling, axes, FLOAT32), x.dtype)
+    else:
+        total = _total(ufunc, x, a.tiling, axes, wanted)
+    return _result(total, a.tiling, axes, keepdims)
 
 
 for ufunc, functions in REDUCTIONS.items():
-    _register(ufunc, functions)
+    implements(*functions)(partial(_reduce, ufunc))
+    implements((ufunc, "reduce"))(partial(_reduce, ufunc, axis=0))
 
 
 def _mean(x: Traced, tiling: Tiling, axes: Sequence[int], ddof: float = 0) -> Traced:
@@ -84,25 +78,23 @@ def mean(
     return _result(cast(_mean(x, a.tiling, axes), result), a.tiling, axes, keepdims)
 
 
-def _dispersion(finish: np.ufunc) -> Callable[..., Tile]:
-    def dispersion(
-        a: Tile,
-        axis: Ints | None = None,
-        dtype: npt.DTypeLike | None = None,
-        *,
-        ddof: float = 0,
-        keepdims: bool = False,
-    ) -> Tile:
-        (x, result), axes = averaging(a.value, dtype), some_axes(axis, a.value.ndim)
-        variance = _mean(squares(x - _mean(x, a.tiling, axes)), a.tiling, axes, ddof)
-        total = cast(apply_ufunc(finish, variance), part_type(result))
-        return _result(total, a.tiling, axes, keepdims)
-
-    return dispersion
+def _dispersion(
+    finish: np.ufunc,
+    a: Tile,
+    axis: Ints | None = None,
+    dtype: npt.DTypeLike | None = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Tile:
+    (x, result), axes = averaging(a.value, dtype), some_axes(axis, a.value.ndim)
+    variance = _mean(squares(x - _mean(x, a.tiling, axes)), a.tiling, axes, ddof)
+    total = cast(apply_ufunc(finish, variance), part_type(result))
+    return _result(total, a.tiling, axes, keepdims)
 
 
-implements(np.var)(_dispersion(np.positive))
-implements(np.std)(_dispersion(np.sqrt))
+implements(np.var)(partial(_dispersion, np.positive))
+implements(np.std)(partial(_dispersion, np.sqrt))
 
 
 @implements(np.linalg.norm)
@@ -112,20 +104,19 @@ def norm(x: Tile, *, axis: Ints | None = None, keepdims: bool = False) -> Tile:
     return _result(cast(length, part_type(result)), x.tiling, axes, keepdims)
 
 
-def _position(ufunc: np.ufunc) -> Callable[..., Tile]:
-    def position(a: Tile, axis: int | None = None, *, keepdims: bool = False) -> Tile:
-        x, tiling = a
-        axes = range(x.ndim) if axis is None else [one_axis(axis, x.ndim)]
-        index: Traced | int = 0
-        for n in axes:
-            index = index * tiling.shape[n] + coordinates(tiling, n)
-        # The first place that holds the extreme, which is a NaN if there is one.
-        holds = (x == _total(ufunc, x, tiling, axes)) | (x != x)
-        first = _total(np.minimum, where(holds, index, _count(tiling, axes)), tiling, axes)
-        return _result(first, tiling, axes, keepdims)
+def _arg_extreme(
+    ufunc: np.ufunc, a: Tile, axis: int | None = None, *, keepdims: bool = False
+) -> Tile:
+    x, tiling = a
+    axes = range(x.ndim) if axis is None else [one_axis(axis, x.ndim)]
+    index: Traced | int = 0
+    for n in axes:
+        index = index * tiling.shape[n] + coordinates(tiling, n)
+    # The first place that holds the extreme, which is a NaN if there is one.
+    holds = (x == _total(ufunc, x, tiling, axes)) | (x != x)
+    first = _total(np.minimum, where(holds, index, _count(tiling, axes)), tiling, axes)
+    return _result(first, tiling, axes, keepdims)
 
-    return position
 
-
-implements(np.argmin)(_position(np.minimum))
-implements(np.argmax)(_position(np.maximum))
+implements(np.argmin)(partial(_arg_extreme, np.minimum))
+implements(np.argmax)(partial(_arg_extreme, np.maximum))

@@ -1,18 +1,17 @@
 """One replica's tile while an operation is traced, and how tiles move between replicas."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from .._trace import Traced, collectives, kernel, loop_index
+from .._trace.dispatch import Registry
 from .._trace.groups import groups
 from .._trace.joining import pad
 from .._trace.reductions import reduce
 from .._trace.shapes import expand_dims
 from .tiling import UNCUT, Spread, Tiling, are_independent
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Tile(NamedTuple):
@@ -25,20 +24,12 @@ class Tile(NamedTuple):
 class Operation(NamedTuple):
     function: Callable[..., Tile | list[Tile]]
     # How many leading parameters take tiles. The others are fixed when it is compiled.
-    operands: int
+    operands: int = 1
 
 
-OPERATIONS: dict[object, Operation] = {}
-
-
-def implements(*functions: object, operands: int = 1) -> Callable[[Function], Function]:
-    """Makes the decorated function what these NumPy functions do to distributed arrays."""
-
-    def register(function: Function) -> Function:
-        OPERATIONS.update(dict.fromkeys(functions, Operation(function, operands)))
-        return function
-
-    return register
+OPERATIONS = Registry[object, Operation](Operation)
+# Makes the decorated function what the given NumPy functions do to distributed arrays.
+implements = OPERATIONS.register
 
 
 def coordinates(tiling: Tiling, axis: int) -> Traced:

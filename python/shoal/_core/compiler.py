@@ -72,7 +72,7 @@ def _with_keywords(message: str) -> str:
 
 def _find_entry(key: list[bytes], options: dict[str, Any]) -> Path | None:
     """Returns where the cache keeps the program, unless it must be compiled anyway."""
-    if options.get("trace") or options.get("html"):
+    if any(options.get(name) for name in ("trace", "html", "dump_dir")):
         return None
     target = str(options.get("target") or "")
     if not target or target.startswith("{") or not os.access(target, os.R_OK):
@@ -110,7 +110,7 @@ def compile(
 
     `options` are those of `shoal-compile`, with underscores: `replicas=4, chunk_bytes=1 << 20`.
     `optimize=False` is `-O0`, and None leaves an option at its default. `trace` gets the predicted
-    timeline, and `measured_trace` that of the latest call.
+    timeline, and `measured_trace` that of the latest call. `dump_dir` gets the IR after each stage.
     """
     if isinstance(text, os.PathLike):
         source, name = Path(text).read_bytes(), os.fsencode(text)

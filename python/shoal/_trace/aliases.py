@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -16,11 +16,13 @@ import numpy.typing as npt
 from .dtypes import Shape
 from .locations import Location
 
-if TYPE_CHECKING:
-    from .scope import Scope
-
 Take: TypeAlias = Callable[[npt.NDArray[Any]], npt.NDArray[Any]]
 REMEDY = "write `a = a - b` in place of `a -= b`"
+
+
+class Region(Protocol):
+    @property
+    def is_visible(self) -> bool: ...
 
 
 @dataclass(eq=False)
@@ -38,10 +40,10 @@ class Memory:
     """What NumPy would have allocated for one array."""
 
     shape: Shape
-    scope: "Scope"
+    scope: Region
     writes: list[Write] = field(default_factory=list)
     # How often it was read, by the region that the reading value belongs to.
-    reads: "Counter[Scope]" = field(default_factory=Counter)
+    reads: Counter[Region] = field(default_factory=Counter)
 
     @cached_property
     def stand_in(self) -> npt.NDArray[Any]:

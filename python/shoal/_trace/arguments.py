@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .aliases import REMEDY, View
-from .binding import Marked
+from .binding import Subtree
 from .in_place import locate
 from .layouts import Layout
 from .locations import blame
@@ -17,7 +17,7 @@ from .value import Traced
 _KEEP = "which the caller would not see; return it"
 
 
-def hand_over(value: Traced, given: Any, layout: Layout) -> Traced:
+def copy_argument(value: Traced, given: Any, layout: Layout) -> Traced:
     """Returns the copy of an argument's value that the function gets, and may change."""
     copy = replace(value)
     if layout.is_state or not np.isscalar(given):
@@ -28,9 +28,9 @@ def hand_over(value: Traced, given: Any, layout: Layout) -> Traced:
 class Arguments:
     """The arguments as they were before the call. State is left out, since it is returned."""
 
-    def __init__(self, marked: Sequence[Marked], given: dict[str, Tree]) -> None:
-        self._state = {part.path for part in marked if part.layout.is_state}
-        self._state |= {part.state.path for part in marked if part.state}
+    def __init__(self, subtrees: Sequence[Subtree], given: dict[str, Tree]) -> None:
+        self._state = {part.path for part in subtrees if part.layout.is_state}
+        self._state |= {part.state.path for part in subtrees if part.state}
         self._containers: list[tuple[str, Tree, dict[Any, Tree]]] = []
         # Each with its path, and whether a list or a dict holds it.
         self._leaves: list[tuple[str, Traced, bool]] = []

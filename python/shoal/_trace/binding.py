@@ -1,4 +1,4 @@
-"""Matches a Python function's nested arguments and results with marks and a flat signature."""
+"""Matches a Python function's nested arguments and results with layouts and a flat signature."""
 
 import inspect
 from collections.abc import Iterator, Sequence
@@ -25,41 +25,42 @@ from .trees import (
 from .value import type_of
 
 
-class Marked(NamedTuple):
-    """A part of a tree, with the one mark that all its leaves have."""
+class Subtree(NamedTuple):
+    """A part of a tree, with the one layout that all its leaves have."""
 
     path: str
     tree: Tree
     layout: Layout
     # The largest part around it that is all state, and so is returned as one.
-    state: "Marked | None" = None
+    state: "Subtree | None" = None
 
 
-def apply_marks(marks: Tree, tree: Tree, path: str) -> Iterator[Marked]:
-    """Cuts `tree` where `marks`, a prefix of it, ends. A dict of marks may leave keys out."""
-    if isinstance(marks, Layout | None):
-        yield Marked(path, tree, marks or Layout())
+def broadcast_layouts(layouts: Tree, tree: Tree, path: str) -> Iterator[Subtree]:
+    """Cuts `tree` where `layouts`, a prefix of it, ends. A dict of layouts may leave keys out."""
+    if isinstance(layouts, Layout | None):
+        yield Subtree(path, tree, layouts or Layout())
         return
-    if not isinstance(marks, dict | list | tuple):
+    if not isinstance(layouts, dict | list | tuple):
         raise TypeError(
-            f"expected shoal.shared(), shoal.split(dim), shoal.state() or None as the mark of "
-            f"'{path}', but got {marks!r}"
+            f"expected shoal.shared(), shoal.split(dim), shoal.state() or None as the layout of "
+            f"'{path}', but got {layouts!r}"
         )
     parts = children(tree) if isinstance(tree, NODES) else {}
-    if isinstance(marks, dict):
-        fits = marks.keys() <= parts.keys()
+    if isinstance(layouts, dict):
+        fits = layouts.keys() <= parts.keys()
     else:
-        fits = isinstance(tree, list | tuple) and len(marks) == len(parts)
+        fits = isinstance(tree, list | tuple) and len(layouts) == len(parts)
     if not fits:
         raise TypeError(
-            f"expected marks that fit '{path}', which is {outline(tree)}, but got {outline(marks)}"
+            f"expected layouts that fit '{path}', which is {outline(tree)}, but got "
+            f"{outline(layouts)}"
         )
-    found: list[Marked] = []
+    found: list[Subtree] = []
     for position, (key, part) in enumerate(parts.items()):
-        mark = marks.get(key) if isinstance(marks, dict) else marks[position]
-        found += apply_marks(mark, part, join(path, key))
+        layout = layouts.get(key) if isinstance(layouts, dict) else layouts[position]
+        found += broadcast_layouts(layout, part, join(path, key))
     if all(part.layout.is_state for part in found):
-        whole = Marked(path, tree, Layout(is_state=True))
+        whole = Subtree(path, tree, Layout(is_state=True))
         found = [part._replace(state=whole) for part in found]
     yield from found
 
@@ -80,36 +81,35 @@ def name_arguments(
     return dict(zip(_names(signature, args), args, strict=False)) | kwargs
 
 
-def mark_arguments(
-    signature: inspect.Signature, marks: Tree, args: Sequence[Tree], kwargs: dict[str, Tree]
-) -> list[Marked]:
-    """Names a call's arguments, and gives them `marks`: one for all, by position or by name."""
+def annotate_arguments(
+    signature: inspect.Signature, layouts: Tree, args: Sequence[Tree], kwargs: dict[str, Tree]
+) -> list[Subtree]:
+    """Names a call's arguments, and gives them `layouts`: one for all, by position or by name."""
     parameters, names = signature.parameters, _names(signature, args)
     given = name_arguments(signature, args, kwargs)
-    if isinstance(marks, list | tuple):
-        if not len(args) <= len(marks) <= len(names):
+    if isinstance(layouts, list | tuple):
+        if not len(args) <= len(layouts) <= len(names):
             raise TypeError(
-                f"expected `inputs` to have a mark for each of {names}, but got {len(marks)}"
+                f"expected `inputs` to have a layout for each of {names}, but got {len(layouts)}"
             )
-        marks = dict(zip(names, marks, strict=False))
-    elif not isinstance(marks, dict):
-        marks = dict.fromkeys(given, marks)
-    if unknown := [key for key in marks if key not in (*names, *parameters, *given)]:
+        layouts = dict(zip(names, layouts, strict=False))
+    elif not isinstance(layouts, dict):
+        layouts = dict.fromkeys(given, layouts)
+    if unknown := [key for key in layouts if key not in (*names, *parameters, *given)]:
         raise TypeError(f"expected `inputs` to name some of {names}, but got {unknown}")
-    return [
-        part
-        for name, tree in given.items()
-        for part in apply_marks(marks.get(name, marks.get(name.partition(".")[0])), tree, name)
-    ]
+    found: list[Subtree] = []
+    for name, tree in given.items():
+        found += broadcast_layouts(layouts.get(name, layouts.get(name.split(".")[0])), tree, name)
+    return found
 
 
 _STATE_RULE = "a function returns the next value of each state first, in the arguments' order"
 
 
-def _align_state(returned: Tree, states: Sequence[Marked]) -> Tree:
+def _align_state(returned: Tree, states: Sequence[Subtree]) -> Tree:
     """Returns the function's result with the dicts of each state in their arguments' order."""
 
-    def aligned(state: Marked, tree: Tree) -> Tree:
+    def aligned(state: Subtree, tree: Tree) -> Tree:
         leaves = leaves_like(state.tree, tree, f"the next '{state.path}'")
         return unflatten(flatten(state.tree)[1], leaves)
 
@@ -141,26 +141,26 @@ def _next_value(result: Result, position: int, argument: Argument) -> Result:
     return replace(result, value=value, layout=argument.layout, updates=position)
 
 
-def mark_results(
-    returned: Tree, marks: Tree, marked: Sequence[Marked], arguments: Sequence[Argument]
+def annotate_results(
+    returned: Tree, layouts: Tree, subtrees: Sequence[Subtree], arguments: Sequence[Argument]
 ) -> tuple[Structure, list[Result]]:
     """Returns the structure that the caller gets, and a result for each of its leaves."""
-    wholes = [part.state or part for part in marked if part.layout.is_state]
+    wholes = [part.state or part for part in subtrees if part.layout.is_state]
     if states := list({id(whole): whole for whole in wholes}.values()):
         returned = _align_state(returned, states)
     results = [
         Result(*leaf[:3])
-        for part in apply_marks(marks, returned, "result")
+        for part in broadcast_layouts(layouts, returned, "result")
         for leaf in leaves(part)
     ]
-    if marked_as_state := [result.name for result in results if result.layout.is_state]:
-        raise TypeError(f"'{marked_as_state[0]}' cannot be state; mark its argument in `inputs`")
+    if as_state := [result.name for result in results if result.layout.is_state]:
+        raise TypeError(f"'{as_state[0]}' cannot be state; annotate its argument in `inputs`")
     updated = [(position, x) for position, x in enumerate(arguments) if x.layout.is_state]
     for number, (position, argument) in enumerate(updated):
         results[number] = _next_value(results[number], position, argument)
     return flatten(returned)[1], results
 
 
-def leaves(part: Marked) -> Iterator[Marked]:
+def leaves(part: Subtree) -> Iterator[Subtree]:
     for path, leaf in zip(paths(part.tree, part.path), flatten(part.tree)[0], strict=True):
-        yield Marked(path, leaf, part.layout)
+        yield Subtree(path, leaf, part.layout)

@@ -74,6 +74,13 @@ def cast(x: Operand, dtype: npt.DTypeLike) -> Traced:
     return elementwise(lambda x: _convert(x, target), value)
 
 
+def bitcast(x: Traced, dtype: DType) -> Operand:
+    """Reads the bits of a scalar as another type of the same size."""
+    if x.type == element_type(dtype):
+        return replace(x, dtype=dtype)
+    return emit_scalar(f"arith.bitcast {x.ref} : {x.type} to {element_type(dtype)}", dtype)
+
+
 @implements(np.result_type)
 def result_type(*operands: Operand) -> DType:
     named = (np.dtype, type, str)
@@ -84,6 +91,11 @@ def promoted(*operands: Operand) -> list[Traced]:
     """Returns the operands in their common type."""
     dtype = result_type(*operands)
     return [cast(x, dtype) for x in operands]
+
+
+def widened(x: Operand) -> Operand:
+    """Returns an f16 or bf16 array, traced or not, as f32, and any other as it is."""
+    return x.astype(FLOAT32) if is_half(x.dtype) else x
 
 
 def rounded(y: Operand, *operands: Operand) -> Operand:

@@ -10,8 +10,9 @@ from .axes import Ints, as_ints, one_axis, resized
 from .casts import cast
 from .constants import as_tensor, constant
 from .dtypes import Shape
+from .generic import from_index
 from .groups import ALL, Group, Over, groups
-from .kernels import from_index, to_index
+from .kernels import to_index
 from .layouts import joined_size
 from .scope import current
 from .trees import Tree, map_leaves
@@ -40,7 +41,7 @@ def _build(op: str, x: Traced, details: str, group: Group, shape: Shape | None =
         result = emit(head, x.shape, x.dtype)
     else:
         result = emit(f"{head} {x.type} ->", shape, x.dtype)
-    current().trace.exchanges[result.name] = op.split()[0], group
+    current().trace.collectives[result.name] = op.split()[0], group
     return result
 
 
@@ -88,7 +89,7 @@ def rank(over: Over = ALL) -> Traced:
     """Returns the replica's place in its group, which promotes like a Python int."""
     group = _group(over)
     (name,) = current().add(f"shoal.rank over {group}")
-    current().trace.exchanges[name] = "rank", group
+    current().trace.collectives[name] = "rank", group
     return from_index(name)
 
 

@@ -7,10 +7,11 @@ import numpy as np
 import numpy.typing as npt
 
 from .dtypes import BOOL, DType, element_type, family, supported
+from .generic import generic, loop_index
 from .in_place import read
 from .scope import Captured, current
 from .trees import flatten
-from .value import Operand, Traced, emit, emit_scalar, host_array
+from .value import Operand, Traced, emit, emit_scalar, empty, host_array
 
 # A larger array is passed to the program instead of being written into it.
 MAX_INLINE_BYTES = 1024
@@ -69,11 +70,9 @@ def _is_progression(array: npt.NDArray[Any]) -> bool:
 
 def _progression(array: npt.NDArray[Any]) -> Traced:
     """Computes integers such as those of `np.arange`, so that the compiler can read a mask."""
-    from .kernels import kernel, loop_index  # It builds on this module.
-
     first, step = array.flat[0], np.diff(array.flat[:2])[0]
     axis = array.shape.index(array.size)
-    return kernel(lambda: loop_index(axis).astype(array.dtype) * step + first, array.shape)
+    return generic(lambda: [loop_index(axis).astype(array.dtype) * step + first], array.shape)[0]
 
 
 def _array_constant(source: object) -> Traced:
@@ -83,7 +82,7 @@ def _array_constant(source: object) -> Traced:
     if not array.ndim:
         return scalar_constant(array, dtype)
     if not array.size:
-        return emit("tensor.empty() :", array.shape, dtype)
+        return empty(array.shape, dtype)
     if _is_uniform(array):
         return emit(
             f"tensor.splat {scalar_constant(array.flat[0], dtype).ref} :", array.shape, dtype

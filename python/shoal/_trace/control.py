@@ -8,8 +8,9 @@ from .aliases import REMEDY, Memory, Write
 from .casts import cast
 from .constants import as_scalar, as_tensor, constant
 from .dtypes import BOOL, DType, Shape, describe, promote
+from .generic import from_index, operand_list
 from .in_place import as_view, is_array, locate
-from .kernels import from_index, operand_list, to_index
+from .kernels import to_index
 from .locations import blame
 from .scope import Scope, current
 from .trees import Tree, flatten, leaves_like, paths, unflatten
@@ -30,7 +31,7 @@ class Slot(NamedTuple):
 
     @classmethod
     def common(cls, a: Traced, b: Traced, mismatch: str) -> Self:
-        """Returns the slot that holds both. Only a Python number takes on the other's type."""
+        """Returns the type that holds both. Only a Python number takes on the other's type."""
         dtype = promote(type_of(a), type_of(b))
         if a.shape != b.shape or any(x.dtype != dtype and not x.weak for x in (a, b)):
             types = describe(a.shape, a.dtype), describe(b.shape, b.dtype)
@@ -51,7 +52,9 @@ def _arguments(slots: Sequence[Slot]) -> list[Traced]:
     return _values([current().trace.new_name() for _ in slots], slots)
 
 
-def _come_from(values: Sequence[Traced], *sources: Sequence[Traced], control: str = "") -> None:
+def _record_sources(
+    values: Sequence[Traced], *sources: Sequence[Traced], control: str = ""
+) -> None:
     """Records that each value is the one at its place in any of `sources`, as `control` picks."""
     for value, *others in zip(values, *sources, strict=True):
         current().trace.sources[value.name] = " ".join([control, *(x.name for x in others)])
@@ -71,7 +74,7 @@ def _predicate(x: Operand) -> Traced:
     return as_scalar(cast(x.reshape(()), BOOL))
 
 
-def _handed_back(result: Traced, *candidates: Traced) -> Traced:
+def _alias_result(result: Traced, *candidates: Traced) -> Traced:
     """Makes an op's result a view of the outer array that one of its regions yields, if any."""
     for x in candidates:
         if is_array(x) and locate(x).memory.scope.is_visible:
@@ -80,7 +83,7 @@ def _handed_back(result: Traced, *candidates: Traced) -> Traced:
 
 
 def _check_writes(writes: Sequence[Write], carried: Container[Memory]) -> None:
-    """Refuses a write that the next trip would have to see other than through the carry."""
+    """Refuses a write that the next iteration would have to see other than through the carry."""
     for write in writes:
         if write.view.memory.scope.is_visible and write.view.memory not in carried:
             message = (
@@ -91,7 +94,7 @@ def _check_writes(writes: Sequence[Write], carried: Container[Memory]) -> None:
 
 
 class _Body:
-    """The traced body of a loop, with the values that enter it on the first trip."""
+    """The traced body of a loop, with the values that enter it on the first iteration."""
 
     def __init__(self, step: Callable[[Tree], Tree], start: Tree) -> None:
         leaves, self.structure = flatten(start)
@@ -100,7 +103,7 @@ class _Body:
         before = len(writes)
         reads = {locate(x).memory: locate(x).memory.reads.copy() for x in originals if is_array(x)}
         mismatches = [
-            f"expected {name} to keep its type from one trip to the next"
+            f"expected {name} to keep its type from one iteration to the next"
             for name in paths(start, "carry")
         ]
         # A Python number takes on the type that the body gives it, and the body is traced again.
@@ -108,13 +111,13 @@ class _Body:
             self.slots = [Slot.of(x) for x in self.first]
             with Scope(current().trace) as self.scope:
                 self.arguments = _arguments(self.slots)
-                lent = map(as_view, originals, self.arguments)
-                returned = step(unflatten(self.structure, lent))
+                passed = map(as_view, originals, self.arguments)
+                returned = step(unflatten(self.structure, passed))
                 results = [constant(x) for x in leaves_like(start, returned, "carry")]
                 needed = list(map(Slot.common, self.arguments, results, mismatches))
                 if needed == self.slots:
                     self.types = _yield(results, self.slots)
-                    _come_from(self.arguments, self.first, results)
+                    _record_sources(self.arguments, self.first, results)
                     break
             # The writes of an attempt that is dropped never happen.
             for write in writes[before:]:
@@ -129,10 +132,10 @@ class _Body:
         return f"({', '.join(f'{argument.name} = {x.ref}' for argument, x in pairs)})"
 
     def finish(self, op: str, control: str) -> Tree:
-        """Builds the loop, whose number of trips comes from the values that `control` names."""
+        """Builds the loop, whose trip count comes from the values that `control` names."""
         results = _values(current().add(op, len(self.slots)), self.slots)
-        _come_from(results, self.arguments, control=control)
-        return unflatten(self.structure, map(_handed_back, results, self._last))
+        _record_sources(results, self.arguments, control=control)
+        return unflatten(self.structure, map(_alias_result, results, self._last))
 
 
 def fori_loop(
@@ -155,7 +158,7 @@ def while_loop(
     before = len(current().trace.writes)
     with Scope(current().trace) as test:
         tested = _arguments(loop.slots)
-        _come_from(tested, loop.arguments)
+        _record_sources(tested, loop.arguments)
         passed = [replace(x) for x in tested]
         goes_on = _predicate(condition(unflatten(loop.structure, passed)))
         test.add(f"scf.condition({goes_on.ref}) {operand_list(passed)}", results=0)
@@ -193,5 +196,5 @@ def cond(
         _yield([replace(x) for x in firsts], slots)
     op = f"scf.if {chosen.ref} -> {types} {first.region()} else {second.region()}"
     results = _values(current().add(op, len(slots)), slots)
-    _come_from(results, firsts, seconds, control=chosen.name)
-    return unflatten(structure, map(_handed_back, results, firsts, seconds))
+    _record_sources(results, firsts, seconds, control=chosen.name)
+    return unflatten(structure, map(_alias_result, results, firsts, seconds))

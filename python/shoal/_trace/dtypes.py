@@ -48,8 +48,10 @@ def element_type(dtype: DType) -> str:
 
 
 def dtype_of(element: str) -> DType:
-    """Returns the dtype for an element type; that of an integer is signed."""
-    spelling = "i64" if element == "index" else element
+    """Returns the dtype for an element type. That of a signless integer is signed."""
+    if element.startswith("ui"):
+        return np.dtype(f"u{dtype_of(element[1:]).itemsize}")
+    spelling = "i64" if element == "index" else element.removeprefix("s")
     return next(dtype for dtype, known in _SPELLINGS.items() if known == spelling)
 
 
@@ -69,6 +71,13 @@ def family(dtype: DType) -> str:
 
 def is_half(dtype: DType) -> bool:
     return dtype in (FLOAT16, BFLOAT16)
+
+
+def extremes(dtype: DType) -> tuple[Any, Any]:
+    """Returns the least and the greatest value of a type."""
+    if dtype.kind in "iu":
+        return dtype.type(np.iinfo(dtype).min), dtype.type(np.iinfo(dtype).max)
+    return (False, True) if dtype.kind == "b" else (dtype.type(-np.inf), dtype.type(np.inf))
 
 
 def part_type(dtype: DType) -> DType:

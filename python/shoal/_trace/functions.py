@@ -4,8 +4,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
 from .constants import constant
-from .kernels import operand_list
-from .scope import Callee, Scope, current
+from .generic import operand_list
+from .scope import Callee, Scope, Value, current
 from .value import Operand, Traced
 
 
@@ -19,15 +19,15 @@ def new_argument(x: Traced) -> Traced:
     return value_like(x, current().trace.new_name(), x.name)
 
 
-def type_list(values: Sequence[Traced]) -> str:
+def type_list(values: Sequence[Value]) -> str:
     return f"({', '.join(x.type for x in values)})"
 
 
-def spell_call(symbol: str, operands: Sequence[Traced]) -> str:
+def spell_call(symbol: str, operands: Sequence[Value]) -> str:
     return f"{symbol}({', '.join(x.ref for x in operands)})"
 
 
-def typed_call(symbol: str, operands: Sequence[Traced], results: Sequence[Traced]) -> str:
+def typed_call(symbol: str, operands: Sequence[Value], results: Sequence[Traced]) -> str:
     return f"{spell_call(symbol, operands)} : {type_list(operands)} -> {type_list(results)}"
 
 
@@ -39,7 +39,7 @@ def add_op(op: str, models: Sequence[Traced]) -> list[Traced]:
 
 def define(
     results: Sequence[Traced], *, variables: Sequence[Traced] = (), last: Sequence[Traced] = ()
-) -> tuple[str, list[Traced]]:
+) -> tuple[str, list[Value]]:
     """Ends the current function, and returns its symbol and the outer values that it uses.
 
     It takes `variables`, then those values, and then `last`.
@@ -63,7 +63,7 @@ def subroutine(function: Callable[..., Sequence[Operand]]) -> Callable[..., list
 
     The compiler inlines the calls, so this only saves time.
     """
-    known: dict[Hashable, tuple[str, list[Traced], list[Traced]]] = {}
+    known: dict[Hashable, tuple[str, list[Value], list[Traced]]] = {}
 
     def call(*operands: Operand) -> list[Traced]:
         values = list(map(constant, operands))

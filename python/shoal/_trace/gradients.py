@@ -12,8 +12,9 @@ from .casts import cast
 from .constants import as_scalar, as_tensor, constant
 from .dtypes import family
 from .functions import add_op, define, new_argument, spell_call, type_list, typed_call
+from .generic import operand_list
 from .in_place import as_view
-from .kernels import broadcast_to, operand_list
+from .kernels import broadcast_to
 from .scope import Scope, current
 from .trees import (
     NODES,
@@ -86,15 +87,16 @@ def value_and_grad(
         operands = list(map(_variable, leaves, names))
         with Scope(trace, is_function=True):
             variables = list(map(new_argument, operands))
-            lent = map(as_view, operands, variables)
-            given = dict(zip(positions, unflatten(structure, lent), strict=True))
+            passed = map(as_view, operands, variables)
+            given = dict(zip(positions, unflatten(structure, passed), strict=True))
             returned = function(*(given.get(n, x) for n, x in enumerate(args)), **kwargs)
             loss, aux = _split_loss(returned, has_aux)
             extras, aux_structure = flatten(aux)
             results = [loss, *map(constant, extras)]
             symbol, closure = define(results, variables=variables)
 
-        inputs, outputs = operands + closure, results + [replace(x, weak=False) for x in operands]
+        inputs = [*operands, *closure]
+        outputs = results + [replace(x, weak=False) for x in operands]
         value, *rest = add_op(
             f"shoal.grad {spell_call(symbol, inputs)} wrt {list(range(len(operands)))} : "
             f"{type_list(inputs)} -> {type_list(outputs)}",
@@ -224,8 +226,8 @@ class custom_vjp:
             return pair[0]
         with Scope(current().trace, is_function=True):
             given = {n: new_argument(x) for n, x in enumerate(leaves) if _has_cotangent(x)}
-            lent = (replace(given[n]) if n in given else None for n in range(len(leaves)))
-            returned = backward(pair[1], unflatten(structure, lent))
+            passed = (replace(given[n]) if n in given else None for n in range(len(leaves)))
+            returned = backward(pair[1], unflatten(structure, passed))
             if not isinstance(returned, tuple | list):
                 raise TypeError(
                     f"expected backward to return a tuple of {len(args)} cotangents, but got "

@@ -1,14 +1,15 @@
 """Splits of the replicas into groups."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TypeAlias
 
-from .scope import active_scope
-
 Members: TypeAlias = tuple[tuple[int, ...], ...]
+_traced_replicas: ContextVar[int] = ContextVar("replicas")
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,12 +51,19 @@ class Group:
         return tuple(rank for rank, _ in sorted(places, key=operator.itemgetter(1)))
 
     def _count(self, replicas: int | None) -> int:
-        if replicas is not None:
-            return replicas
-        scope = active_scope.get()
-        if scope is None:
+        if (count := _traced_replicas.get(None) if replicas is None else replicas) is None:
             raise TypeError(f"outside a traced function, {self} needs the number of replicas")
-        return scope.trace.replicas
+        return count
+
+
+@contextmanager
+def default_replicas(count: int) -> Iterator[None]:
+    """Sets the replica count that the methods of a `Group` assume."""
+    token = _traced_replicas.set(count)
+    try:
+        yield
+    finally:
+        _traced_replicas.reset(token)
 
 
 # Every collective asks these, so only the first may take time in the number of replicas.
@@ -131,3 +139,19 @@ def groups(members: Over) -> Group:
         )
     listed.sort(key=min)
     return Group(str(listed), _listed=tuple(map(tuple, listed)))
+
+
+def canonical_group(members: Iterable[Iterable[int]]) -> Group:
+    """Returns the listed groups in their shortest spelling, so that equal groups are equal."""
+    listed = groups(members)
+    count = sum(map(len, rows := [*map(list, members)]))
+    first = listed.members(count)[0]
+    if len(rows) == count:
+        return NONE
+    stride = first[1] - first[0] if len(first) > 1 else 0
+    if stride < 1 or count % (stride * len(first)):
+        return listed
+    regular = strided(stride, len(first)) if stride > 1 else consecutive(len(first))
+    if regular.members(count) != listed.members(count):
+        return listed
+    return ALL if len(rows) == 1 else regular

@@ -1,29 +1,28 @@
 """Keeps each traced value's place in memory, through views, reads and in-place operators."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TypeVar
 
 from .aliases import REMEDY, Memory, Take, View, Write, same
 from .dtypes import describe, family
 from .locations import blame, here
-from .scope import current
+from .scope import Value, current
 
-if TYPE_CHECKING:
-    from .value import Traced
+AnyValue = TypeVar("AnyValue", bound=Value)
 
 
-def is_array(x: "Traced") -> bool:
+def is_array(x: Value) -> bool:
     """Whether NumPy could change it in place, as it cannot a scalar or a Python number."""
     return bool(x.shape or x.place)
 
 
-def locate(x: "Traced") -> View:
+def locate(x: Value) -> View:
     """Returns its place in memory. From then on it is an array, even with no dimensions."""
     x.place = x.place or View(Memory(x.shape, x.scope))
     return x.place
 
 
-def as_view(base: "Traced", x: "Traced", take: Take | None = same) -> "Traced":
+def as_view(base: Value, x: AnyValue, take: Take | None = same) -> AnyValue:
     """Returns `x` as the part of `base` that `take` picks."""
     x = replace(x)
     if is_array(base) and (x.shape or take is same):
@@ -31,7 +30,7 @@ def as_view(base: "Traced", x: "Traced", take: Take | None = same) -> "Traced":
     return x
 
 
-def read(x: "Traced") -> None:
+def read(x: Value) -> None:
     """Refuses a value that NumPy would have changed through another."""
     if not x.place:
         return
@@ -44,8 +43,8 @@ def read(x: "Traced") -> None:
         raise blame(RuntimeError(message), here())
 
 
-def write(x: "Traced", result: "Traced") -> "Traced":
-    """Finishes an in-place operator on `x`, which keeps its shape and dtype."""
+def check_fits(x: Value, result: Value) -> None:
+    """An in-place operator keeps the shape and the dtype of `x`."""
     kinds = "buifc"
     narrows = kinds.index(family(result.dtype)) > kinds.index(family(x.dtype))
     if narrows or result.shape != x.shape:
@@ -53,7 +52,11 @@ def write(x: "Traced", result: "Traced") -> "Traced":
             f"expected a result that fits {describe(x.shape, x.dtype)} in place, but got "
             f"{describe(result.shape, result.dtype)}; {REMEDY}"
         )
-    result, view = result.astype(x.dtype), locate(x)
+
+
+def write(x: AnyValue, result: AnyValue) -> AnyValue:
+    """Finishes an in-place operator on `x`."""
+    view = locate(x)
     change = Write(view, here(), view.memory.reads.total())
     view.memory.writes.append(change)
     current().trace.writes.append(change)

@@ -9,12 +9,14 @@ from .axes import Ints, one_axis, resized
 from .casts import cast
 from .constants import constant
 from .dtypes import INT64
+from .generic import loop_index
 from .ints import Limit
-from .kernels import along, broadcast_shapes, element, kernel, loop_index, to_index, with_shape
+from .kernels import along, broadcast_shapes, element, kernel, with_shape
 from .scope import current
 from .shapes import flip
+from .slices import extract
 from .ufuncs import where
-from .value import Operand, Traced, emit, host_array, implements
+from .value import Operand, Traced, host_array, implements
 
 _WHOLE = slice(None)
 
@@ -39,12 +41,6 @@ def positions(index: Operand, size: int) -> Operand:
     return np.where(index < 0, index.astype(INT64) + size, index).astype(INT64)
 
 
-def window(starts: Sequence[Operand], sizes: Sequence[int], steps: Sequence[int]) -> str:
-    """Returns the offsets, sizes and strides of a slice op. A start may be traced."""
-    offsets = ", ".join(to_index(n) if isinstance(n, Traced) else str(n) for n in starts)
-    return f"[{offsets}] {list(sizes)} {list(steps)}"
-
-
 def _slice(x: Traced, items: Sequence[Any]) -> Traced:
     """Takes a slice or one position of each axis. The axis of a position stays, with size 1."""
     starts, sizes, steps, backwards = [], [], [], []
@@ -64,12 +60,7 @@ def _slice(x: Traced, items: Sequence[Any]) -> Traced:
         starts.append(start)
         sizes.append(count)
         steps.append(step)
-    if 0 in sizes:
-        return emit("tensor.empty() :", tuple(sizes), x.dtype)
-    if tuple(sizes) != x.shape:
-        op = f"tensor.extract_slice {x.ref}{window(starts, sizes, steps)} : {x.type} to"
-        x = emit(op, tuple(sizes), x.dtype)
-    return flip(x, backwards)
+    return flip(extract(x, starts, sizes, steps), backwards)
 
 
 def _gather(x: Traced, arrays: dict[int, Operand], place: int) -> Traced:

@@ -60,7 +60,7 @@ class Ints:
         if limit.name in self._sources:
             self.limits.setdefault(limit, here())
 
-    def check(self, arguments: Sequence[Any], names_the_cause: bool = True) -> None:
+    def check(self, arguments: Sequence[Any], name_argument: bool = True) -> None:
         """Raises what NumPy would for a call with these arguments."""
         numbers = {name: int(arguments[position]) for name, position in self._positions.items()}
         pending = iter(self._formulas.items())
@@ -70,7 +70,7 @@ class Ints:
                 numbers[name] = _evaluate(formula, numbers)
             if not limit.least <= numbers[limit.name] <= limit.most:
                 error = limit.error(numbers[limit.name])
-                if names_the_cause:
+                if name_argument:
                     error.args = (f"argument '{self._sources[limit.name]}': {error}",)
                     blame(error, location)
                 raise error

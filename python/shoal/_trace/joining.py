@@ -16,7 +16,7 @@ from .shapes import expand_dims
 from .value import Operand, Traced, emit, implements
 
 
-def part(x: Traced, axis: int, start: int | None, stop: int | None) -> Traced:
+def part(x: Operand, axis: int, start: int | None, stop: int | None) -> Operand:
     return x[(slice(None),) * axis + (slice(start, stop),)]
 
 

@@ -8,12 +8,13 @@ import numpy.typing as npt
 
 from .constants import as_tensor
 from .dtypes import DType, Shape, tensor_type
+from .generic import operand_list
+from .groups import default_replicas
 from .ints import Ints
-from .kernels import operand_list
 from .layouts import Layout, shared
 from .locations import Location, blaming_user, here, located, naming, quote
 from .scope import Trace
-from .sharing import find_marks
+from .sharing import infer_sharing
 from .value import Operand, Traced, type_of
 
 
@@ -72,12 +73,12 @@ def _requests(result: Result, is_padded: bool) -> list[str]:
 
 def _callees(program: Trace, layouts: Mapping[str, Layout], location: Location) -> str:
     """Returns the functions that calls and the gradient ops name."""
-    marks = find_marks(program, layouts, (x for f in program.callees for x in f.variables))
+    sharing = infer_sharing(program, layouts, (x for f in program.callees for x in f.variables))
     text = ""
     for callee in program.callees:
         where = program.locate(callee.body.location or location)
         takes = ", ".join(
-            f"{name}: {spelled} {{{''.join(Layout(marks.get(name)).attributes())}}} {where}"
+            f"{name}: {spelled} {{{''.join(Layout(sharing.get(name)).attributes())}}} {where}"
             for name, spelled in callee.arguments.items()
         )
         text += (
@@ -99,7 +100,7 @@ def trace(
     location = location or here()
     is_padded = any((c.size or 0) % c.over.size(replicas) for x in arguments for c in x.layout.cuts)
     program = Trace(replicas, is_padded)
-    with blaming_user(), program.body:
+    with blaming_user(), default_replicas(replicas), program.body:
         values = [
             Traced(program.new_name(), x.shape, x.dtype, weak=x.weak, origin=location)
             for x in arguments

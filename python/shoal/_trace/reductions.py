@@ -2,19 +2,33 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
+from . import ufuncs
 from .axes import Ints, one_axis, some_axes
 from .casts import cast
 from .constants import constant
-from .dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, family, is_half, part_type
+from .dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    UINT64,
+    DType,
+    extremes,
+    family,
+    is_half,
+    part_type,
+)
+from .generic import loop_index
 from .joining import concatenate, part
-from .kernels import kernel, loop_index
+from .kernels import kernel
 from .shapes import expand_dims
-from .ufuncs import apply_ufunc, where
+from .ufuncs import apply_ufunc
 from .value import Operand, Traced, implements
 
 REDUCTIONS: dict[np.ufunc, Sequence[object]] = {
@@ -31,30 +45,37 @@ _SUM_TYPES = {"b": INT64, "i": INT64, "u": UINT64}
 def identity_of(ufunc: np.ufunc, dtype: DType) -> Operand:
     if ufunc.identity is not None:
         return np.asarray(ufunc.identity).astype(dtype)
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).max if ufunc is np.minimum else np.iinfo(dtype).min
-    return ufunc is np.minimum if dtype == BOOL else math.inf if ufunc is np.minimum else -math.inf
+    least, greatest = extremes(dtype)
+    return greatest if ufunc is np.minimum else least
+
+
+def operand_type(ufunc: np.ufunc, dtype: npt.DTypeLike | None) -> DType | None:
+    """Returns the type that a reduction with `dtype=` converts to, if any."""
+    if ufunc in (np.logical_or, np.logical_and):
+        return BOOL
+    return None if dtype is None else np.dtype(dtype)
 
 
 def reduce(
     ufunc: np.ufunc,
     a: Operand,
-    axis: Ints | None,
+    axis: Ints | None = None,
     dtype: npt.DTypeLike | None = None,
+    *,
     keepdims: bool = False,
     initial: Operand = None,
-    mask: Operand = True,
+    where: Operand = True,
 ) -> Traced:
-    x = constant(a)
+    x, dtype = constant(a), operand_type(ufunc, dtype)
     if dtype is None and ufunc in (np.add, np.multiply):
         dtype = _SUM_TYPES.get(x.dtype.kind)
     x = cast(x, x.dtype if dtype is None else dtype)
     axes = sorted(some_axes(axis, x.ndim))
     lengths = [x.shape[n] for n in axes]
-    if ufunc.identity is None and initial is None and (0 in lengths or mask is not True):
+    if ufunc.identity is None and initial is None and (0 in lengths or where is not True):
         raise ValueError(f"the {ufunc.__name__} of no elements is not defined; give `initial`")
     identity = identity_of(ufunc, x.dtype)
-    x = x if mask is True else where(mask, x, identity)
+    x = x if where is True else ufuncs.where(where, x, identity)
     kept = [n for n in range(x.ndim) if n not in axes]
     result = kernel(
         lambda x, total: apply_ufunc(ufunc, total, x),
@@ -66,29 +87,9 @@ def reduce(
     return expand_dims(result, axes) if keepdims else result
 
 
-def _register(ufunc: np.ufunc, functions: Sequence[object]) -> None:
-    fixed = BOOL if ufunc in (np.logical_or, np.logical_and) else None
-
-    def reducer(default_axis: int | None) -> Callable[..., Traced]:
-        def reduction(
-            a: Operand,
-            axis: Ints | None = default_axis,
-            dtype: npt.DTypeLike | None = None,
-            *,
-            keepdims: bool = False,
-            initial: Operand = None,
-            where: Operand = True,
-        ) -> Traced:
-            return reduce(ufunc, a, axis, fixed or dtype, keepdims, initial, where)
-
-        return reduction
-
-    implements(*functions)(reducer(None))
-    implements((ufunc, "reduce"))(reducer(0))
-
-
 for ufunc, functions in REDUCTIONS.items():
-    _register(ufunc, functions)
+    implements(*functions)(partial(reduce, ufunc))
+    implements((ufunc, "reduce"))(partial(reduce, ufunc, axis=0))
 
 
 def averaging(a: Traced, dtype: npt.DTypeLike | None) -> tuple[Traced, DType]:
@@ -119,27 +120,25 @@ def squares(x: Traced) -> Traced:
 
 def _root(total: Operand) -> Traced:
     """The square root of a sum of squares. As in PyTorch, its slope at 0 is 0."""
-    return where(total == 0, 0, apply_ufunc(np.sqrt, where(total == 0, 1, total)))
+    return ufuncs.where(total == 0, 0, apply_ufunc(np.sqrt, ufuncs.where(total == 0, 1, total)))
 
 
-def _spread(finish: Callable[[Operand], Operand]) -> Callable[..., Traced]:
-    def spread(
-        a: Traced,
-        axis: Ints | None = None,
-        dtype: npt.DTypeLike | None = None,
-        *,
-        ddof: float = 0,
-        keepdims: bool = False,
-    ) -> Traced:
-        x, result = averaging(a, dtype)
-        total = reduce(np.add, squares(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims)
-        return cast(finish(total / max(_count(a, axis) - ddof, 0)), part_type(result))
-
-    return spread
+def _dispersion(
+    finish: Callable[[Operand], Operand],
+    a: Traced,
+    axis: Ints | None = None,
+    dtype: npt.DTypeLike | None = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Traced:
+    x, result = averaging(a, dtype)
+    total = reduce(np.add, squares(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims)
+    return cast(finish(total / max(_count(a, axis) - ddof, 0)), part_type(result))
 
 
-implements(np.var)(_spread(np.positive))
-implements(np.std)(_spread(_root))
+implements(np.var)(partial(_dispersion, np.positive))
+implements(np.std)(partial(_dispersion, _root))
 
 
 @implements(np.linalg.norm)
@@ -149,42 +148,40 @@ def norm(x: Traced, *, axis: Ints | None = None, keepdims: bool = False) -> Trac
     return cast(_root(total), part_type(result))
 
 
-def _position(ufunc: np.ufunc) -> Callable[..., Traced]:
-    def position(a: Traced, axis: int | None = None, *, keepdims: bool = False) -> Traced:
-        x = a.ravel() if axis is None else a
-        along = one_axis(axis or 0, x.ndim)
-        size, extreme = x.shape[along], reduce(ufunc, x, along)
-        kept = list(range(extreme.ndim))
+def _arg_extreme(
+    ufunc: np.ufunc, a: Traced, axis: int | None = None, *, keepdims: bool = False
+) -> Traced:
+    x = a.ravel() if axis is None else a
+    along = one_axis(axis or 0, x.ndim)
+    size, extreme = x.shape[along], reduce(ufunc, x, along)
+    kept = list(range(extreme.ndim))
 
-        # The first place that holds the extreme, which is a NaN if there is one.
-        def first(x: Any, extreme: Any, best: Traced) -> Traced:
-            place = where((x == extreme) | (x != x), loop_index(len(kept)), size)
-            return apply_ufunc(np.minimum, best, place)
+    # The first place that holds the extreme, which is a NaN if there is one.
+    def first(x: Any, extreme: Any, best: Traced) -> Traced:
+        place = ufuncs.where((x == extreme) | (x != x), loop_index(len(kept)), size)
+        return apply_ufunc(np.minimum, best, place)
 
-        inputs = [(x, [*kept[:along], len(kept), *kept[along:]]), (extreme, kept)]
-        found = kernel(first, extreme.shape, inputs, reduce=[size], start=np.int64(size))
-        return expand_dims(found, some_axes(axis, a.ndim)) if keepdims else found
-
-    return position
-
-
-implements(np.argmin)(_position(np.minimum))
-implements(np.argmax)(_position(np.maximum))
+    inputs = [(x, [*kept[:along], len(kept), *kept[along:]]), (extreme, kept)]
+    found = kernel(first, extreme.shape, inputs, reduce=[size], start=np.int64(size))
+    return expand_dims(found, some_axes(axis, a.ndim)) if keepdims else found
 
 
-def _running(ufunc: np.ufunc) -> Callable[..., Traced]:
-    def running(a: Traced, axis: int | None = None, dtype: npt.DTypeLike | None = None) -> Traced:
-        result = np.dtype(dtype or _SUM_TYPES.get(a.dtype.kind, a.dtype))
-        x = cast(a.ravel() if axis is None else a, FLOAT32 if is_half(result) else result)
-        along, reach = one_axis(axis or 0, x.ndim), 1
-        # Each round doubles the number of elements that a total covers.
-        while reach < x.shape[along]:
-            totals = apply_ufunc(ufunc, part(x, along, None, -reach), part(x, along, reach, None))
-            x, reach = concatenate([part(x, along, None, reach), totals], along), reach * 2
-        return cast(x, result)
-
-    return running
+implements(np.argmin)(partial(_arg_extreme, np.minimum))
+implements(np.argmax)(partial(_arg_extreme, np.maximum))
 
 
-implements(np.cumsum)(_running(np.add))
-implements(np.cumprod)(_running(np.multiply))
+def _cumulative(
+    ufunc: np.ufunc, a: Traced, axis: int | None = None, dtype: npt.DTypeLike | None = None
+) -> Traced:
+    result = np.dtype(dtype or _SUM_TYPES.get(a.dtype.kind, a.dtype))
+    x = cast(a.ravel() if axis is None else a, FLOAT32 if is_half(result) else result)
+    along, reach = one_axis(axis or 0, x.ndim), 1
+    # Each round doubles the number of elements that a total covers.
+    while reach < x.shape[along]:
+        totals = apply_ufunc(ufunc, part(x, along, None, -reach), part(x, along, reach, None))
+        x, reach = concatenate([part(x, along, None, reach), totals], along), reach * 2
+    return cast(x, result)
+
+
+implements(np.cumsum)(partial(_cumulative, np.add))
+implements(np.cumprod)(partial(_cumulative, np.multiply))

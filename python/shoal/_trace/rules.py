@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .casts import cast, complex_part, make_complex
-from .dtypes import BOOL, INT64, UINT64
+from .dtypes import BOOL, FLOAT32, INT64, UINT64
 from .value import Operand, Traced, emit_scalar
 
 # The name of an MLIR op whose operands and result have one type, or a function of scalars.
@@ -20,6 +20,13 @@ Scalar: TypeAlias = Any
 def apply_op(name: str, *operands: Traced) -> Traced:
     first = operands[0]
     return emit_scalar(f"{name} {', '.join(x.ref for x in operands)} : {first.type}", first.dtype)
+
+
+def full_product(a: Scalar, b: Scalar) -> Scalar:
+    """Multiplies, such that no matmul that comes of it runs as TF32."""
+    if a.dtype != FLOAT32:
+        return a * b
+    return emit_scalar(f"arith.mulf {a.ref}, {b.ref} {{shoal.full_precision}} : f32", FLOAT32)
 
 
 def _same(x: Scalar) -> Scalar:

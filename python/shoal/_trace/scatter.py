@@ -5,15 +5,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .axes import one_axis
+from .axes import one_axis, resized
 from .casts import cast, result_type
-from .constants import as_tensor, constant
+from .constants import constant
 from .control import fori_loop
 from .dtypes import FLOAT32, FLOAT64, INT64, DType, family, is_half, promote
-from .indexing import positions, take, window
-from .kernels import broadcast_to, element, kernel, loop_index
+from .generic import loop_index
+from .indexing import positions, take
+from .kernels import broadcast_to, element, kernel
 from .scope import current
-from .value import Operand, Traced, emit, implements
+from .slices import extract, insert
+from .value import Operand, Traced, implements
 
 # This many f32 terms of one sign, added in turn, are within 1e-5 of their sum.
 _MAX_SERIAL_TERMS = 128
@@ -23,19 +25,15 @@ def _update_rows(
     x: Traced, places: Traced, rows: Traced, axis: int, combine: Callable[[Traced, Traced], Operand]
 ) -> Traced:
     """Puts `combine(old, row)` at each of `places` along `axis`, in order."""
-    sizes, steps = (*x.shape[:axis], 1, *x.shape[axis + 1 :]), [1] * x.ndim
+    sizes = resized(x.shape, axis, 1)
 
-    def at(position: Traced) -> str:
-        return window([position if n == axis else 0 for n in range(x.ndim)], sizes, steps)
+    def at(position: Traced) -> list[Operand]:
+        return [position if n == axis else 0 for n in range(x.ndim)]
 
-    def read(x: Traced, where: str) -> Traced:
-        return emit(f"tensor.extract_slice {x.ref}{where} : {x.type} to", sizes, x.dtype)
-
-    def update(trip: Traced, x: Traced) -> Traced:
-        where = at(element(places, [trip]))
-        row = as_tensor(combine(read(x, where), read(rows, at(trip))))
-        op = f"tensor.insert_slice {row.ref} into {x.ref}{where} : {row.type} into"
-        return emit(op, x.shape, x.dtype)
+    def update(number: Traced, x: Traced) -> Traced:
+        where = at(element(places, [number]))
+        row = combine(extract(x, where, sizes), extract(rows, at(number), sizes))
+        return insert(row, x, where)
 
     return constant(fori_loop(0, places.size, update, x))
 

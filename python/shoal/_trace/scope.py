@@ -1,19 +1,19 @@
-"""The function that is being traced, as lines of MLIR in nested regions."""
+"""The function that is being traced, as lines of MLIR in nested regions, and their values."""
 
 import itertools
+import math
 from contextvars import ContextVar, Token
+from dataclasses import dataclass, field
 from textwrap import indent
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy.typing as npt
 
-from .aliases import Write
+from .aliases import View, Write
+from .dtypes import DType, Shape, describe, element_type, tensor_type
+from .groups import Group
 from .ints import Ints
 from .locations import Location, blame, here
-
-if TYPE_CHECKING:
-    from .groups import Group
-    from .value import Traced
 
 
 class Captured(NamedTuple):
@@ -31,7 +31,7 @@ class Callee(NamedTuple):
     symbol: str
     # The type of each argument, by its name.
     arguments: dict[str, str]
-    # Those that are differentiated by, and so need to be marked.
+    # Those that are differentiated by, and so need an annotation.
     variables: list[str]
     results: str
     body: "Scope"
@@ -53,7 +53,7 @@ class Trace:
         # For each value, a text that names those that it comes from: by default, its op.
         self.sources: dict[str, str] = {}
         # For the result of each `shoal` op, that op and its group.
-        self.exchanges: dict[str, tuple[str, Group]] = {}
+        self.collectives: dict[str, tuple[str, Group]] = {}
         # Ops of the module that come before the function, each with no location.
         self.declarations: list[str] = []
         self._numbers = itertools.count()
@@ -79,7 +79,7 @@ class Scope:
         # The callee that it is part of, if any.
         self.function: Scope | None = self if is_function else inherited
         # The values from outside that a callee uses. It takes them under the same names.
-        self.closure: dict[str, Traced] = {}
+        self.closure: dict[str, Value] = {}
         self._lines: list[str] = []
         self._token: Token[Scope | None] | None = None
 
@@ -122,3 +122,53 @@ def current() -> Scope:
         message = "this works only inside a traced function; decorate the caller with shoal.jit"
         raise blame(RuntimeError(message), here())
     return scope
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Value:
+    """An SSA value of a region. `Traced` gives it NumPy's interface."""
+
+    name: str
+    shape: Shape
+    dtype: DType
+    # Whether it is an MLIR scalar and not a tensor. Its shape is then ().
+    is_scalar: bool = False
+    # Whether it stands for a Python number, and so takes on the other operand's type.
+    weak: bool = False
+    scope: Scope = field(default_factory=current)
+    origin: Location = field(default_factory=here)
+    # Set once it has a view or is written. `replace` leaves it out, and so makes a copy.
+    place: View | None = field(default=None, init=False)
+
+    def check(self) -> None:
+        if not self.scope.is_visible:
+            message = (
+                f"{self}, made at {self.origin}, is used outside the traced function, loop body "
+                "or branch that made it; return it from there instead of storing it"
+            )
+            raise blame(RuntimeError(message), here())
+
+    @property
+    def ref(self) -> str:
+        """Its name as an operand of an op that is built now."""
+        self.check()
+        if self.place:
+            self.place.memory.reads[self.scope] += 1
+        if (function := current().function) and function is not self.scope.function:
+            function.closure.setdefault(self.name, self)
+        return self.name
+
+    @property
+    def type(self) -> str:
+        return element_type(self.dtype) if self.is_scalar else tensor_type(self.shape, self.dtype)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __repr__(self) -> str:
+        return f"Traced({describe(self.shape, self.dtype)})"

@@ -9,7 +9,8 @@ import numpy.typing as npt
 from .axes import Ints, as_ints, one_axis, some_axes
 from .casts import cast
 from .constants import constant
-from .kernels import broadcast_shapes, broadcast_to, elementwise, kernel, loop_index, with_shape
+from .generic import loop_index
+from .kernels import broadcast_shapes, broadcast_to, elementwise, kernel, with_shape
 from .scope import current
 from .ufuncs import where
 from .value import Operand, Traced, implements

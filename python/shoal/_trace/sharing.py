@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from functools import lru_cache, reduce
 from typing import TypeAlias
 
-from .groups import ALL, Group, Members, groups, strided
+from .groups import ALL, NONE, Group, Members, canonical_group
 from .layouts import Layout
 from .scope import Trace
 
@@ -82,21 +82,14 @@ def _declared(shared: Group | None, cuts: tuple[Group, ...], replicas: int) -> C
 
 @lru_cache(maxsize=256)
 def _spell(classes: Classes) -> Group | None:
-    firsts = _firsts(classes)
     members: dict[int, list[int]] = {}
-    for replica, first in enumerate(firsts):
+    for replica, first in enumerate(_firsts(classes)):
         members.setdefault(first, []).append(replica)
-    if len(members) in (1, len(firsts)):
-        return ALL if len(members) == 1 else None
-    listed, first_group = groups(members.values()), members[0]
-    if len(first_group) > 1 and len(firsts) % (first_group[1] * len(first_group)) == 0:
-        regular = strided(first_group[1], len(first_group))
-        if regular.members(len(firsts)) == listed.members(len(firsts)):
-            return regular
-    return listed
+    group = ALL if len(members) == 1 else canonical_group(members.values())
+    return None if group is NONE else group
 
 
-def find_marks(
+def infer_sharing(
     trace: Trace, layouts: Mapping[str, Layout], names: Iterable[str]
 ) -> dict[str, Group | None]:
     """Returns the groups that share each of the values `names`, given the arguments' layouts."""
@@ -123,8 +116,8 @@ def find_marks(
     while queue:
         stale.remove(name := queue.popleft())
         found = reduce(_meet, map(classes.__getitem__, sources[name]), everyone)
-        if name in trace.exchanges:
-            found = _after(*trace.exchanges[name], found)
+        if name in trace.collectives:
+            found = _after(*trace.collectives[name], found)
         if found != classes[name]:
             classes[name] = found
             queue.extend(woken := set(readers[name]) - stale)

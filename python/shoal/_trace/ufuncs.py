@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from .casts import cast, promoted, result_type
+from .casts import cast, promoted, result_type, widened
 from .constants import constant
-from .dtypes import BOOL, FLOAT32, DType, OperandType, family, is_half, resolve, supported
+from .dtypes import BOOL, DType, OperandType, family, resolve, supported
 from .ints import Limit
 from .kernels import elementwise
 from .rules import RULES, apply_op
@@ -29,7 +29,7 @@ def _apply(name: str, operands: Sequence[Operand], loop: Sequence[DType]) -> Tra
         if isinstance(rule, str):
             return apply_op(rule, *scalars)
         # As in NumPy, a half-precision function rounds once, at its end.
-        return cast(rule(*(cast(x, FLOAT32) if is_half(x.dtype) else x for x in scalars)), result)
+        return cast(rule(*map(widened, scalars)), result)
 
     return elementwise(body, *map(cast, operands, types))
 

@@ -1,48 +1,35 @@
 """The traced value: NumPy's operators and methods, which hand on to NumPy's functions."""
 
-import inspect
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from dataclasses import replace
+from functools import partial
 from operator import itemgetter
-from typing import Any, NoReturn, TypeAlias, TypeVar
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
-from .aliases import ALLOCATING, View, find_view
+from .aliases import ALLOCATING, find_view
+from .dispatch import NumpyMethods, Registry, bind_call, method, numpy_name
 from .dtypes import (
     DType,
     OperandType,
     Shape,
-    describe,
-    element_type,
     family,
     supported,
     tensor_type,
 )
-from .in_place import as_view, is_array, locate, read, write
+from .in_place import as_view, check_fits, is_array, locate, read, write
 from .ints import Formula
-from .locations import Location, blame, here, located
-from .scope import Scope, current
+from .locations import here, located
+from .scope import Value, current
 
 # A traced value, a NumPy array or scalar, a Python number, or nested lists of those.
 Operand: TypeAlias = Any
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-_implementations: dict[object, Callable[..., Any]] = {}
-_signature = cache(inspect.signature)
-
-
-def implements(*functions: object) -> Callable[[Function], Function]:
-    """Makes the decorated function what these NumPy functions do to traced values."""
-
-    def register(implementation: Function) -> Function:
-        _implementations.update(dict.fromkeys(functions, implementation))
-        return implementation
-
-    return register
+_implementations = Registry[object, Callable[..., Any]]()
+# Makes the decorated function what the given NumPy functions do to traced values.
+implements = _implementations.register
 
 
 def _dispatch(key: object, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -55,19 +42,13 @@ def _dispatch(key: object, name: str, args: Sequence[Any], kwargs: Mapping[str, 
         )
     if kwargs.get("out") is not None:
         raise TypeError(f"{name} cannot write a traced value into `out`; write `a = a + b`")
-    kwargs = {keyword: value for keyword, value in kwargs.items() if keyword != "out"}
-    signature = _signature(implementation)
-    try:
-        bound = signature.bind(*args, **kwargs)
-    except TypeError as error:
-        known = [p.name for p in signature.parameters.values() if p.kind != p.POSITIONAL_ONLY]
-        raise TypeError(f"{name}: {error}; when traced it takes {', '.join(known)}") from None
+    bound = bind_call(implementation, args, kwargs, name, "when traced")
     # Finding the user's line once is much faster than for each op.
     with located(here()):
         for x in (*args, *kwargs.values()):
             if isinstance(x, Traced):
                 read(x)
-        result = implementation(*args, **kwargs)
+        result = implementation(*bound.args, **bound.kwargs)
     if viewed := find_view(key, bound.args, bound.kwargs):
         base, take = viewed
         if isinstance(result, Traced):
@@ -101,13 +82,12 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[..., "Traced"], ...]:
 
     def in_place(self: "Traced", other: Operand) -> "Traced":
         result = plain(self, other)
-        return write(self, result) if is_array(self) else result
+        if not is_array(self):
+            return result
+        check_fits(self, result)
+        return write(self, result.astype(self.dtype))
 
     return plain, _operator(ufunc, reflected=True), in_place
-
-
-def _method(function: Callable[..., Any]) -> Callable[..., "Traced"]:
-    return lambda *args, **kwargs: function(*args, **kwargs)
 
 
 def _refusal(use: str, remedy: str) -> Callable[..., NoReturn]:
@@ -118,53 +98,16 @@ def _refusal(use: str, remedy: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-@dataclass(eq=False, repr=False, slots=True)
-class Traced:
+class Traced(NumpyMethods, Value):
     """One replica's tensor, inside a traced function. It acts like a NumPy array."""
 
-    name: str
-    shape: Shape
-    dtype: DType
-    # Whether it is an MLIR scalar and not a tensor. Its shape is then ().
-    is_scalar: bool = False
-    # Whether it stands for a Python number, and so takes on the other operand's type.
-    weak: bool = False
-    scope: Scope = field(default_factory=current)
-    origin: Location = field(default_factory=here)
-    # Set once it has a view or is written. `replace` leaves it out, and so makes a copy.
-    place: View | None = field(default=None, init=False)
-
-    def check(self) -> None:
-        if not self.scope.is_visible:
-            message = (
-                f"{self}, made at {self.origin}, is used outside the traced function, loop body "
-                "or branch that made it; return it from there instead of storing it"
-            )
-            raise blame(RuntimeError(message), here())
-
-    @property
-    def ref(self) -> str:
-        """Its name as an operand of an op that is built now."""
-        self.check()
-        if self.place:
-            self.place.memory.reads[self.scope] += 1
-        if (function := current().function) and function is not self.scope.function:
-            function.closure.setdefault(self.name, self)
-        return self.name
-
-    @property
-    def type(self) -> str:
-        return element_type(self.dtype) if self.is_scalar else tensor_type(self.shape, self.dtype)
-
-    def __repr__(self) -> str:
-        return f"Traced({describe(self.shape, self.dtype)})"
+    __slots__ = ()
 
     def __array_function__(
         self, function: Any, types: object, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Any:
         self.check()
-        name = f"{function.__module__.replace('numpy', 'np')}.{function.__name__}"
-        return _dispatch(function, name, args, kwargs)
+        return _dispatch(function, numpy_name(function), args, kwargs)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         self.check()
@@ -243,39 +186,8 @@ class Traced:
     __neg__, __pos__ = _operator(np.negative), _operator(np.positive)
     __abs__, __invert__ = _operator(np.absolute), _operator(np.invert)
 
-    sum, prod, mean = _method(np.sum), _method(np.prod), _method(np.mean)
-    var, std, min, max = _method(np.var), _method(np.std), _method(np.min), _method(np.max)
-    cumsum, cumprod = _method(np.cumsum), _method(np.cumprod)
-    argmin, argmax = _method(np.argmin), _method(np.argmax)
-    any, all = _method(np.any), _method(np.all)
-    squeeze, swapaxes = _method(np.squeeze), _method(np.swapaxes)
-    ravel, flatten = _method(np.ravel), _method(lambda x: np.copy(np.ravel(x)))
-    conj = conjugate = _method(lambda x: np.conjugate(x) if x.dtype.kind == "c" else x)
-    clip, round, copy = _method(np.clip), _method(np.round), _method(np.copy)
-    dot, take, repeat = _method(np.dot), _method(np.take), _method(np.repeat)
-    real, imag = property(_method(np.real)), property(_method(np.imag))
-    T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    def astype(self, dtype: npt.DTypeLike, *, copy: bool = True) -> "Traced":
-        return self._call(np.astype, dtype, copy=copy)
-
-    def reshape(self, *shape: Any) -> "Traced":
-        return self._call(np.reshape, shape[0] if len(shape) == 1 else shape)
-
-    def transpose(self, *axes: Any) -> "Traced":
-        return self._call(np.transpose, axes[0] if len(axes) == 1 else axes or None)
-
-    def _call(self, function: Callable[..., Any], argument: object, **named: Any) -> "Traced":
-        result: Traced = function(self, argument, **named)
-        return result
+    flatten = method(lambda x: np.copy(np.ravel(x)))
+    conj = conjugate = method(lambda x: np.conjugate(x) if x.dtype.kind == "c" else x)
 
 
 def type_of(x: Operand) -> OperandType:
@@ -306,6 +218,10 @@ def emit(op: str, shape: Shape, dtype: DType) -> Traced:
     """Builds an op whose text ends in the type of its one result, a tensor."""
     (name,) = current().add(f"{op} {tensor_type(shape, dtype)}")
     return Traced(name, shape, dtype)
+
+
+def empty(shape: Shape, dtype: DType) -> Traced:
+    return emit("tensor.empty() :", shape, dtype)
 
 
 def emit_scalar(op: str, dtype: DType) -> Traced:

@@ -271,19 +271,19 @@ class Snapshot(Checks):
         classes = _classes(x)
         users = [k for k in classes if self._is_users(k.__module__)]
         # No watch reads a library's code, which may use any attribute and call any method.
-        is_librarys = any(
+        is_library = any(
             k not in users and _package(k.__module__) not in sys.stdlib_module_names
             for k in classes
         )
         stored = dict.fromkeys(_stored(x))
         defined = dict.fromkeys(member for k in users for member in vars(k))
-        reads_all = is_librarys or isinstance(x, Mapping) or self._is_reflective
+        reads_all = is_library or isinstance(x, Mapping) or self._is_reflective
         for attribute in stored | defined:
             if attribute.startswith("__") and attribute.endswith("__"):
                 is_method = any(isinstance(vars(k).get(attribute), FunctionType) for k in users)
                 if is_method and (isinstance(x, type) or attribute not in _LIFECYCLE):
                     yield (attribute,)
-            elif reads_all and (is_librarys or attribute in stored):
+            elif reads_all and (is_library or attribute in stored):
                 yield (attribute,)
             else:
                 yield from ((attribute, *rest) for rest in self._uses.get(attribute, ()))

@@ -5,13 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._trace import constant, kernel, loop_index
+from .._trace import Operand, constant, kernel, loop_index
 from .._trace.casts import result_type, rounded
 from .._trace.collectives import all_reduce
 from .._trace.dtypes import BFLOAT16
 from .._trace.gradients import custom_vjp, stop_gradient
 from .._trace.groups import NONE, Over, groups
-from .._trace.value import Operand
 from ._pieces import join_sequence, mask_padding, sum_parts, widened
 
 

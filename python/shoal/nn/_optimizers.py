@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._trace.binding import apply_marks
+from .._trace import Operand
+from .._trace.binding import broadcast_layouts
 from .._trace.collectives import all_reduce
 from .._trace.dtypes import is_half
 from .._trace.functions import subroutine
@@ -13,7 +14,6 @@ from .._trace.groups import Group
 from .._trace.layouts import shared
 from .._trace.reductions import squares
 from .._trace.trees import Tree, flatten, leaves_like, map_leaves, unflatten
-from .._trace.value import Operand
 from ._pieces import widened
 
 
@@ -59,7 +59,7 @@ class SGD:
         return {"velocity": _zeros(weights)} if self.momentum else {}
 
     def marks(self, weights: Tree) -> dict[str, Tree]:
-        """Returns the state's marks, given those of the weights."""
+        """Returns the state's annotations, given those of the weights."""
         return {"velocity": weights} if self.momentum else {}
 
     def update(
@@ -116,10 +116,10 @@ class Adam:
 def clip_by_norm(gradients: Tree, limit: Operand, marks: Tree) -> Tree:
     """Scales all gradients so that their joint 2-norm is at most `limit`.
 
-    `marks` are those of the weights, which say whose pieces on other replicas count too.
+    `marks` are the weights' annotations, which say whose pieces on other replicas count too.
     """
     totals: dict[tuple[Group, ...], Operand] = {}
-    for part in apply_marks(marks, gradients, "gradients"):
+    for part in broadcast_layouts(marks, gradients, "gradients"):
         cuts = tuple(cut.over for cut in part.layout.cuts)
         for x in map(widened, flatten(part.tree)[0]):
             totals[cuts] = totals.get(cuts, 0) + squares(x).sum()

@@ -2,18 +2,15 @@
 
 import numpy as np
 
-from .._trace import constant, kernel, loop_index
+from .._trace import Operand, casts, constant, kernel, loop_index
 from .._trace.axes import one_axis, resized
 from .._trace.collectives import all_gather, all_reduce, rank, reduce_scatter
-from .._trace.dtypes import is_half
 from .._trace.groups import Over, groups
-from .._trace.value import Operand
 
 
 def widened(x: Operand) -> Operand:
     """Returns f16 and bf16 as f32, and other types as they are."""
-    x = constant(x)
-    return x.astype(np.float32) if is_half(x.dtype) else x
+    return casts.widened(constant(x))
 
 
 def check_piece(piece: int, whole: int, over: Over, what: str) -> None:

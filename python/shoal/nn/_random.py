@@ -9,15 +9,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._trace import Layout, constant, elementwise, kernel, loop_index
+from .._trace import Layout, Operand, Shape, constant, elementwise, kernel, loop_index
 from .._trace.axes import Ints, as_ints
 from .._trace.casts import rounded
 from .._trace.collectives import assume_shared, rank
 from .._trace.constants import as_scalar
-from .._trace.dtypes import Shape
 from .._trace.groups import NONE
 from .._trace.scope import current
-from .._trace.value import Operand
 from ._pieces import widened
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
@@ -73,11 +71,11 @@ def _entry(layout: Layout) -> Operand:
 
 
 def _draw(
-    convert: Callable[[Operand, Operand], Operand], key: Operand, shape: Shape, mark: Layout | None
+    convert: Callable[[Operand, Operand], Operand], key: Operand, shape: Shape, given: Layout | None
 ) -> Operand:
-    if not isinstance(mark, Layout | None):
-        raise TypeError(f"expected shoal.shared(), shoal.split(dim) or None, but got {mark!r}")
-    layout = (mark or Layout()).for_piece(shape, current().trace.replicas)
+    if not isinstance(given, Layout | None):
+        raise TypeError(f"expected shoal.shared(), shoal.split(dim) or None, but got {given!r}")
+    layout = (given or Layout()).for_piece(shape, current().trace.replicas)
     whole = list(shape)
     offsets: list[Operand] = [0] * len(shape)
     for cut in reversed(layout.cuts):
@@ -98,7 +96,7 @@ def _fraction(bits: Operand) -> Operand:
 
 
 def uniform(key: Operand, shape: Ints, layout: Layout | None) -> Operand:
-    """Returns f32 numbers from 0 up to 1: the replica's part of a tensor with the mark `layout`.
+    """Returns f32 numbers from 0 up to 1: the replica's part of a tensor that has `layout`.
 
     That tensor, as the host would see it, is the same on any number of replicas.
     """
@@ -117,7 +115,7 @@ def normal(key: Operand, shape: Ints, layout: Layout | None) -> Operand:
 def dropout(x: Operand, rate: float, key: Operand, layout: Layout | None) -> Operand:
     """Zeroes a share `rate` of the elements, and scales the others up to keep the mean.
 
-    `layout` is the mark that fits `x`, so replicas drop the same elements exactly where they hold
+    `layout` is the annotation of `x`, so replicas drop the same elements exactly where they hold
     the same elements.
     """
     if not 0 <= rate < 1:

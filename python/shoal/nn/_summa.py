@@ -11,10 +11,9 @@ from collections.abc import Callable
 import numpy as np
 
 from .._mesh import Mesh
-from .._trace import constant
+from .._trace import Operand, constant
 from .._trace.casts import rounded
 from .._trace.collectives import broadcast, reduce
-from .._trace.value import Operand
 from ._pieces import widened
 
 

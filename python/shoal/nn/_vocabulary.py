@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 
-from .._trace import constant
+from .._trace import Operand, constant
 from .._trace.collectives import all_reduce, rank
 from .._trace.dtypes import family
 from .._trace.gradients import stop_gradient
 from .._trace.groups import NONE, Over
-from .._trace.value import Operand
 from ._pieces import check_piece, mask_padding, places, sum_parts, widened
 
 
@@ -30,7 +29,7 @@ def embedding(
     ids, table = constant(ids), constant(table)
     if family(table.dtype) not in "fc":
         raise TypeError(
-            f"expected a table of floats, which can mark a bad id with NaN, but got {table}; "
+            f"expected a table of floats, which can flag a bad id with NaN, but got {table}; "
             "convert it with astype"
         )
     check_piece(len(table), vocabulary, over, "a vocabulary")

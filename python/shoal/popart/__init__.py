@@ -2,9 +2,9 @@
 
 # ruff: noqa: E402 (a missing package is reported before anything imports it)
 
-from ..importers.onnx import require_onnx
+from ..importers import require
 
-require_onnx("shoal.popart")
+require("onnx", "shoal.popart")
 
 from ._builder import Builder, TensorInfo
 from ._errors import popart_exception

@@ -58,12 +58,12 @@ class Builder:
         self._scoped: dict[str, Any] = {}
         for domain, version in (opsets or {}).items():
             self._use_opset(domain, version)
-        self.aiGraphcore = self.aiGraphcoreOpset1 = AiGraphcore(self)
+        self.aiGraphcore = self.aiGraphcoreOpset1 = AiGraphcore(self.customOp)
 
     @property
     def aiOnnx(self) -> AiOnnx:
         chosen = (x.version for x in self._model.opset_import if x.domain in ("", "ai.onnx"))
-        return AiOnnx(self, next(chosen, _DEFAULT_OPSET))
+        return AiOnnx(self.customOp, next(chosen, _DEFAULT_OPSET))
 
     def __getattr__(self, name: str) -> AiOnnx:
         """Gives `aiOnnxOpset10` and its like."""

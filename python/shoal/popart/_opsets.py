@@ -1,7 +1,7 @@
 """A builder's methods for operators. Those of ONNX follow from its schemas."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -11,9 +11,8 @@ from ..importers.onnx.replication import COLLECTIVE_OPERATOR, COMM_GROUP, DOMAIN
 from ._errors import popart_exception
 from ._groups import CollectiveOperator, CommGroup, ReplicaGrouping
 
-if TYPE_CHECKING:
-    from ._builder import Builder
-
+# The `customOp` method of a builder.
+AddNode: TypeAlias = Callable[..., list[str]]
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
 
 
@@ -49,15 +48,13 @@ class AiOnnx:
     required attributes and then the others, each in alphabetical order, and by `debugContext`.
     """
 
-    def __init__(self, builder: "Builder", version: int) -> None:
-        self._builder = builder
+    def __init__(self, add_node: AddNode, version: int) -> None:
+        self._add_node = add_node
         self.version = version
 
     def constant(self, value: npt.ArrayLike, debugContext: str = "") -> str:
         attributes = {"value": tensor_proto(value)}
-        return self._builder.customOp(
-            "Constant", self.version, "", [], 1, attributes, debugContext
-        )[0]
+        return self._add_node("Constant", self.version, "", [], 1, attributes, debugContext)[0]
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         wanted = name.removeprefix("logical_")
@@ -92,7 +89,7 @@ class AiOnnx:
             if name in names and value is not None and np.shape(value) != (0,)
         }
         count, context = given.get("num_outputs", 1), given.get("debugContext", "")
-        outputs = self._builder.customOp(
+        outputs = self._add_node(
             schema.name, self.version, "", given["args"], count, attributes, context
         )
         return outputs if counts else outputs[0]
@@ -116,14 +113,14 @@ def _collective(operator: str) -> Callable[..., str]:
             attributes[COMM_GROUP] = [int(commGroup.type), commGroup.replicaGroupSize]
         elif commGroup is not None:
             raise TypeError(f"expected a CommGroup or a ReplicaGrouping, but got {commGroup!r}")
-        return self._builder.customOp(operator, 1, DOMAIN, args, 1, attributes, debugContext)[0]
+        return self._add_node(operator, 1, DOMAIN, args, 1, attributes, debugContext)[0]
 
     return add
 
 
 class AiGraphcore:
-    def __init__(self, builder: "Builder") -> None:
-        self._builder = builder
+    def __init__(self, add_node: AddNode) -> None:
+        self._add_node = add_node
 
     replicatedallreduce = _collective("ReplicatedAllReduce")
     replicatedreducescatter = _collective("ReplicatedReduceScatter")

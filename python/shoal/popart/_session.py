@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from .._jit import jit
+from .._trace.casts import widened
 from .._trace.dtypes import Shape
 from .._trace.layouts import shared
 from ..importers.onnx.graph import Array, Input
 from ..importers.onnx.model import Model
-from ..importers.onnx.operators.registry import widened
 from ..importers.onnx.reader import Source, read_graph
 from ..importers.onnx.replication import STREAM_MODE
 from ._builder import TensorInfo
@@ -112,15 +112,15 @@ class InferenceSession:
             unknown = [name for name in graph.outputs if name not in tensors] or "none"
             raise popart_exception(f"expected anchors that are in the model, but got {unknown}")
 
-        marks = {
+        layouts = {
             x.name: shared()
             for x in graph.inputs
             if graph.metadata.get(STREAM_MODE + x.name) == "0"
         }
-        self._model = Model(graph, replicas, marks, None, False, options)
+        self._model = Model(graph, replicas, layouts, None, False, options)
         # Each input, with the shape that one batch of it has on the host.
         self._inputs = [
-            (x, (replicas,) * (x.name not in marks) + _fixed_shape(x)) for x in graph.inputs
+            (x, (replicas,) * (x.name not in layouts) + _fixed_shape(x)) for x in graph.inputs
         ]
         examples = [np.broadcast_to(np.zeros((), x.dtype), shape) for x, shape in self._inputs]
         self._program = self._model.compile(*examples)

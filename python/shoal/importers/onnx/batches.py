@@ -16,8 +16,8 @@ from .operators import OPERATORS
 from .operators.registry import Tensor
 
 _REMEDY = (
-    "so the pieces would not give the whole batch's answer; mark the inputs shoal.shared(), or "
-    "split them along another axis"
+    "so the pieces would not give the whole batch's answer; annotate the inputs with "
+    "shoal.shared(), or split them along another axis"
 )
 
 

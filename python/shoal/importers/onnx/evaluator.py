@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 import onnx
 
-from shoal._trace import Traced, located
-from shoal._trace.dtypes import DType, Shape
+from shoal._trace import DType, Shape, Traced, located, widened
 
 from .definitions import definition
 from .graph import Graph, Node
 from .operators import DEFINED_BY_OTHERS, OPERATORS
-from .operators.registry import Context, Faults, Tensor, widened
+from .operators.registry import Context, RuntimeChecks, Tensor
 
 
-def needed_early(nodes: Sequence[Node]) -> set[str]:
+def needed_statically(nodes: Sequence[Node]) -> set[str]:
     """Returns the tensors whose values decide a shape, and so must be known while tracing."""
     names: set[str] = set()
     for node in reversed(nodes):
@@ -26,7 +25,7 @@ def needed_early(nodes: Sequence[Node]) -> set[str]:
         known = OPERATORS[node.operator].known_positions if node.operator in OPERATORS else {}
         names.update(name for n, name in enumerate(node.inputs) if name and n in known)
         for graph in node.subgraphs:
-            names |= needed_early(graph.nodes)
+            names |= needed_statically(graph.nodes)
     return names
 
 
@@ -64,9 +63,9 @@ def _output_dtypes(node: Node, inputs: Sequence[Tensor]) -> list[DType | None]:
 class Evaluator:
     """Holds the value of each tensor while one program is traced."""
 
-    def __init__(self, values: MutableMapping[str, Tensor], faults: Faults) -> None:
+    def __init__(self, values: MutableMapping[str, Tensor], checks: RuntimeChecks) -> None:
         self.values = values
-        self._faults = faults
+        self._checks = checks
         self._whole_shapes: dict[str, Shape] = {}
 
     def run(self, nodes: Iterable[Node]) -> None:
@@ -78,21 +77,21 @@ class Evaluator:
                     raise ValueError(str(error)) from None
 
     def _run_subgraph(self, graph: Graph) -> list[Tensor]:
-        inner = Evaluator(ChainMap(dict(graph.weights), self.values), self._faults)
+        inner = Evaluator(ChainMap(dict(graph.weights), self.values), self._checks)
         inner.run(graph.needed(graph.outputs)[0])
         return [inner.values[name] for name in graph.outputs]
 
     def _run_definition(self, node: Node) -> list[Tensor]:
         given = {name: widened(self.values[name]) for name in node.inputs if name}
         graph = definition(node, given)
-        found = iter(Evaluator(given, self._faults)._run_subgraph(graph))
+        found = iter(Evaluator(given, self._checks)._run_subgraph(graph))
         return [next(found) if name else 0 for name in node.outputs]
 
     def _run_node(self, node: Node) -> None:
         inputs = [self.values[name] if name else None for name in node.inputs]
         dtypes = _output_dtypes(node, inputs)
         whole = next(filter(None, map(self._whole_shapes.get, node.inputs)), None)
-        context = Context(node.opset, len(node.outputs), self._faults, self._run_subgraph, whole)
+        context = Context(node.opset, len(node.outputs), self._checks, self._run_subgraph, whole)
         if node.operator in DEFINED_BY_OTHERS:
             returned = self._run_definition(node)
         else:

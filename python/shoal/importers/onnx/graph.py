@@ -6,8 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy.typing as npt
 
-from shoal._trace import Location
-from shoal._trace.dtypes import DType
+from shoal._trace import DType, Location
 
 Array: TypeAlias = npt.NDArray[Any]
 

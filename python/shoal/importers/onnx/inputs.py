@@ -7,8 +7,8 @@ import numpy as np
 
 from shoal._core.resident import Resident
 from shoal._core.sources import as_source, converted, to_numpy
-from shoal._trace import Argument, Layout, Location, located
-from shoal._trace.dtypes import Shape, supported
+from shoal._trace import Argument, Layout, Location, Shape, located
+from shoal._trace.dtypes import supported
 from shoal._trace.layouts import shared
 
 from .graph import Array, Input
@@ -86,6 +86,6 @@ def known_value(argument: Argument, value: Any) -> Array:
     if argument.layout.cuts or (array != first).any():
         raise ValueError(
             f"input '{argument.name}': expected one value for all replicas, since it decides a "
-            "shape; mark it shoal.shared()"
+            "shape; annotate it with shoal.shared()"
         )
     return np.asarray(first)

@@ -7,44 +7,45 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from shoal._core.compiler import compile
 from shoal._core.program import Program
 from shoal._core.resident import Resident
+from shoal._jit import Compiled
 from shoal._native import Error
 from shoal._trace import Argument, Cut, Layout, Location, Module, Result, Traced, located, trace
+from shoal._trace.axes import resized
 from shoal._trace.collectives import all_gather
 from shoal._trace.constants import MAX_INLINE_BYTES
 from shoal._trace.layouts import shared
 
 from .batches import check_length_is_unused, whole_batch
-from .evaluator import Evaluator, needed_early
+from .evaluator import Evaluator, needed_statically
 from .graph import Array, Graph
 from .inputs import bind, describe_inputs, known_value
-from .operators.registry import Faults, Tensor
+from .operators.registry import RuntimeChecks, Tensor
 from .replication import DOMAIN, REPLICATION_FACTOR, check_groups, variable_group
 
-# One mark for all tensors, or marks by name or in order.
-Marks: TypeAlias = Layout | Mapping[str, Layout | None] | Sequence[Layout | None] | None
+# One layout for all tensors, or layouts by name or in order.
+Layouts: TypeAlias = Layout | Mapping[str, Layout | None] | Sequence[Layout | None] | None
 
 
-def _layouts(what: str, marks: Marks, names: Sequence[str], default: Layout) -> list[Layout]:
-    if isinstance(marks, Mapping):
-        if unknown := [name for name in marks if name not in names]:
+def _layouts(what: str, given: Layouts, names: Sequence[str], default: Layout) -> list[Layout]:
+    if isinstance(given, Mapping):
+        if unknown := [name for name in given if name not in names]:
             raise ValueError(f"{what}: expected names out of {list(names)}, but got {unknown}")
-        listed = [marks.get(name) for name in names]
+        listed = [given.get(name) for name in names]
     else:
-        listed = list(marks) if isinstance(marks, Sequence) else [marks] * len(names)
+        listed = list(given) if isinstance(given, Sequence) else [given] * len(names)
     if len(listed) != len(names):
         raise ValueError(
-            f"{what}: expected a mark for each of {list(names)}, but got {len(listed)}"
+            f"{what}: expected a layout for each of {list(names)}, but got {len(listed)}"
         )
-    layouts = [default if mark is None else mark for mark in listed]
-    for mark in layouts:
-        if not isinstance(mark, Layout) or mark.is_state:
+    layouts = [default if layout is None else layout for layout in listed]
+    for layout in layouts:
+        if not isinstance(layout, Layout) or layout.is_state:
             raise TypeError(
-                f"{what}: expected shoal.shared() or shoal.split(dim), but got {mark!r}"
+                f"{what}: expected shoal.shared() or shoal.split(dim), but got {layout!r}"
             )
-    return [mark for mark in layouts if isinstance(mark, Layout)]
+    return [layout for layout in layouts if isinstance(layout, Layout)]
 
 
 def _without_padding(
@@ -69,24 +70,20 @@ def _without_padding(
 
 def _gathered(x: Tensor, layout: Layout) -> tuple[Tensor, Layout]:
     for dim, over, size in reversed(layout.cuts):
-        x = all_gather(
-            x, dim=dim, over=over, shape=(*x.shape[:dim], size or 0, *x.shape[dim + 1 :])
-        )
+        x = all_gather(x, dim=dim, over=over, shape=resized(x.shape, dim, size or 0))
     return x, shared() if layout.cuts else layout
 
 
 class _Traced(NamedTuple):
     module: Module
-    faults: Faults
+    checks: RuntimeChecks
     # The value of each of the graph's tensors.
     values: dict[str, Tensor]
 
 
 class _Step(NamedTuple):
-    program: Program
-    # The arguments that follow the inputs and the weights.
-    constants: list[Resident]
-    faults: Faults
+    compiled: Compiled
+    checks: RuntimeChecks
 
 
 class Model:
@@ -96,8 +93,8 @@ class Model:
         self,
         graph: Graph,
         replicas: int | None,
-        inputs: Marks,
-        outputs: Marks,
+        inputs: Layouts,
+        outputs: Layouts,
         gather: bool,
         options: Mapping[str, Any],
     ) -> None:
@@ -114,11 +111,11 @@ class Model:
         self._input_layouts = _layouts("inputs", inputs, self.input_names, default)
         self._output_layouts = _layouts("outputs", outputs, self.output_names, default)
         if gather and not any(layout.cuts for layout in self._output_layouts):
-            raise ValueError("gather: expected an output that is marked shoal.split(dim)")
+            raise ValueError("gather: expected an output that is annotated with shoal.split(dim)")
         self._name, self._declared = graph.name or "main", graph.inputs
         self._gather, self._options = gather, options
         self._nodes, used = graph.needed(graph.outputs)
-        self._early = needed_early(self._nodes)
+        self._static = needed_statically(self._nodes)
         self._steps: dict[Hashable, _Step] = {}
         self._latest: _Step | None = None
 
@@ -130,7 +127,8 @@ class Model:
             with located(Location(f"weight '{name}'")):
                 layout = shared(variable_group(graph.metadata, name))
                 layout, shape = layout.for_host_shape(weight.shape, self.replicas)
-            if shape == weight.shape and (weight.nbytes <= MAX_INLINE_BYTES or name in self._early):
+            is_inline = weight.nbytes <= MAX_INLINE_BYTES or name in self._static
+            if shape == weight.shape and is_inline:
                 self._constants[name] = weight
             elif name in used:
                 self._weight_arguments.append(Argument(name, shape, weight.dtype, layout))
@@ -140,14 +138,14 @@ class Model:
         values = bind(self._declared, args, kwargs)
         step = self._find_step(values)
         self.upload()
-        results = step.program.run([*values, *self._weights, *step.constants])
-        if step.faults.messages:
-            step.faults.raise_first(np.asarray(results.pop()))
+        results = step.compiled.run([*values, *self._weights])
+        if step.checks.messages:
+            step.checks.raise_first(np.asarray(results.pop()))
         return results[0] if len(results) == 1 else tuple(results)
 
     def compile(self, /, *args: object, **kwargs: object) -> Program:
         """Compiles for these inputs without a run. The program's `report` describes a step."""
-        return self._find_step(bind(self._declared, args, kwargs)).program
+        return self._find_step(bind(self._declared, args, kwargs)).compiled.program
 
     def lower(self, /, *args: object, **kwargs: object) -> str:
         """Returns the MLIR text for these inputs."""
@@ -168,31 +166,29 @@ class Model:
     def _latest_program(self) -> Program:
         if self._latest is None:
             raise RuntimeError("the inputs' shapes decide the program; call the model or `compile`")
-        return self._latest.program
+        return self._latest.compiled.program
 
     def _describe(self, values: Sequence[Any]) -> tuple[list[Argument], dict[str, Array]]:
         arguments = describe_inputs(self._declared, values, self._input_layouts, self.replicas)
         pairs = zip(arguments, values, strict=True)
-        early = [(x, value) for x, value in pairs if x.name in self._early and len(x.shape) < 2]
-        return arguments, {x.name: known_value(x, value) for x, value in early}
+        static = [(x, value) for x, value in pairs if x.name in self._static and len(x.shape) < 2]
+        return arguments, {x.name: known_value(x, value) for x, value in static}
 
     def _find_step(self, values: Sequence[Any]) -> _Step:
         arguments, known = self._describe(values)
         key = (*arguments, *(value.tobytes() for value in known.values()))
         if key not in self._steps:
-            module, faults, tensors = self._trace(arguments, known)
-            program = self._compile(module)
+            module, checks, tensors = self._trace(arguments, known)
+            compiled = self._compile(module)
             if self._is_by_rows(arguments):
                 self._check_whole_batch(arguments, known, tensors)
-            program.set_result_dtypes(module.dtypes)
-            hidden = enumerate(module.constants, len(arguments) + len(self._weights))
-            self._steps[key] = _Step(program, [program.put(*pair) for pair in hidden], faults)
+            self._steps[key] = _Step(compiled, checks)
         self._latest = step = self._steps[key]
         return step
 
-    def _compile(self, module: Module) -> Program:
+    def _compile(self, module: Module) -> Compiled:
         try:
-            return compile(module.text, **self._options)
+            return Compiled(module, **self._options)
         except Error as error:
             # MLIR gives every place a line and a column, which a node does not have.
             raise Error(str(error).replace(":0:0: ", ": ")) from None
@@ -220,14 +216,14 @@ class Model:
     def _trace(
         self, inputs: list[Argument], known: dict[str, Array], is_probe: bool = False
     ) -> _Traced:
-        arguments, faults = [*inputs, *self._weight_arguments], Faults()
+        arguments, checks = [*inputs, *self._weight_arguments], RuntimeChecks()
         values: dict[str, Tensor] = {**self._constants}
         by_rows = self._is_by_rows(inputs)
 
         def run(*traced: Traced) -> list[Result]:
             values.update({x.name: value for x, value in zip(arguments, traced, strict=True)})
             values.update(known)
-            Evaluator(values, faults).run(self._nodes)
+            Evaluator(values, checks).run(self._nodes)
             results = []
             for name, layout in zip(self.output_names, self._output_layouts, strict=True):
                 with located(Location(f"output '{name}'")):
@@ -237,10 +233,10 @@ class Model:
                     layout = _without_padding(layout, x, inputs, self.replicas)
                     placed = _gathered(x, layout) if self._gather else (x, layout)
                     results.append(Result(name, *placed, by_rows=by_rows))
-            return [*results, Result("fault", faults.first)] if faults.messages else results
+            return [*results, Result("fault", checks.first)] if checks.messages else results
 
         location = Location(f"graph '{self._name}'")
-        return _Traced(trace(run, arguments, self.replicas, location=location), faults, values)
+        return _Traced(trace(run, arguments, self.replicas, location=location), checks, values)
 
     def __repr__(self) -> str:
         return f"Model(({', '.join(self.input_names)}) -> ({', '.join(self.output_names)}))"

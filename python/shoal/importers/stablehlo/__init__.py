@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -12,29 +11,24 @@ from shoal._trace import Location, collectives
 from shoal._trace.groups import ALL, Over
 from shoal._trace.scope import active_scope
 from shoal._trace.trees import Tree
+from shoal.importers import require
 
 if TYPE_CHECKING:
     from .functions import JaxFunction
-    from .program import Imported, Marks
-
-
-def require_jax(user: str) -> None:
-    if find_spec("jax") is None:
-        message = f"{user} needs the jax package; run `pip install 'shoal-mlir[jax]'`"
-        raise ModuleNotFoundError(message, name="jax")
+    from .program import Imported, Layouts
 
 
 def assume_shared(x: Tree, *, over: Over | str | Sequence[str] = ALL) -> Tree:
-    """Returns the value, and vouches that all members of a group have the same bits.
+    """Returns the value, which the compiler then assumes to have the same bits within a group.
 
-    The compiler believes it. With `check_shared=True` the program tests it as it runs. Within a
+    Nothing proves it. With `check_shared=True` the program tests it as it runs. Within a
     `jax.shard_map` or `jax.pmap`, `over` names mesh axes.
     """
     if "jax" in sys.modules and active_scope.get() is None:
-        from .claims import claim_shared, is_in_shard_map
+        from . import assumptions
 
-        if is_in_shard_map():
-            return claim_shared(x, over)
+        if assumptions.is_in_shard_map():
+            return assumptions.assume_shared(x, over)
     return collectives.assume_shared(x, over=cast(Over, over))
 
 
@@ -44,20 +38,20 @@ def from_stablehlo(
     replicas: int | None = None,
     partitions: int | None = None,
     entry: str = "main",
-    inputs: "Marks" = None,
-    outputs: "Marks" = None,
+    inputs: "Layouts" = None,
+    outputs: "Layouts" = None,
     **options: Any,
 ) -> "Imported":
     """Compiles StableHLO text or portable bytecode, or the file that a `pathlib.Path` names.
 
     It runs on a grid of `replicas` by `partitions` processes, by default the module's own, and
-    arrays have a leading axis with an entry for each, unless `inputs` or `outputs` marks them as
-    `shared`, `split` or `state`. A module made with `shard_map` takes and returns whole arrays.
-    `options` are those of `shoal.compile`.
+    arrays have a leading axis with an entry for each, unless `inputs` or `outputs` annotates them
+    as `shared`, `split` or `state`. A module made with `shard_map` takes and returns whole
+    arrays. `options` are those of `shoal.compile`.
     """
     check_keywords(options)
-    require_jax("shoal.from_stablehlo")
-    from .program import Imported, set_marks, to_module
+    require("jax", "shoal.from_stablehlo")
+    from .program import Imported, annotate_ports, to_module
     from .reader import read_graph
 
     if isinstance(code, os.PathLike):
@@ -68,7 +62,7 @@ def from_stablehlo(
         )
     else:
         raise TypeError(f"expected StableHLO text, bytes or a path, but got {type(code).__name__}")
-    set_marks(graph, inputs, outputs)
+    annotate_ports(graph, inputs, outputs)
     return Imported(graph, to_module(graph, replicas, partitions), options)
 
 
@@ -86,7 +80,7 @@ def from_jax(
     shapes compile another program. `options` are those of `shoal.compile`.
     """
     check_keywords(options)
-    require_jax("shoal.from_jax")
+    require("jax", "shoal.from_jax")
     from .functions import JaxFunction
 
     return JaxFunction(fn, example_args, donate_argnums, options)

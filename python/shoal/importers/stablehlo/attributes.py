@@ -11,10 +11,11 @@ import numpy.typing as npt
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import sdy, stablehlo
 
-from shoal._trace import Cut, Location
-from shoal._trace.dtypes import DType, Shape, dtype_of, part_type
+from shoal._trace import Cut, DType, Location, Shape
+from shoal._trace.dtypes import dtype_of, part_type
+from shoal._trace.groups import canonical_group
 
-from .graph import Accuracy, Algorithm, Sharding, along_axes, as_group
+from .graph import Accuracy, Algorithm, Sharding, along_axes
 from .known import is_harmless, is_read
 
 
@@ -24,17 +25,14 @@ class UnsupportedError(Exception):
 
 @cache
 def tensor_type(spelling: str) -> tuple[Shape, DType]:
-    found = re.fullmatch(r"tensor<((?:\d+x)*)(ui|si|(?=[a-z]))([\w<>]+)>", spelling)
+    found = re.fullmatch(r"tensor<((?:\d+x)*)([a-z][\w<>]+)>", spelling)
     if not found:
         is_dynamic = "?" in spelling or "*" in spelling
         raise UnsupportedError(f"{'the dynamic shape' if is_dynamic else 'the type'} {spelling}")
-    sizes, sign, element = found.groups()
     try:
-        dtype = dtype_of(f"i{element}" if sign else element)
+        return tuple(map(int, found[1].split("x")[:-1])), dtype_of(found[2])
     except StopIteration:
         raise UnsupportedError(f"the type {spelling}") from None
-    shape = tuple(map(int, sizes.split("x")[:-1]))
-    return shape, np.dtype(f"u{dtype.itemsize}") if sign == "ui" else dtype
 
 
 def _printed_elements(text: str, dtype: DType) -> npt.NDArray[Any]:
@@ -171,7 +169,7 @@ def read_sharding(attribute: Any, symbols: Mapping[str, Any]) -> Sharding | None
         is_closed &= entry.is_closed
         if math.prod(sizes[axis.name] for axis in axes) > 1:
             members = along_axes(sizes, [axis.name for axis in axes], mesh.device_ids)
-            cuts.append(Cut(dim, as_group(members)))
+            cuts.append(Cut(dim, canonical_group(members)))
     return tuple(cuts) if cuts or is_closed else None
 
 

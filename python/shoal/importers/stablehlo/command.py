@@ -8,8 +8,7 @@ from typing import NoReturn
 
 from shoal._native import Error
 from shoal._trace import Location
-
-from . import require_jax
+from shoal.importers import require
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,7 +38,7 @@ def main() -> None:
     parser.add_argument("--entry", default="main", metavar="NAME", help="the function to convert")
     options = parser.parse_args()
     try:
-        require_jax("reading StableHLO")
+        require("jax", "reading StableHLO")
         from .program import to_module
         from .reader import read_graph
 

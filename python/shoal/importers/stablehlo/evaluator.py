@@ -2,30 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
-from shoal._trace import Traced, located
-from shoal._trace.casts import cast
+from shoal._trace import Traced, cast, located
+from shoal._trace.dispatch import Registry
 
 from .graph import Op, Region, Value
 from .views import View
 
-# It takes the evaluator, the op and a view of each operand, and returns a result or a list of
+# A rule takes the evaluator, the op and a view of each operand, and returns a result or a list of
 # them, each a traced value or a view.
-Rule: TypeAlias = Callable[..., Any]
-Function = TypeVar("Function", bound=Rule)
-
-RULES: dict[str, Rule] = {}
-
-
-def rule(*names: str) -> Callable[[Function], Function]:
-    def register(function: Function) -> Function:
-        RULES.update(dict.fromkeys(names, function))
-        return function
-
-    return register
+RULES = Registry[str, Callable[..., Any]]()
+rule = RULES.register
 
 
 @dataclass

@@ -1,15 +1,13 @@
 """A StableHLO program as plain Python objects, with calls inlined and tuples taken apart."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from shoal._trace import Cut, Layout, Location
-from shoal._trace.dtypes import DType, Shape
-from shoal._trace.groups import ALL, NONE, Group, consecutive, groups, strided
+from shoal._trace import Cut, DType, Layout, Location, Shape
 
 # How a whole tensor lies on the replicas. With no cuts, each has all of it.
 Sharding: TypeAlias = tuple[Cut, ...]
@@ -88,8 +86,8 @@ class Port:
     # None where the module does not say.
     sharding: Sharding | None = None
     is_donated: bool = False
-    # The user's mark, in a module that is written for one process.
-    mark: Layout = field(default_factory=Layout)
+    # The user's annotation, in a module that is written for one process.
+    layout: Layout = field(default_factory=Layout)
 
 
 @dataclass
@@ -119,19 +117,3 @@ def along_axes(
     grid = np.reshape(devices or range(math.prod(sizes.values())), list(sizes.values()))
     grid = np.moveaxis(grid, [list(sizes).index(axis) for axis in axes], range(-len(axes), 0))
     return list(grid.reshape(-1, math.prod(sizes[axis] for axis in axes)).tolist())
-
-
-def as_group(members: Iterable[Iterable[int]]) -> Group:
-    """Returns the listed groups in their shortest spelling, so that equal groups are equal."""
-    listed = groups(members)
-    count = sum(map(len, rows := [*map(list, members)]))
-    first = listed.members(count)[0]
-    if len(rows) == count:
-        return NONE
-    stride = first[1] - first[0] if len(first) > 1 else 0
-    if stride < 1 or count % (stride * len(first)):
-        return listed
-    regular = strided(stride, len(first)) if stride > 1 else consecutive(len(first))
-    if regular.members(count) != listed.members(count):
-        return listed
-    return ALL if len(rows) == 1 else regular

@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from shoal import _native
+from shoal._native import holding_signals
 
 # Takes the arguments as pytrees. Returns the next values of their NNX objects, and the result.
 Pure = Callable[..., tuple[Any, Any]]
@@ -59,7 +59,7 @@ def call_purely(
             return pair and nnx.from_tree(pair, ctxtag=_TAG, is_inner=False)[1]
 
     # The variables are updated one by one, and Ctrl-C must not leave some a step behind.
-    return _native.holding_signals(step_and_update)
+    return holding_signals(step_and_update)
 
 
 def plain_name(path: str) -> str:

@@ -9,9 +9,8 @@ from collections import defaultdict
 from dataclasses import replace
 
 from shoal._native import Error
-from shoal._trace import Cut, Location
+from shoal._trace import Cut, Location, Shape
 from shoal._trace.axes import resized
-from shoal._trace.dtypes import Shape
 
 from .evaluator import kind_of
 from .graph import Graph, Op, Region, Sharding, Value, made_by
@@ -67,7 +66,7 @@ def _untouched(op: Op) -> dict[int, int]:
 def _guess_shardings(body: Region) -> dict[Value, Sharding]:
     """Gives a value the sharding that all its elementwise relatives are asked to have."""
     parents: dict[Value, Value] = {}
-    wishes: list[tuple[Value, Sharding]] = []
+    requests: list[tuple[Value, Sharding]] = []
 
     def root(x: Value) -> Value:
         while (parent := parents.setdefault(x, x)) is not x:
@@ -85,10 +84,10 @@ def _guess_shardings(body: Region) -> dict[Value, Sharding]:
         for op in region.ops:
             if op.name == MANUAL:
                 specs = [*op["in_shardings"], *op["out_shardings"]]
-                wishes.extend(zip([*op.operands, *op.results], specs, strict=True))
+                requests.extend(zip([*op.operands, *op.results], specs, strict=True))
                 continue
             if op.name == CONSTRAINT and op["sharding"] is not None:
-                wishes.extend((x, op["sharding"]) for x in (*op.operands, *op.results))
+                requests.extend((x, op["sharding"]) for x in (*op.operands, *op.results))
             elif op.name in (*ELEMENTWISE, CONSTRAINT):
                 relate(*op.operands, *op.results)
             elif op.name in ("while", "optimization_barrier"):
@@ -96,13 +95,13 @@ def _guess_shardings(body: Region) -> dict[Value, Sharding]:
                 for values in zip(op.operands, op.results, *ends, strict=True):
                     relate(*values)
             elif not _is_plain_reduce(op):
-                wishes.extend((x, ()) for x in op.operands)
+                requests.extend((x, ()) for x in op.operands)
             for inner in op.regions:
                 visit(inner)
 
     visit(body)
     asked: dict[Value, set[Sharding]] = defaultdict(set)
-    for value, sharding in wishes:
+    for value, sharding in requests:
         asked[root(value)].add(sharding)
     return {x: next(iter(found)) for x in list(parents) if len(found := asked[root(x)]) == 1}
 

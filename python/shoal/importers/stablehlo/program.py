@@ -8,8 +8,9 @@ from shoal._core.resident import Resident
 from shoal._jit import Compiled
 from shoal._native import Error
 from shoal._trace import Argument, Layout, Module, Result, Traced, located, trace
-from shoal._trace.binding import apply_marks, leaves
+from shoal._trace.binding import broadcast_layouts
 from shoal._trace.groups import ALL
+from shoal._trace.trees import flatten
 
 from .donation import pair_donated
 from .evaluator import Evaluator
@@ -17,7 +18,7 @@ from .graph import Graph, Port
 from .partitioning import USE_SHARD_MAP, is_global, localize
 from .rewrites import rewrite
 
-Marks: TypeAlias = Layout | Sequence[Layout | None] | None
+Layouts: TypeAlias = Layout | Sequence[Layout | None] | None
 _MAX_PROCESSES = 65536
 
 
@@ -57,19 +58,15 @@ def _set_grid(graph: Graph, replicas: int | None, partitions: int | None, on_who
         graph.partitions = _agreed("partitions", partitions, graph.partitions, graph)
 
 
-def set_marks(graph: Graph, inputs: Marks, outputs: Marks) -> None:
-    """Takes a mark for all arguments or results, or a list with one for each."""
+def annotate_ports(graph: Graph, inputs: Layouts, outputs: Layouts) -> None:
+    """Takes a layout for all arguments or results, or a list with one for each."""
     if (inputs or outputs) and is_global(graph):
         raise TypeError("expected no `inputs` or `outputs`, as this module has its own shardings")
-    for name, marks, ports in (
-        ("inputs", inputs, graph.arguments),
-        ("outputs", outputs, graph.results),
-    ):
-        listed = (
-            x.layout for part in apply_marks(marks, [0] * len(ports), name) for x in leaves(part)
-        )
-        for port, mark in zip(ports, listed, strict=True):
-            port.mark, port.is_donated = mark, port.is_donated or mark.is_state
+    ends = ("inputs", inputs, graph.arguments), ("outputs", outputs, graph.results)
+    for name, layouts, ports in ends:
+        for part in broadcast_layouts(layouts, ports, name):
+            for port in flatten(part.tree)[0]:
+                port.layout, port.is_donated = part.layout, port.is_donated or part.layout.is_state
 
 
 def to_module(
@@ -93,12 +90,12 @@ def to_module(
     rewrite(graph)
     updates = pair_donated(graph)
     for n, port in enumerate(graph.arguments):
-        if port.mark.is_state and n not in updates.values():
+        if port.layout.is_state and n not in updates.values():
             raise TypeError(f"expected a result of the type of the state '{port.name}'")
 
     def layout(port: Port) -> Layout:
         if not on_whole:
-            return port.mark
+            return port.layout
         return Layout(cuts=port.sharding) if port.sharding else Layout(ALL)
 
     def run(*traced: Traced) -> list[Result]:
@@ -117,14 +114,13 @@ def to_module(
     return trace(run, arguments, count, location=graph.location)
 
 
-class Imported:
+class Imported(Compiled):
     """What `shoal.from_stablehlo` returns. A call takes one step, as that of a `Program` does."""
 
     def __init__(self, graph: Graph, module: Module, options: dict[str, Any]) -> None:
-        self._compiled = Compiled(module, **options)
+        super().__init__(module, **options)
         self._names = [port.name for port in graph.arguments]
         self.text = module.text
-        self.program = self._compiled.program
 
     @property
     def report(self) -> dict[str, Any]:
@@ -136,7 +132,7 @@ class Imported:
         if len(values) != len(self._names):
             names = ", ".join(self._names)
             raise TypeError(f"expected the arguments ({names}), but got {len(values)} values")
-        return self._compiled.run(values)
+        return super().run(values)
 
     def __call__(self, *values: Any) -> Any:
         results = self.run(values)

@@ -170,14 +170,14 @@ class _Reader:
     def ports(self, function: Any, key: str, kinds: Any, prefix: str, at: Location) -> list[Port]:
         listed = function.attributes[key] if _has(function, key) else [{}] * len(kinds)
         ports: list[Port] = []
-        for kind, marks in zip(kinds, listed, strict=True):
+        for kind, attrs in zip(kinds, listed, strict=True):
             with self.noting(at):
-                if "mhlo.sharding" in marks and "devices=" in marks["mhlo.sharding"].value:
+                if "mhlo.sharding" in attrs and "devices=" in attrs["mhlo.sharding"].value:
                     raise UnsupportedError(f"an mhlo.sharding; {USE_SHARD_MAP}")
                 sharding = None
-                if "sdy.sharding" in marks:
-                    sharding = read_sharding(marks["sdy.sharding"], self.symbols)
-                is_donated = "tf.aliasing_output" in marks or "jax.buffer_donor" in marks
+                if "sdy.sharding" in attrs:
+                    sharding = read_sharding(attrs["sdy.sharding"], self.symbols)
+                is_donated = "tf.aliasing_output" in attrs or "jax.buffer_donor" in attrs
                 for _ in _tensors(kind):
                     ports.append(Port(f"{prefix}{len(ports)}", sharding, is_donated))
         return ports
@@ -191,7 +191,7 @@ def _is_integer(attributes: Any, key: str) -> bool:
     return key in attributes and isinstance(attributes[key], ir.IntegerAttr)
 
 
-def _without_mark(code: str | bytes) -> str | bytes:
+def _without_bom(code: str | bytes) -> str | bytes:
     """Text may start with a byte-order mark, and then be UTF-16."""
     if isinstance(code, str):
         return code.removeprefix("\ufeff")
@@ -218,7 +218,7 @@ def _parse(code: str | bytes, source: Location) -> Any:
             ):
                 module = stablehlo.deserialize_portable_artifact(context, code)
             else:
-                module = ir.Module.parse(_without_mark(code))
+                module = ir.Module.parse(_without_bom(code))
             stablehlo.register_stablehlo_passes()
             PassManager.parse(f"builtin.module({_EXPAND})").run(module.operation)
             return module
@@ -248,6 +248,6 @@ def read_graph(code: str | bytes, source: Location, entry: str) -> Graph:
         if reader.problems:
             listed = "".join(f"\n  {place}: {what}" for place, what in reader.problems)
             raise Error(f"{source}: this uses what Shoal does not support:{listed}")
-        marks, keys = module.operation.attributes, ("mhlo.num_replicas", "mhlo.num_partitions")
-        grid = (marks[key].value if _is_integer(marks, key) else 1 for key in keys)
+        attributes, keys = module.operation.attributes, ("mhlo.num_replicas", "mhlo.num_partitions")
+        grid = (attributes[key].value if _is_integer(attributes, key) else 1 for key in keys)
         return Graph(body, arguments, results, at, *grid)

@@ -86,17 +86,16 @@ class Variant:
     ) -> None:
         """`dynamic` has the positions of the leaves that are arrays; the others are fixed."""
         self._dynamic = dynamic
+        self._gives: Any
         self._uploads: dict[int, tuple[jax.Array, Resident]] = {}
 
         def flat(*tracers: Any) -> list[Any]:
             given = dict(enumerate(leaves)) | dict(zip(dynamic, tracers, strict=True))
             updated, returned = pure(*takes.unflatten(given.values()))
-            gives: Any
-            outputs, gives = jax.tree.flatten((updated, returned))
+            outputs, self._gives = jax.tree.flatten((updated, returned))
             updates = len(jax.tree.leaves(updated))
             positions = {id(x): n for n, x in zip(dynamic, tracers, strict=True)}
             fixed = fixed_numbers((updated, returned), is_filtered)
-            self._gives = gives
             # A leaf of the result is a Python value, an object's unchanged array or computed.
             self._fixed = [x if is_static(x, fixed[n]) else None for n, x in enumerate(outputs)]
             self._kept = {
@@ -135,10 +134,8 @@ class Variant:
                 "pass the array and return its next value"
             )
         for port, n, donated in zip(graph.arguments, self._dynamic, self._donated, strict=True):
-            port.name, port.is_donated = (
-                names[n],
-                (donated or donors[n]) and n not in self._protected,
-            )
+            port.name = names[n]
+            port.is_donated = (donated or donors[n]) and n not in self._protected
         for port, n in zip(graph.results, self._computed, strict=True):
             port.name = self._result_names[n]
         self._ports = [
@@ -152,10 +149,8 @@ class Variant:
     def _upload(self, position: int, x: jax.Array, dtype: Any) -> Resident:
         """An object keeps its frozen weights, so they are copied to the replicas only once."""
         if position not in self._uploads or self._uploads[position][0] is not x:
-            self._uploads[position] = (
-                x,
-                self.imported.program.put(position, _as_jax_would(x, dtype)),
-            )
+            resident = self.imported.program.put(position, _as_jax_would(x, dtype))
+            self._uploads[position] = x, resident
         return self._uploads[position][1]
 
     def __call__(self, leaves: Sequence[Any]) -> Any:

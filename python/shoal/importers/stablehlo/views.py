@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import numpy.typing as npt
 
-from shoal._trace import Traced, constant, kernel
+from shoal._trace import DType, Shape, Traced, constant, kernel
 from shoal._trace.constants import as_scalar
-from shoal._trace.dtypes import DType, Shape
-from shoal._trace.kernels import IndexMap, Input, kernels, with_shape
+from shoal._trace.generic import IndexMap, Input
+from shoal._trace.kernels import kernels, with_shape
 from shoal._trace.scope import current
 
 

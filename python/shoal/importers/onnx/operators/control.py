@@ -11,11 +11,11 @@ from .registry import Context, Tensor, operator
 def _if(condition: Tensor, *, then_branch: Graph, else_branch: Graph, context: Context) -> Tensor:
     if not isinstance(condition, Traced):
         return context.run_subgraph(then_branch if condition.item() else else_branch)
-    faults, earlier = context.faults, context.faults.first
+    checks, earlier = context.checks, context.checks.first
 
     def run(branch: Graph) -> tuple[list[Tensor], Tensor]:
-        faults.first = earlier
-        return context.run_subgraph(branch), faults.first
+        checks.first = earlier
+        return context.run_subgraph(branch), checks.first
 
-    results, faults.first = cond(condition, lambda: run(then_branch), lambda: run(else_branch))
+    results, checks.first = cond(condition, lambda: run(then_branch), lambda: run(else_branch))
     return results

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
 from shoal._native import Error
-from shoal._trace import Traced
+from shoal._trace import Traced, widened
 from shoal._trace.dtypes import family
 from shoal._trace.ufuncs import erf
 
 from . import integers
-from .registry import Tensor, choice, element_dtype, operator, widened
+from .registry import Tensor, choice, element_dtype, operator
 
 
 def _sigmoid(x: Tensor) -> Tensor:
@@ -57,18 +57,10 @@ _BINARY: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
-def _register_unary(name: str, function: Callable[[Tensor], Tensor]) -> None:
-    operator(name)(lambda x: function(widened(x)))
-
-
-def _register_binary(name: str, function: Callable[[Tensor, Tensor], Tensor]) -> None:
-    operator(name)(lambda a, b: function(a, b))
-
-
-for _unary in _UNARY.items():
-    _register_unary(*_unary)
-for _binary in _BINARY.items():
-    _register_binary(*_binary)
+for _name, _unary in _UNARY.items():
+    operator(_name)(partial(lambda function, x: function(widened(x)), _unary))
+for _name, _binary in _BINARY.items():
+    operator(_name)(partial(lambda function, a, b: function(a, b), _binary))
 
 operator("Identity")(lambda x: x)
 operator("Where")(lambda condition, a, b: np.where(condition, a, b))
@@ -134,11 +126,7 @@ def _is_infinite(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 
 
 @operator("Dropout", known=["ratio", "training_mode"])
 def _dropout(
-    x: Tensor,
-    ratio: float | None = None,
-    training_mode: bool | None = None,
-    *,
-    seed: int = 0,
+    x: Tensor, ratio: float | None = None, training_mode: bool | None = None, *, seed: int = 0
 ) -> Tensor:
     if training_mode and ratio != 0:
         raise Error("dropping random elements is not supported; export the model for inference")

@@ -6,7 +6,7 @@ from shoal._trace import Traced, constant
 from shoal._trace.axes import one_axis, some_axes
 
 from .registry import Context, Tensor, operator
-from .shapes import check_lengths, slice_axis
+from .shapes import check_lengths
 
 
 def _check(indices: Tensor, size: int, context: Context) -> None:
@@ -14,7 +14,7 @@ def _check(indices: Tensor, size: int, context: Context) -> None:
     if isinstance(indices, Traced) and indices.size:
         wide = indices.astype(np.int64)
         message = f"expected indices from {-size} to {size - 1}, but got one outside that range"
-        context.faults.check((wide < -size) | (wide >= size), message)
+        context.checks.check((wide < -size) | (wide >= size), message)
 
 
 def _indexable(x: Tensor, indices: Tensor) -> Tensor:
@@ -25,7 +25,7 @@ def _indexable(x: Tensor, indices: Tensor) -> Tensor:
 def _gather(x: Tensor, indices: Tensor, *, axis: int = 0, context: Context) -> Tensor:
     axis = one_axis(axis, x.ndim)
     _check(indices, x.shape[axis], context)
-    return slice_axis(_indexable(x, indices), axis, indices)
+    return _indexable(x, indices)[(*[slice(None)] * axis, indices)]
 
 
 @operator("GatherElements")

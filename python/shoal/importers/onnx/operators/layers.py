@@ -3,12 +3,11 @@
 import numpy as np
 
 from shoal._native import Error
-from shoal._trace import constant
+from shoal._trace import constant, widened
 from shoal._trace.axes import one_axis
 from shoal._trace.dtypes import family, promote
 
-from .registry import Context, Tensor, element_dtype, operator, widened
-from .shapes import slice_axis
+from .registry import Context, Tensor, element_dtype, operator
 
 operator("MatMul")(lambda a, b: np.matmul(a, b))
 
@@ -169,5 +168,5 @@ def _local_response_norm(
 ) -> Tensor:
     x = widened(x)
     squares = np.pad(x * x, [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
-    total = sum(slice_axis(squares, 1, slice(n, n + x.shape[1])) for n in range(size))
+    total = sum(squares[:, n : n + x.shape[1]] for n in range(size))
     return x / (bias + alpha / size * total) ** beta

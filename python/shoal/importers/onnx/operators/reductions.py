@@ -2,29 +2,27 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from shoal._trace import DType, widened
 from shoal._trace.axes import one_axis, some_axes
-from shoal._trace.dtypes import DType
+from shoal._trace.dtypes import FLOAT64, extremes
 
 from . import integers
 from .integers import Axes
-from .registry import Context, Tensor, operator, widened
-from .shapes import flatten, slice_axis
+from .registry import Context, Tensor, operator
+from .shapes import flatten, pad_or_crop
 
 
-def extremes(dtype: DType) -> tuple[Tensor, Tensor]:
-    """Returns the least and the greatest value of a type."""
-    if dtype.kind in "iu":
-        return dtype.type(np.iinfo(dtype).min), dtype.type(np.iinfo(dtype).max)
-    return (False, True) if dtype.kind == "b" else (dtype.type(-math.inf), dtype.type(math.inf))
+def _sum_type(x: Tensor) -> DType:
+    """NumPy may add one term after the other, which loses digits in float32."""
+    return FLOAT64 if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x.dtype
 
 
 def _sum(x: Tensor, axes: Axes) -> Tensor:
-    # Along a leading axis NumPy adds one term after the other, which loses digits in float32.
-    is_folded_float = isinstance(x, np.ndarray) and x.dtype.kind == "f"
-    return np.sum(x, axes, np.float64 if is_folded_float else x.dtype, keepdims=True)
+    return np.sum(x, axes, _sum_type(x), keepdims=True)
 
 
 def _max(x: Tensor, axes: Axes) -> Tensor:
@@ -62,46 +60,53 @@ _OF_INTEGERS: dict[str, Callable[[Tensor, Axes], Tensor]] = {
 }
 
 
-def _register_reduction(name: str, function: Callable[[Tensor, Axes], Tensor]) -> None:
-    @operator(f"Reduce{name}", known=["axes"])
-    def _reduce(
-        x: Tensor,
-        axes: list[int] | None = None,
-        *,
-        keepdims: int = 1,
-        noop_with_empty_axes: int = 0,
-    ) -> Tensor:
-        if axes is None or axes == []:
-            axes = [] if noop_with_empty_axes else list(range(x.ndim))
-        chosen = some_axes(axes, x.ndim)
-        formula = _OF_INTEGERS.get(name, function) if x.dtype.kind in "iu" else function
-        result = formula(widened(x), chosen)
-        return result if keepdims else np.squeeze(result, chosen)
+def _reduce(
+    name: str,
+    x: Tensor,
+    axes: list[int] | None = None,
+    *,
+    keepdims: int = 1,
+    noop_with_empty_axes: int = 0,
+) -> Tensor:
+    if axes is None or axes == []:
+        axes = [] if noop_with_empty_axes else list(range(x.ndim))
+    chosen = some_axes(axes, x.ndim)
+    formulas = _OF_INTEGERS if x.dtype.kind in "iu" and name in _OF_INTEGERS else _REDUCTIONS
+    result = formulas[name](widened(x), chosen)
+    return result if keepdims else np.squeeze(result, chosen)
 
 
-def _register_position(name: str, function: Callable[..., Tensor]) -> None:
-    @operator(name)
-    def _find(x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
-        axis = one_axis(axis, x.ndim)
-        found = function(
-            np.flip(x, axis) if select_last_index else x, axis, keepdims=bool(keepdims)
-        )
-        return x.shape[axis] - 1 - found if select_last_index else found
+def _arg_extreme(
+    function: Callable[..., Tensor],
+    x: Tensor,
+    *,
+    axis: int = 0,
+    keepdims: int = 1,
+    select_last_index: int = 0,
+) -> Tensor:
+    axis = one_axis(axis, x.ndim)
+    found = function(np.flip(x, axis) if select_last_index else x, axis, keepdims=bool(keepdims))
+    return x.shape[axis] - 1 - found if select_last_index else found
 
 
-def _register_softmax(name: str, finish: Callable[[Tensor, Axes], Tensor]) -> None:
-    @operator(name)
-    def _softmax(x: Tensor, *, axis: int | None = None, context: Context) -> Tensor:
-        is_old = context.opset < 13
-        axis = one_axis((1 if is_old else -1) if axis is None else axis, x.ndim)
-        rows = widened(x)
-        if is_old and axis != x.ndim - 1:  # It spanned all axes from `axis` on.
-            rows, axis = flatten(rows, axis=axis), 1
-        return finish(rows - _max(rows, (axis,)), (axis,)).reshape(x.shape)
+def _softmax(
+    finish: Callable[[Tensor, Axes], Tensor],
+    x: Tensor,
+    *,
+    axis: int | None = None,
+    context: Context,
+) -> Tensor:
+    is_old = context.opset < 13
+    axis = one_axis((1 if is_old else -1) if axis is None else axis, x.ndim)
+    rows = widened(x)
+    if is_old and axis != x.ndim - 1:  # It spanned all axes from `axis` on.
+        rows, axis = flatten(rows, axis=axis), 1
+    return finish(rows - _max(rows, (axis,)), (axis,)).reshape(x.shape)
 
 
 def _normalized(x: Tensor, axes: Axes) -> Tensor:
-    return x / _sum(x, axes)
+    powers = np.exp(x)
+    return powers / _sum(powers, axes)
 
 
 def _log_normalized(x: Tensor, axes: Axes) -> Tensor:
@@ -110,28 +115,20 @@ def _log_normalized(x: Tensor, axes: Axes) -> Tensor:
     return x - np.log1p(others)
 
 
-for _reduction in _REDUCTIONS.items():
-    _register_reduction(*_reduction)
-_register_position("ArgMax", np.argmax)
-_register_position("ArgMin", np.argmin)
-_register_softmax("Softmax", lambda x, axes: _normalized(np.exp(x), axes))
-_register_softmax("LogSoftmax", _log_normalized)
+for _name in _REDUCTIONS:
+    operator(f"Reduce{_name}", known=["axes"])(partial(_reduce, _name))
+operator("ArgMax")(partial(_arg_extreme, np.argmax))
+operator("ArgMin")(partial(_arg_extreme, np.argmin))
+operator("Softmax")(partial(_softmax, _normalized))
+operator("LogSoftmax")(partial(_softmax, _log_normalized))
 operator("GlobalAveragePool")(lambda x: _mean(widened(x), tuple(range(2, x.ndim))))
 operator("GlobalMaxPool")(lambda x: _max(x, tuple(range(2, x.ndim))))
 
 
 @operator("CumSum", known=["axis"])
-def _running_sum(x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
+def _cumsum(x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
     axis = one_axis(np.asarray(axis).item(), x.ndim)
-    size = x.shape[axis]
-
-    def shifted(x: Tensor, steps: int) -> Tensor:
-        start = steps if reverse else 0
-        widths = [(steps - start, start) if n == axis else (0, 0) for n in range(x.ndim)]
-        return slice_axis(np.pad(x, widths), axis, slice(start, start + size))
-
-    total = shifted(widened(x), exclusive)
-    # Each round doubles the number of terms in every sum.
-    for power in range(max(size - 1, 0).bit_length()):
-        total = total + shifted(total, 1 << power)
-    return total
+    backwards = (axis,) if reverse else ()
+    widths = [(exclusive, -exclusive) if n == axis else (0, 0) for n in range(x.ndim)]
+    terms = pad_or_crop(np.flip(widened(x), backwards), widths)
+    return np.flip(np.cumsum(terms, axis, _sum_type(terms)), backwards)

@@ -4,24 +4,23 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
 
 from shoal._native import Error
-from shoal._trace import Traced
-from shoal._trace.dtypes import FLOAT32, DType, Shape, is_half
+from shoal._trace import DType, Shape, Traced
+from shoal._trace.dispatch import Registry
 from shoal._trace.locations import here
 
 from ..graph import Array, Graph
 
 # A traced value, or an array if it is known while tracing. NumPy's functions take both.
 Tensor: TypeAlias = Any
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class Faults:
+class RuntimeChecks:
     """The checks that only a run can make. The program returns which one failed first."""
 
     def __init__(self) -> None:
@@ -46,14 +45,20 @@ class Context:
 
     opset: int
     outputs: int
-    faults: Faults
+    checks: RuntimeChecks
     run_subgraph: Callable[[Graph], list[Tensor]]
     # If the node works on shards of a tensor, that tensor's shape. It passes on to the outputs.
     whole_shape: Shape | None
 
 
 class Operator:
-    def __init__(self, function: Callable[..., Any], known: Iterable[str]) -> None:
+    """A function, which gets the inputs in `known` as Python numbers or lists.
+
+    So one parameter serves where an attribute of an old opset became an input in a newer one.
+    Outputs are cast to the types that the standard derives from those of the inputs.
+    """
+
+    def __init__(self, function: Callable[..., Any], known: Iterable[str] = ()) -> None:
         self._function = function
         self._signature = inspect.signature(function)
         names = list(self._signature.parameters)
@@ -83,21 +88,8 @@ class Operator:
         return self._function(*inputs, **keywords)
 
 
-OPERATORS: dict[str, Operator] = {}
-
-
-def operator(*names: str, known: Iterable[str] = ()) -> Callable[[Function], Function]:
-    """Registers a function, which gets the inputs in `known` as Python numbers or lists.
-
-    So one parameter serves where an attribute of an old opset became an input in a newer one.
-    Outputs are cast to the types that the standard derives from those of the inputs.
-    """
-
-    def register(function: Function) -> Function:
-        OPERATORS.update(dict.fromkeys(names, Operator(function, known)))
-        return function
-
-    return register
+OPERATORS = Registry[str, Operator](Operator)
+operator = OPERATORS.register
 
 
 def element_dtype(number: int) -> DType:
@@ -107,11 +99,6 @@ def element_dtype(number: int) -> DType:
     if not re.fullmatch(r"bool|u?int(8|16|32|64)|b?float16|float|double|complex\d+", name):
         raise Error(f"the element type {name} is not supported")
     return onnx.helper.tensor_dtype_to_np_dtype(number)
-
-
-def widened(x: Tensor) -> Tensor:
-    """Returns half precision as float32, so that a formula rounds only once."""
-    return x.astype(FLOAT32) if is_half(x.dtype) else x
 
 
 def choice(attribute: str, value: str, options: Mapping[str, Any]) -> Any:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shoal._trace import widened
 from shoal._trace.axes import some_axes
 from shoal._trace.dtypes import family
 
 from ..graph import Array
-from .registry import Context, Tensor, choice, operator, widened
+from .registry import Context, Tensor, choice, operator
 from .shapes import check_lengths
 
 _ROUNDINGS = {

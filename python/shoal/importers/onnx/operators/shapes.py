@@ -8,6 +8,7 @@ import numpy as np
 
 from shoal._trace import Traced, constant
 from shoal._trace.axes import one_axis, some_axes
+from shoal._trace.joining import part
 from shoal._trace.kernels import broadcast_shapes
 
 from ..graph import Array
@@ -23,10 +24,6 @@ operator("Unsqueeze", known=["axes"])(lambda x, axes: np.expand_dims(x, axes))
 
 def _tuple(axes: Sequence[int] | int | None) -> tuple[int, ...] | int | None:
     return tuple(axes) or None if isinstance(axes, Sequence) else axes
-
-
-def slice_axis(x: Tensor, axis: int, index: Tensor) -> Tensor:
-    return x[(slice(None),) * axis + (index,)]
 
 
 def check_lengths(count: int, **lists: Sequence[object]) -> None:
@@ -90,7 +87,7 @@ def _split(
         split = [each] * (count - 1) + [size - each * (count - 1) if num_outputs else each]
     if len(split) != count or sum(split) != size or min(split) < 0:
         raise ValueError(f"expected {count} sizes that add up to {size}, but got {split}")
-    return [slice_axis(x, axis, slice(*ends)) for ends in pairwise(accumulate(split, initial=0))]
+    return [part(x, axis, *ends) for ends in pairwise(accumulate(split, initial=0))]
 
 
 def pad_or_crop(

@@ -7,13 +7,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from shoal._trace import constant, kernel
-from shoal._trace.dtypes import Shape
-from shoal._trace.kernels import IndexMap, broadcast_to
+from shoal._trace import Shape, constant, kernel, widened
+from shoal._trace.dtypes import extremes
+from shoal._trace.generic import IndexMap
+from shoal._trace.kernels import broadcast_to
 
 from .layers import per_channel
-from .reductions import extremes
-from .registry import Context, Tensor, choice, operator, widened
+from .registry import Context, Tensor, choice, operator
 from .shapes import check_lengths, pad_or_crop
 
 Ints: TypeAlias = Sequence[int] | None

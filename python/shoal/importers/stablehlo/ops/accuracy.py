@@ -5,24 +5,16 @@ from collections.abc import Callable
 import ml_dtypes
 import numpy as np
 
-from shoal._trace.casts import cast
+from shoal._trace import Scalar, cast
+from shoal._trace.casts import bitcast
 from shoal._trace.dtypes import FLOAT32, FLOAT64, dtype_of
-from shoal._trace.rules import Scalar
 from shoal._trace.ufuncs import where
-from shoal._trace.value import emit_scalar
 
 from ..graph import Accuracy, Op
-from .bits import bitcast, bits_of
+from .bits import bits_of
 
 # The most that the math libraries' functions in f64 are off by.
 _LIBRARY_ULPS = 4
-
-
-def full_product(a: Scalar, b: Scalar) -> Scalar:
-    """Multiplies, such that no matmul that comes of it runs as TF32."""
-    if a.dtype != FLOAT32:
-        return a * b
-    return emit_scalar(f"arith.mulf {a.ref}, {b.ref} {{shoal.full_precision}} : f32", FLOAT32)
 
 
 def reduce_precision(x: Scalar, exponent_bits: int, mantissa_bits: int) -> Scalar:

@@ -1,24 +1,13 @@
 """Reading an element's bits as another type."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from shoal._trace import Traced, constant, kernel, loop_index
-from shoal._trace.casts import cast
-from shoal._trace.dtypes import DType, element_type
-from shoal._trace.rules import Scalar
-from shoal._trace.value import emit_scalar
+from shoal._trace import DType, Scalar, Traced, cast, constant, kernel, loop_index
+from shoal._trace.casts import bitcast
 
 from ..evaluator import Evaluator, rule
 from ..graph import Op
 from ..views import View, each
-
-
-def bitcast(x: Traced, dtype: DType) -> Scalar:
-    if x.type == element_type(dtype):
-        return replace(x, dtype=dtype)
-    return emit_scalar(f"arith.bitcast {x.ref} : {x.type} to {element_type(dtype)}", dtype)
 
 
 def bits_of(dtype: DType) -> DType:

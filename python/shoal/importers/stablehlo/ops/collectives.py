@@ -5,16 +5,15 @@ from typing import TypeAlias
 
 import numpy as np
 
-from shoal._trace import Traced, constant, element, kernel, loop_index
+from shoal._trace import Traced, cast, constant, element, kernel, loop_index
 from shoal._trace import collectives as shoal
 from shoal._trace.axes import resized
-from shoal._trace.casts import cast
 from shoal._trace.dtypes import INT64
-from shoal._trace.groups import ALL, Group, strided
+from shoal._trace.groups import ALL, Group, canonical_group, strided
 from shoal._trace.ufuncs import where
 
 from ..evaluator import Evaluator, kind_of, rule
-from ..graph import ASSUME_SHARED, Op, as_group
+from ..graph import ASSUME_SHARED, Op
 from ..views import View
 
 Lists: TypeAlias = list[list[int]]
@@ -58,7 +57,7 @@ def _listed(op: Op) -> Lists:
 
 
 def _group(grid: Evaluator, op: Op) -> Group:
-    return as_group(_processes(grid, op, _listed(op), is_whole=True))
+    return canonical_group(_processes(grid, op, _listed(op), is_whole=True))
 
 
 def _checked(op: Op, results: list[Traced]) -> list[Traced]:
@@ -137,7 +136,7 @@ def _collective_broadcast(grid: Evaluator, op: Op, *operands: View) -> list[Trac
     """A process that is in no group gets zeros."""
     listed = _processes(grid, op, _listed(op), is_whole=not _listed(op))
     is_member = np.isin(range(grid.replicas * grid.partitions), [x for ids in listed for x in ids])
-    group = as_group([*listed, *np.flatnonzero(~is_member)[:, None].tolist()])
+    group = canonical_group([*listed, *np.flatnonzero(~is_member)[:, None].tolist()])
     results = [shoal.broadcast(x.value, over=group) for x in operands]
     if is_member.all():
         return results
@@ -154,7 +153,7 @@ def _within_groups(pairs: Lists, count: int) -> tuple[Group, Sequence[tuple[int,
                 continue
             moves = {(a // stride % size, b // stride % size) for a, b in pairs}
             if len(moves) * (count // size) == len(pairs):
-                return as_group(strided(stride, size).members(count)), sorted(moves)
+                return canonical_group(strided(stride, size).members(count)), sorted(moves)
     return ALL, [(a, b) for a, b in pairs]
 
 
@@ -175,14 +174,14 @@ def _process_id(grid: Evaluator, op: Op) -> Traced:
     )
     stride = op.attributes.get("stride", 1)
     digit = strided(step * stride, op.attributes.get("size", count // stride))
-    return cast(cast(shoal.rank(as_group(digit.members())), INT64), op.dtype)
+    return cast(cast(shoal.rank(canonical_group(digit.members())), INT64), op.dtype)
 
 
 @rule(ASSUME_SHARED)
 def _assume_shared(_: Evaluator, op: Op, *operands: View) -> list[Traced]:
     if [(x.shape, x.dtype) for x in operands] != [(x.shape, x.dtype) for x in op.results]:
         raise ValueError(f"expected {op.name} to have results of its operands' types")
-    group = as_group(_listed(op)) if "replica_groups" in op.attributes else ALL
+    group = canonical_group(_listed(op)) if "replica_groups" in op.attributes else ALL
     return [constant(shoal.assume_shared(x.value, over=group)) for x in operands]
 
 

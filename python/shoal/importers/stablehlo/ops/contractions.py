@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shoal._trace import Traced, kernel
-from shoal._trace.casts import cast
-from shoal._trace.dtypes import Shape, dtype_of, element_type, family, promote
-from shoal._trace.kernels import Input, elementwise
-from shoal._trace.rules import Scalar
+from shoal._trace import Scalar, Shape, Traced, cast, kernel
+from shoal._trace.dtypes import dtype_of, element_type, family, promote
+from shoal._trace.generic import Input
+from shoal._trace.kernels import elementwise
+from shoal._trace.rules import full_product
 from shoal._trace.shapes import flip, moveaxis
 
 from ..evaluator import Evaluator, rule
 from ..graph import Op
 from ..views import View
-from .accuracy import full_product, rounded_to
+from .accuracy import rounded_to
 from .shapes import padded
 
 

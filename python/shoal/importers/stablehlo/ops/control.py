@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal._trace import Traced
-from shoal._trace.casts import cast
+from shoal._trace import Traced, cast
 from shoal._trace.constants import as_scalar, as_tensor
 from shoal._trace.control import cond, fori_loop, while_loop
 from shoal._trace.dtypes import INT64, UINT64
@@ -40,7 +39,7 @@ def _counter(op: Op, changing: Sequence[int]) -> tuple[int, Value] | None:
 
 @rule("while")
 def _while(evaluator: Evaluator, op: Op, *operands: View) -> list[Traced | View]:
-    """A loop that counts becomes an `scf.for`, whose trips the host knows without a device."""
+    """A loop that counts becomes an `scf.for`, so that the host knows its trip count."""
     test, body = op.regions
     changing = [n for n, x in enumerate(body.results) if x is not body.arguments[n]]
     counted = _counter(op, changing)

@@ -1,38 +1,30 @@
 """Ops that compute each element from the operands' elements in the same place."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from shoal._trace import Traced
-from shoal._trace.casts import cast, make_complex
-from shoal._trace.dtypes import FLOAT32, family, is_half
-from shoal._trace.rules import Scalar, apply_op
+from shoal._trace import Scalar, Traced, cast, widened
+from shoal._trace.casts import bitcast, make_complex
+from shoal._trace.dtypes import family
+from shoal._trace.rules import apply_op, full_product
 from shoal._trace.ufuncs import where
 
 from ..evaluator import Evaluator, rule
 from ..graph import Op
 from ..views import View, each
-from .accuracy import accurately, full_product, reduce_precision
-from .bits import bitcast
+from .accuracy import accurately, reduce_precision
 
 
-def _by_family(signed: str, unsigned: str, other: Callable[..., Any]) -> Callable[..., Any]:
-    def function(*x: Scalar) -> Scalar:
-        name = {"i": signed, "u": unsigned}.get(x[0].dtype.kind)
-        return apply_op(name, *x) if name else other(*x)
-
-    return function
-
-
-def _named(name: str) -> Callable[..., Any]:
-    return lambda *x: apply_op(name, *x)
+def _by_family(signed: str, unsigned: str, other: Callable[..., Any], *x: Scalar) -> Scalar:
+    name = {"i": signed, "u": unsigned}.get(x[0].dtype.kind)
+    return apply_op(name, *x) if name else other(*x)
 
 
 def _logistic(x: Scalar) -> Scalar:
-    wide: Scalar = cast(x, FLOAT32) if is_half(x.dtype) else x
-    return cast(1 / (1 + np.exp(-wide)), x.dtype)
+    return cast(1 / (1 + np.exp(-widened(x))), x.dtype)
 
 
 def _sign(x: Scalar) -> Scalar:
@@ -65,8 +57,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "clamp": lambda low, x, high: np.minimum(np.maximum(x, low), high),
     "complex": make_complex,
     "cosine": np.cos,
-    "count_leading_zeros": _named("math.ctlz"),
-    "divide": _by_family("arith.divsi", "arith.divui", np.divide),
+    "count_leading_zeros": partial(apply_op, "math.ctlz"),
+    "divide": partial(_by_family, "arith.divsi", "arith.divui", np.divide),
     "exponential": np.exp,
     "exponential_minus_one": np.expm1,
     "is_finite": np.isfinite,
@@ -76,15 +68,15 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "negate": np.negative,
     "not": np.invert,
     "or": np.bitwise_or,
-    "popcnt": _named("math.ctpop"),
-    "remainder": _by_family("arith.remsi", "arith.remui", np.fmod),
-    "round_nearest_afz": _named("math.round"),
+    "popcnt": partial(apply_op, "math.ctpop"),
+    "remainder": partial(_by_family, "arith.remsi", "arith.remui", np.fmod),
+    "round_nearest_afz": partial(apply_op, "math.round"),
     "round_nearest_even": np.rint,
     "rsqrt": lambda x: 1 / np.sqrt(x) if x.dtype.kind == "c" else apply_op("math.rsqrt", x),
     "select": where,
-    "shift_left": _named("arith.shli"),
-    "shift_right_arithmetic": _named("arith.shrsi"),
-    "shift_right_logical": _named("arith.shrui"),
+    "shift_left": partial(apply_op, "arith.shli"),
+    "shift_right_arithmetic": partial(apply_op, "arith.shrsi"),
+    "shift_right_logical": partial(apply_op, "arith.shrui"),
     "sign": _sign,
     "sine": np.sin,
     "xor": np.bitwise_xor,

@@ -6,22 +6,22 @@ from functools import reduce
 
 import numpy as np
 
-from shoal._trace import Traced, constant, element, kernel, loop_index
-from shoal._trace.casts import cast
+from shoal._trace import Scalar, Traced, cast, constant, element, kernel, loop_index
 from shoal._trace.control import fori_loop
 from shoal._trace.dtypes import family
-from shoal._trace.kernels import IndexMap, Input, kernels
-from shoal._trace.rules import Scalar
+from shoal._trace.generic import IndexMap, Input
+from shoal._trace.kernels import kernels
 from shoal._trace.scatter import accumulator, scatter_add
+from shoal._trace.slices import extract, insert
 from shoal._trace.ufuncs import where
 
 from ..evaluator import ROUNDING, Evaluator, kind_of, rule
 from ..graph import Op
 from ..views import View, each
-from .shapes import extract, insert, signed
+from .shapes import signed
 
-# One trip of a scatter's loop takes about as long as comparing this many indices in a kernel.
-_TRIP_COST = 64
+# An iteration of a scatter's loop takes about as long as comparing this many indices in a kernel.
+_ITERATION_COST = 64
 
 
 def _coordinates(op: Op, indices: View, loops: IndexMap, count: int) -> list[Input]:
@@ -94,18 +94,21 @@ class _Scatter:
             combined = self.evaluator.call(self.op.regions[0], *old, *new)
         return [where(is_hit, *pair) for pair in zip(combined, old, strict=True)]
 
-    def _totals(self, rivals: int) -> list[Traced]:
-        terms = rivals if kind_of(self.op) in ROUNDING else 0
+    def _totals(self, collisions: int) -> list[Traced]:
+        terms = collisions if kind_of(self.op) in ROUNDING else 0
         pairs = zip(self.inputs, self.op.results, strict=True)
         return [cast(x.value, accumulator(result.dtype, terms)) for x, result in pairs]
 
     def run(self) -> list[Traced]:
         if 0 in self.updates[0].shape or 0 in self.shape:
             return self._totals(0)
-        trips = math.prod(self.counts)
+        windows = math.prod(self.counts)
         # How many windows could hit one element.
-        rivals = trips // math.prod(self.counts[place] for place in self.batches.values())
-        is_cheap = rivals == 1 < trips or math.prod(self.shape) * rivals <= _TRIP_COST * trips
+        collisions = windows // math.prod(self.counts[place] for place in self.batches.values())
+        is_cheap = (
+            collisions == 1 < windows
+            or math.prod(self.shape) * collisions <= _ITERATION_COST * windows
+        )
         is_simple = all(
             self.window[dim] == (1 if dim in (*self.indexed, *self.batches) else size)
             for dim, size in enumerate(self.shape)
@@ -114,7 +117,7 @@ class _Scatter:
         if adds_rows and is_simple and not is_cheap and family(self.op.dtype) == "f":
             return [self._by_rows()]
         totals = (self._by_elements if is_cheap and is_simple else self._by_windows)(
-            self._totals(rivals)
+            self._totals(collisions)
         )
         return [cast(x, result.dtype) for x, result in zip(totals, self.op.results, strict=True)]
 
@@ -156,13 +159,13 @@ class _Scatter:
         return scatter_add(x, places, rows.swapaxes(0, axis + 1).squeeze(0), axis)
 
     def _by_windows(self, totals: list[Traced]) -> list[Traced]:
-        """A loop that updates one window in place on each trip."""
-        trips, rank, rows = math.prod(self.counts), len(self.shape), self._windows()
+        """A loop that updates one window in place on each iteration."""
+        windows, rank, rows = math.prod(self.counts), len(self.shape), self._windows()
         indices, dim = self.indices.value, self.op["index_vector_dim"]
 
-        def update(trip: Scalar, totals: list[Traced]) -> list[Traced]:
+        def update(number: Scalar, totals: list[Traced]) -> list[Traced]:
             counters = [
-                trip // math.prod(self.counts[n + 1 :]) % size if len(self.counts) > 1 else trip
+                number // math.prod(self.counts[n + 1 :]) % size if len(self.counts) > 1 else number
                 for n, size in enumerate(self.counts)
             ]
             found = [
@@ -175,7 +178,7 @@ class _Scatter:
             at = [offsets.get(n, 0) for n in range(rank)]
             old = [extract(x, at, self.window) for x in totals]
             new = [
-                extract(x, [trip] + [0] * rank, [1, *self.window]).reshape(self.window)
+                extract(x, [number] + [0] * rank, [1, *self.window]).reshape(self.window)
                 for x in rows
             ]
             parts = each(
@@ -185,7 +188,7 @@ class _Scatter:
             )
             return [insert(part, x, at) for part, x in zip(parts, totals, strict=True)]
 
-        return update(0, totals) if not self.counts else list(fori_loop(0, trips, update, totals))
+        return update(0, totals) if not self.counts else list(fori_loop(0, windows, update, totals))
 
 
 @rule("scatter")

@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from shoal._trace import Traced, kernel, loop_index
-from shoal._trace.casts import cast
+from shoal._trace import Scalar, Traced, cast, kernel, loop_index
 from shoal._trace.dtypes import FLOAT32, is_half
-from shoal._trace.kernels import IndexMap, kernels
-from shoal._trace.rules import Scalar
+from shoal._trace.generic import IndexMap
+from shoal._trace.kernels import kernels
 from shoal._trace.ufuncs import where
 
 from ..evaluator import ROUNDING, Evaluator, kind_of, rule

@@ -4,16 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shoal._trace import Traced, constant, kernel, loop_index
-from shoal._trace.casts import cast
-from shoal._trace.constants import as_tensor, inline_constant
+from shoal._trace import Operand, Scalar, Traced, cast, constant, kernel, loop_index
+from shoal._trace.constants import inline_constant
 from shoal._trace.dtypes import INT64, UINT64
-from shoal._trace.indexing import window
 from shoal._trace.joining import concatenate
 from shoal._trace.kernels import broadcast_to, with_shape
-from shoal._trace.rules import Scalar
 from shoal._trace.shapes import flip
-from shoal._trace.value import Operand, emit
+from shoal._trace.slices import extract, insert
 
 from ..evaluator import Evaluator, rule
 from ..graph import Op
@@ -76,31 +73,6 @@ def _slice(_: Evaluator, op: Op, x: View) -> Traced:
 
 def signed(index: Scalar) -> Scalar:
     return cast(np.minimum(index, 2**62) if index.dtype == UINT64 else index, INT64)
-
-
-def extract(x: Traced, starts: Sequence[Operand], sizes: Sequence[int]) -> Traced:
-    """Returns a window, which is moved as far as it takes to lie inside `x`."""
-    if tuple(sizes) == x.shape:
-        return x
-    if 0 in sizes:
-        return emit("tensor.empty() :", tuple(sizes), x.dtype)
-    starts = [0 if n == whole else x for x, n, whole in zip(starts, sizes, x.shape, strict=True)]
-    where = window(starts, sizes, [1] * x.ndim)
-    return emit(f"tensor.extract_slice {x.ref}{where} : {x.type} to", tuple(sizes), x.dtype)
-
-
-def insert(
-    part: Traced, x: Traced, starts: Sequence[Operand], steps: Sequence[int] | None = None
-) -> Traced:
-    """Returns `x` with `part` in the window that `extract` would read."""
-    if part.shape == x.shape or not part.size:
-        return part if part.size else x
-    sizes = zip(starts, part.shape, x.shape, strict=True)
-    starts = [0 if n == whole else start for start, n, whole in sizes]
-    part, where = as_tensor(part), window(starts, part.shape, steps or [1] * x.ndim)
-    return emit(
-        f"tensor.insert_slice {part.ref} into {x.ref}{where} : {part.type} into", x.shape, x.dtype
-    )
 
 
 @rule("dynamic_slice")

@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from shoal._trace import Traced, constant, element, kernel, loop_index
-from shoal._trace.casts import cast
+from shoal._trace import Scalar, Traced, cast, constant, element, kernel, loop_index
 from shoal._trace.control import fori_loop
 from shoal._trace.dtypes import INT64
 from shoal._trace.kernels import kernels
-from shoal._trace.rules import Scalar
 from shoal._trace.ufuncs import where
 
 from ..evaluator import Evaluator, rule
