@@ -59,7 +59,7 @@ def test_without_optimization_the_temporary_is_whole(tools):
 
 
 @pytest.mark.parametrize(("bound", "times"), [("%c5", 5), ("%n", None)])
-def test_calls_in_a_loop_are_counted_if_its_trips_are_known(tools, bound, times):
+def test_calls_in_a_loop_are_counted_if_its_trip_count_is_known(tools, bound, times):
     report = report_of(tools, LOOP.replace("BOUND", bound), "--replicas", 4)
     assert (report["launches"], report["calls"][0]["times"]) == (times, times)
 

@@ -66,7 +66,7 @@ def compile_report(tools, program, machine=ROUND):
     return json.loads(tools.call("shoal-compile", tools.source(program), "--target", target).stdout)
 
 
-def in_loops(trips, depth=1):
+def in_loops(trip_count, depth=1):
     text, last = f"%v{depth} = shoal.all_reduce add %a{depth} : {T}", depth
     for level in reversed(range(depth)):
         text = f"""%v{level} = scf.for %i{level} = %zero to %n step %one
@@ -75,7 +75,11 @@ def in_loops(trips, depth=1):
           scf.yield %v{last} : {T}
         }}"""
         last = level
-    bound = f"arith.constant {trips} : index" if trips else "arith.index_cast %k : i64 to index"
+    bound = (
+        f"arith.constant {trip_count} : index"
+        if trip_count
+        else "arith.index_cast %k : i64 to index"
+    )
     return f"""
     func.func @main(%a0: {T} {{shoal.next = 0}}, %k: i64 {{shoal.shared = #shoal.group<all>}})
         -> {T} {{
@@ -87,10 +91,10 @@ def in_loops(trips, depth=1):
     }}"""
 
 
-@pytest.mark.parametrize(("trips", "depth"), [(5, 1), (10**9, 1), (3, 25)])
-def test_loops_count_by_their_trips(tools, trips, depth):
-    report = predict(tools, in_loops(trips, depth), options="replicas=2 O0")
-    assert report["exposed_comm_us"] == pytest.approx(14 * trips**depth)
+@pytest.mark.parametrize(("trip_count", "depth"), [(5, 1), (10**9, 1), (3, 25)])
+def test_loops_count_by_their_trip_count(tools, trip_count, depth):
+    report = predict(tools, in_loops(trip_count, depth), options="replicas=2 O0")
+    assert report["exposed_comm_us"] == pytest.approx(14 * trip_count**depth)
     assert report["unknown_loops"] == 0
 
 

@@ -109,9 +109,9 @@ def test_a_counter_never_wraps(tools, known):
             program.lines.append(f"%{name}{n} = {definition}")
         widen = "index_cast" if element == "index" else "extui" if sign else "extsi"
         program.lines.append(f"""%loop{n}:2 = scf.for {sign} %i = %begin{n} to %end{n} step %step{n}
-            iter_args(%trips = %none, %sum = %none) -> (i64, i64) : {element} {{
+            iter_args(%trip_count = %none, %sum = %none) -> (i64, i64) : {element} {{
           %wide = arith.{widen} %i : {element} to i64
-          %more = arith.addi %trips, %one : i64
+          %more = arith.addi %trip_count, %one : i64
           %total = arith.addi %sum, %wide : i64
           scf.yield %more, %total : i64, i64
         }}""")

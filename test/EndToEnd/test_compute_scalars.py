@@ -55,13 +55,13 @@ def test_lookup_in_a_constant_is_passed_to_a_kernel(tools, program, dtype):
 
 def test_loops_and_branches_carry_them(tools, program):
     x = program.input(np.int32([3, 1, 4, 1, 5]))
-    trips = program.index(4)
+    trip_count = program.index(4)
     program.lines.append(f"""
       %zero = arith.constant 0 : index
       %one = arith.constant 1 : index
       %nil = arith.constant 0 : i32
       %limit = arith.constant 100 : i32
-      %loop:3 = scf.for %i = %zero to {trips} step %one
+      %loop:3 = scf.for %i = %zero to {trip_count} step %one
           iter_args(%t = {x}, %a = %nil, %b = %limit) -> ({x.type}, i32, i32) {{
         %e = tensor.extract %t[%i] : {x.type}
         %sum = arith.addi %b, %e : i32

@@ -35,7 +35,7 @@ def test_whatever_is_called_equal_is_equal(tools, pytestconfig, backend):
         program.add_results((value, Separate(value.type, program.replicas)) for value in values)
         own = slice(len(program.outputs) - len(values), len(program.outputs))
         claims = claims_about_results(tools, program)[own]
-        # Marked as shared, each must pass the checks, also after every rewrite.
+        # Annotated as shared, each must pass the checks, also after every rewrite.
         program.add_results((x, Shared(x.type, g)) for x, g in zip(values, claims, strict=True))
         flags = [f"--replicas={program.replicas}", f"--steps={program.steps}"]
         flags += [f"--backend={backend}", *(["-O0"] if case % 3 == 0 else [])]
@@ -52,7 +52,7 @@ def test_whatever_is_called_equal_is_equal(tools, pytestconfig, backend):
     assert compared >= 20
 
 
-GRID = """func.func @main(%x: tensor<99xf32>) -> (tensor<99xf32>, tensor<99xf32> MARK) {
+GRID = """func.func @main(%x: tensor<99xf32>) -> (tensor<99xf32>, tensor<99xf32> ANNOTATION) {
   %rows = shoal.all_reduce add %x over <consecutive 2> : tensor<99xf32>
   %half = math.sin %rows : tensor<99xf32>
   %grid = shoal.all_reduce add %half over <orthogonal 4> : tensor<99xf32>
@@ -65,9 +65,9 @@ GRID = """func.func @main(%x: tensor<99xf32>) -> (tensor<99xf32>, tensor<99xf32>
 def test_columns_that_a_check_relies_on_round_alike(tools, rng, level):
     x = rng.normal(size=(8, 99)).astype(np.float32)
     options = ["--replicas=8", "--backend=nccl", *level]
-    free, _ = tools.run(GRID.replace("MARK", ""), [x], *options, results=2).outputs
+    free, _ = tools.run(GRID.replace("ANNOTATION", ""), [x], *options, results=2).outputs
     assert (free[0] != free[1]).any()
-    pinned, _ = tools.run(GRID.replace("MARK", SHARED), [x], *options, results=2).outputs
+    pinned, _ = tools.run(GRID.replace("ANNOTATION", SHARED), [x], *options, results=2).outputs
     assert (pinned == pinned[0]).all()
     np.testing.assert_allclose(pinned[0], np.sin(x[::2] + x[1::2]).sum(0), atol=1e-5)
 

@@ -21,10 +21,10 @@ def check(seed):
     rng = random.Random(seed)
     loss, numbers = Loss(rng), np.random.default_rng(rng.getrandbits(64))
     values = [numbers.uniform(-1, 1, (len(g.lists), *SHAPE)) for g in loss.sharing]
-    marks = tuple(shoal.shared(g.lists) for g in loss.sharing)
+    annotations = tuple(shoal.shared(g.lists) for g in loss.sharing)
 
-    # The results' marks make the compiler prove that each gradient is as shared as its argument.
-    @shoal.jit(replicas=loss.replicas, inputs=marks, outputs=(shoal.shared(), marks))
+    # `outputs` makes the compiler prove that each gradient is as shared as its argument.
+    @shoal.jit(replicas=loss.replicas, inputs=annotations, outputs=(shoal.shared(), annotations))
     def step(a, b, c):
         return shoal.value_and_grad(lambda *x: loss(Tracer(), x), argnums=(0, 1, 2))(a, b, c)
 

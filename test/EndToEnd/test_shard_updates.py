@@ -141,8 +141,14 @@ def test_the_data_group_of_a_mesh(tools, rng, stage, options):
     weights = {"w": rng.normal(size=(7, 25)).astype("f"), "scale": rng.normal(size=7).astype("f")}
     state, x = adam_state(weights), rng.normal(size=(3, 4, 7)).astype("f")
     layouts = {"w": shoal.split(1, tensor), "scale": shoal.shared()}
-    marks = {"weights": layouts, "m": layouts, "v": layouts, "masters": {}, "t": layouts["scale"]}
-    inputs = {"state": shoal.state(marks), "x": shoal.shared(tensor)}
+    annotations = {
+        "weights": layouts,
+        "m": layouts,
+        "v": layouts,
+        "masters": {},
+        "t": layouts["scale"],
+    }
+    inputs = {"state": shoal.state(annotations), "x": shoal.shared(tensor)}
     text = shoal.jit(step, inputs=inputs, replicas=6).lower(state, x)
     leaves = flatten(state)[0]
     whole, sharded = (

@@ -13,8 +13,8 @@ TRANSPORTS = [
 ]
 
 
-def all_reduce(kind, type_, mark=""):
-    return f"""func.func @main(%x: {type_} {mark}) -> {type_} {{
+def all_reduce(kind, type_, annotation=""):
+    return f"""func.func @main(%x: {type_} {annotation}) -> {type_} {{
       %y = shoal.all_reduce {kind} %x : {type_}
       return %y : {type_}
     }}"""

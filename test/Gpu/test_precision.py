@@ -16,7 +16,7 @@ VALUES, EYE = np.full((1, 16, 16), VALUE), np.eye(16, dtype=np.float32)[None]
 TF32 = ("--backend=nccl", "--tf32")
 
 
-def product(name, mark):
+def product(name, annotation):
     return f"""func.func private @{name}(%a: {M}, %b: {M}) -> {M} {{
       %zero = arith.constant dense<0.0> : {M}
       %c = linalg.generic {{
@@ -25,7 +25,7 @@ def product(name, mark):
         iterator_types = ["parallel", "parallel", "reduction"]
       }} ins(%a, %b : {M}, {M}) outs(%zero : {M}) {{
       ^bb0(%x: f32, %y: f32, %total: f32):
-        %term = arith.mulf %x, %y {mark} : f32
+        %term = arith.mulf %x, %y {annotation} : f32
         %next = arith.addf %total, %term : f32
         linalg.yield %next : f32
       }} -> {M}
@@ -68,7 +68,7 @@ def test_a_gradient_has_the_precision_of_its_product(tools, name, wanted):
     assert (np.array(found) == wanted).all()
 
 
-def test_only_a_multiplication_takes_the_mark(tools):
+def test_only_a_multiplication_takes_the_annotation(tools):
     program = SUM.replace("linalg.matmul", "linalg.matmul {shoal.full_precision}")
     assert "an arith.mulf shoal.full_precision" in tools.error(program, [X], *NCCL)
 

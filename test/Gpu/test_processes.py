@@ -111,11 +111,11 @@ def test_only_the_first_process_prints(tools):
     assert launcher.done[1].stdout + launcher.done[1].stderr == ""
 
 
-@pytest.mark.parametrize("marks", [SHARED, f"{SHARED}, shoal.stream"])
-def test_shared_results_are_compared_across_processes(tools, launcher, marks):
-    rows = "[[{}]]" if "stream" in marks else "[{}]"
+@pytest.mark.parametrize("annotations", [SHARED, f"{SHARED}, shoal.stream"])
+def test_shared_results_are_compared_across_processes(tools, launcher, annotations):
+    rows = "[[{}]]" if "stream" in annotations else "[{}]"
     launcher.arguments = {rank: ["--input", rows.format(rank)] for rank in range(2)}
-    message = tools.error(echo(("1xi32", marks, marks)), [], *NCCL)
+    message = tools.error(echo(("1xi32", annotations, annotations)), [], *NCCL)
     assert "expected the same bits from replicas that share it" in message
 
 

@@ -267,10 +267,10 @@ def attention_with_all_to_all(n, data):
 @program
 def ring_attention(n, data):
     def attend(q, k, v):
-        def visit(carry, trip):
+        def visit(carry, iteration):
             k, v, top, total, out = carry
             rows = lax.axis_index("i") * len(q) + jnp.arange(len(q))
-            columns = (lax.axis_index("i") - trip) % n * len(q) + jnp.arange(len(q))
+            columns = (lax.axis_index("i") - iteration) % n * len(q) + jnp.arange(len(q))
             scores = jnp.where(rows[:, None] >= columns, q @ k.T / 2, -1e30)
             new_top = jnp.maximum(top, scores.max(1, keepdims=True))
             weights, decay = jnp.exp(scores - new_top), jnp.exp(top - new_top)
@@ -343,9 +343,9 @@ def fsdp_with_the_update_outside(n, data):
 def overlapped_matmul(n, data):
     @on(n, (ROWS, COLUMNS), COLUMNS)
     def multiply(x, w):
-        def visit(trip, carry):
+        def visit(iteration, carry):
             x, out = carry
-            row = (lax.axis_index("i") - trip) % n * len(x)
+            row = (lax.axis_index("i") - iteration) % n * len(x)
             return lax.ppermute(x, "i", ring(n)), lax.dynamic_update_slice(out, x @ w, (row, 0))
 
         return lax.fori_loop(0, n, visit, (x, varying(jnp.zeros((n * len(x), w.shape[1])))))[1]
@@ -440,14 +440,16 @@ def conjugate_gradients(n, data):
             return lax.psum(x @ y, "i")
 
         def step(carry):
-            x, r, p, trips = carry
+            x, r, p, trip_count = carry
             ap = a @ lax.all_gather(p, "i", tiled=True)
             size = dot(r, r) / dot(p, ap)
             new = r - size * ap
-            return x + size * p, new, new + dot(new, new) / dot(r, r) * p, trips + 1
+            return x + size * p, new, new + dot(new, new) / dot(r, r) * p, trip_count + 1
 
-        x, _, _, trips = lax.while_loop(lambda c: dot(c[1], c[1]) > 1e-4, step, (0 * b, b, b, 0))
-        return x, trips
+        x, _, _, trip_count = lax.while_loop(
+            lambda c: dot(c[1], c[1]) > 1e-4, step, (0 * b, b, b, 0)
+        )
+        return x, trip_count
 
     root = data.weight(3 * n, 3 * n)
     return solve, (root @ root.T + 2 * np.eye(3 * n, dtype=np.float32), data.normal(3 * n))
@@ -458,7 +460,7 @@ def heat_with_halos(n, data):
     mesh = mesh_of(x=n // 2, y=2)
 
     @jax.shard_map(mesh=mesh, in_specs=(P("x", "y"), ALL), out_specs=P("x", "y"))
-    def diffuse(u, trips):
+    def diffuse(u, trip_count):
         def neighbours(u, name):
             pairs = ring(mesh.shape[name])
             above = lax.ppermute(u[-1:], name, pairs)
@@ -466,7 +468,7 @@ def heat_with_halos(n, data):
             return jnp.concatenate([above, u[:-1]]) + jnp.concatenate([u[1:], below])
 
         return lax.fori_loop(
-            0, trips, lambda _, u: (u + neighbours(u, "x") + neighbours(u.T, "y").T) / 5, u
+            0, trip_count, lambda _, u: (u + neighbours(u, "x") + neighbours(u.T, "y").T) / 5, u
         )
 
     return diffuse, (data.normal(2 * n, 6), 3)

@@ -125,7 +125,7 @@ def test_a_result_of_pmap_can_be_indexed():
     assert shoal.from_jax(jnp.sum, X)(X).item() == 28
 
 
-def test_vouching_for_what_a_ring_made_equal():
+def test_assuming_what_a_ring_made_equal():
     @jax.shard_map(
         mesh=mesh_of(a=2, b=2), in_specs=P("a", "b"), out_specs=P(None, "b"), check_vma=False
     )
@@ -138,7 +138,7 @@ def test_vouching_for_what_a_ring_made_equal():
         shoal.from_jax(on(2, ROWS, ROWS)(partial(shoal.assume_shared, over="j")), X)
 
 
-def test_vouching_for_the_step_count_of_pmap():
+def test_assuming_that_the_step_count_of_pmap_is_shared():
     @partial(jax.pmap, axis_name="i")
     def step(count, x):
         return lax.cond(shoal.assume_shared(count) % 2 == 0, lambda: lax.psum(x, "i"), lambda: x)

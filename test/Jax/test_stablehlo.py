@@ -180,19 +180,19 @@ def test_a_case_out_of_range_takes_the_last_branch():
     )
 
 
-def test_marks_make_an_argument_shared_state():
+def test_annotations_make_an_argument_shared_state():
     text = f"""func.func @main(%w: {T}, %x: {T}) -> ({T}, {T}) {{
       %sum = "stablehlo.all_reduce"(%x) {reducer("add")} {{{ids([])}}} : ({T}) -> {T}
       %next = stablehlo.add %w, %sum : {T}
       return %x, %next : {T}, {T}
     }}"""
-    marks = {"inputs": [shoal.state(shoal.shared()), None], "outputs": shoal.split(1)}
-    step = shoal.from_stablehlo(text, replicas=8, **marks)
+    annotations = {"inputs": [shoal.state(shoal.shared()), None], "outputs": shoal.split(1)}
+    step = shoal.from_stablehlo(text, replicas=8, **annotations)
     joined, w = step(step(X[0], X)[1], X)
     assert_array_equal(w, X[0] + 2 * X.sum(0))
     assert_array_equal(joined, np.concatenate(X, 1))
     with pytest.raises(shoal.Error, match="shared"):
-        shoal.from_stablehlo(text.replace("%w, %sum", "%w, %x"), replicas=8, **marks)
+        shoal.from_stablehlo(text.replace("%w, %sum", "%w, %x"), replicas=8, **annotations)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -16,8 +16,10 @@ RANK, COUNT = shoal.process_index(BACKEND), shoal.process_count(BACKEND)
 ONES = np.ones((COUNT, 2), np.float32)
 
 
-def make_step(mark, function=lambda w, x: w + shoal.all_reduce(x, "max")):
-    return shoal.jit(function, replicas=COUNT, backend=BACKEND, inputs=(mark, None), shard_state=0)
+def make_step(annotation, function=lambda w, x: w + shoal.all_reduce(x, "max")):
+    return shoal.jit(
+        function, replicas=COUNT, backend=BACKEND, inputs=(annotation, None), shard_state=0
+    )
 
 
 def signals():

@@ -20,7 +20,7 @@ def give(tools, mpirun, arrays):
 
 
 @pytest.mark.parametrize(
-    ("marks", "shape", "used", "unused", "holders"),
+    ("annotations", "shape", "used", "unused", "holders"),
     [
         (SHARED, (2,), (1,), None, "0 and 3"),
         ("shoal.shared = #shoal.group<consecutive 2>", (2, 2), (1, 0), (0, 0), "2 and 3"),
@@ -29,8 +29,12 @@ def give(tools, mpirun, arrays):
     ],
     ids=["all", "groups", "pieces", "stream"],
 )
-def test_one_element_differs_in_one_process(tools, mpirun, marks, shape, used, unused, holders):
-    program = tools.compile(echo(("2xi32", f'{marks}, shoal.name = "w"', ""), replicas=4), *mpi(4))
+def test_one_element_differs_in_one_process(
+    tools, mpirun, annotations, shape, used, unused, holders
+):
+    program = tools.compile(
+        echo(("2xi32", f'{annotations}, shoal.name = "w"', ""), replicas=4), *mpi(4)
+    )
     usual, odd = np.ones(shape, np.int32), np.ones(shape, np.int32)
     if unused:
         odd[unused] = 7

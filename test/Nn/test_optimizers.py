@@ -7,7 +7,7 @@ import pytest
 import shoal
 from shoal import nn
 
-MARKS = {"matrix": shoal.split(1), "bias": shoal.shared()}
+LAYOUTS = {"matrix": shoal.split(1), "bias": shoal.shared()}
 
 
 @pytest.mark.parametrize(
@@ -21,9 +21,9 @@ MARKS = {"matrix": shoal.split(1), "bias": shoal.shared()}
     ids=["sgd", "momentum", "adam", "adamw"],
 )
 def test_steps_with_clipping(ours, theirs):
-    @shoal.jit(replicas=2, inputs=(shoal.state(MARKS), shoal.state(ours.marks(MARKS)), MARKS))
+    @shoal.jit(replicas=2, inputs=(shoal.state(LAYOUTS), shoal.state(ours.marks(LAYOUTS)), LAYOUTS))
     def step(weights, state, slopes):
-        return ours.update(weights, nn.clip_by_norm(slopes, 2, MARKS), state)
+        return ours.update(weights, nn.clip_by_norm(slopes, 2, LAYOUTS), state)
 
     rng = np.random.default_rng(0)
 
@@ -39,7 +39,7 @@ def test_steps_with_clipping(ours, theirs):
         found, our_state = step(found, our_state, slopes)
         updates, their_state = theirs.update(slopes, their_state, expected)
         expected = optax.apply_updates(expected, updates)
-    for name in MARKS:
+    for name in LAYOUTS:
         np.testing.assert_allclose(found[name], expected[name], atol=1e-5)
 
 

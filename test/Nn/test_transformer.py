@@ -54,7 +54,7 @@ def test_on_simulated_gpus(layout, tmp_path):
 
 
 def calls_of_a_block(tensor, sequence, differentiate):
-    marks = transformer.marks_in_1d(shoal.ALL)
+    layouts = transformer.layouts_in_1d(shoal.ALL)
     tokens = shoal.split(1, size=sequence) if sequence else shoal.shared()
 
     def loss(w, x):
@@ -64,7 +64,7 @@ def calls_of_a_block(tensor, sequence, differentiate):
     step = shoal.jit(
         (lambda w, x: shoal.value_and_grad(loss, argnums=(0, 1))(w, x)) if differentiate else loss,
         replicas=tensor,
-        inputs=(marks, tokens),
+        inputs=(layouts, tokens),
         optimize=False,
     )
     x = np.ones((transformer.BATCH, 6, transformer.WIDTH), np.float32)

@@ -41,7 +41,7 @@ def block(w, x, over, sequence=None):
     return x + nn.row_linear(nn.gelu(up), w["down"], w["down_bias"], **split)
 
 
-def marks_in_1d(over):
+def layouts_in_1d(over):
     return {
         name: shoal.shared() if dim is None else shoal.split(dim, over, size=shape[dim])
         for name, (shape, dim) in WEIGHTS.items()
@@ -56,7 +56,7 @@ def _in_1d(mesh, sequence):
         x = block(w, x, over, sequence)
         return nn.column_linear(x, w["table"].T, over=over, sequence=sequence)
 
-    return logits, marks_in_1d(over), mesh.group("data"), over
+    return logits, layouts_in_1d(over), mesh.group("data"), over
 
 
 def _in_2d(mesh):
@@ -75,18 +75,18 @@ def _in_2d(mesh):
         x += nn.summa_ab(nn.gelu(up), w["down"], mesh) + w["down_bias"]
         return nn.summa_abt(x, w["table"], mesh)
 
-    marks = {
+    layouts = {
         name: shoal.split(-1, rows)
         if len(shape) == 1
         else shoal.split(0, columns, size=shape[0]) | shoal.split(1, rows)
         for name, (shape, _) in WEIGHTS.items()
     }
-    return logits, marks, mesh.group("data", "columns"), rows
+    return logits, layouts, mesh.group("data", "columns"), rows
 
 
 def with_shoal(layout, data, tensor, **options):
     mesh = shoal.Mesh(data=data, tensor=tensor)
-    logits, marks, batch, words = (
+    logits, layouts, batch, words = (
         _in_2d(mesh)
         if layout == "2-D"
         else _in_1d(mesh, SEQUENCE if layout == "sequence" else None)
@@ -101,8 +101,8 @@ def with_shoal(layout, data, tensor, **options):
     return shoal.jit(
         lambda w, ids, targets: shoal.value_and_grad(loss)(w, ids, targets),
         replicas=mesh.replicas,
-        inputs=(marks, shoal.split(0, batch), shoal.split(0, batch)),
-        outputs=(shoal.shared(), marks),
+        inputs=(layouts, shoal.split(0, batch), shoal.split(0, batch)),
+        outputs=(shoal.shared(), layouts),
         **options,
     )(*example())
 

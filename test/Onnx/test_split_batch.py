@@ -51,8 +51,8 @@ def parse(body, batch="n"):
 
 
 def split(model, replicas, **options):
-    marks = {"inputs": shoal.split(0), "outputs": shoal.split(0)}
-    return shoal.from_onnx(model, replicas=replicas, **{**marks, **options})
+    annotations = {"inputs": shoal.split(0), "outputs": shoal.split(0)}
+    return shoal.from_onnx(model, replicas=replicas, **{**annotations, **options})
 
 
 @pytest.mark.parametrize("gather", [False, True])

@@ -53,9 +53,9 @@ def is_accepted(seed):
         return x if fill is None else nn.mask_padding(x, size, over=shoal.ALL, dim=0, fill=fill)
 
     x = np.random.default_rng(seed).uniform(-1, 1, (size, 3))
-    marks = {"replicas": replicas, "inputs": shoal.split(0), "outputs": shoal.shared()}
+    annotations = {"replicas": replicas, "inputs": shoal.split(0), "outputs": shoal.shared()}
     try:
-        found = shoal.jit(lambda x: shoal.all_reduce(compute(x, mask), kind), **marks)(x)
+        found = shoal.jit(lambda x: shoal.all_reduce(compute(x, mask), kind), **annotations)(x)
     except shoal.Error as error:
         if "no padding" in str(error):
             return False

@@ -16,8 +16,8 @@ def rows(count):
 
 
 def jit(function, replicas, outputs=None, **options):
-    marks = {"inputs": (shoal.split(0), shoal.shared()), "outputs": outputs or shoal.shared()}
-    return shoal.jit(function, replicas=replicas, **marks, **options)
+    annotations = {"inputs": (shoal.split(0), shoal.shared()), "outputs": outputs or shoal.shared()}
+    return shoal.jit(function, replicas=replicas, **annotations, **options)
 
 
 def mask(x, size, fill=0):
@@ -208,19 +208,19 @@ def test_the_verdict_does_not_depend_on_how_rows_are_added_up(target, dtype):
 
 
 def clipped_step(activation):
-    marks = {"up": shoal.split(1), "down": shoal.split(0)}
+    annotations = {"up": shoal.split(1), "down": shoal.split(0)}
 
     def loss(w, x):
         hidden = activation(nn.column_linear(x, w["up"], over=shoal.ALL))
         return np.mean(nn.row_linear(hidden, w["down"], over=shoal.ALL) ** 2)
 
     def step(w, x):
-        slopes = nn.clip_by_norm(shoal.grad(loss)(w, x), 0.01, marks)
+        slopes = nn.clip_by_norm(shoal.grad(loss)(w, x), 0.01, annotations)
         return {name: w[name] - slopes[name] for name in w}
 
     def run(replicas):
         weights = {"up": rows(7).T, "down": rows(7)}
-        f = shoal.jit(step, replicas=replicas, inputs=(shoal.state(marks), shoal.shared()))
+        f = shoal.jit(step, replicas=replicas, inputs=(shoal.state(annotations), shoal.shared()))
         return np.asarray(f(weights, rows(3))["down"])
 
     return run
@@ -237,7 +237,10 @@ def test_the_padding_of_a_gradient_must_not_reach_its_norm():
 
 
 def test_a_vocabulary_may_leave_a_replica_without_a_row():
-    marks, tokens = {"table": shoal.split(0), "up": shoal.split(1)}, np.array([[0, 2], [1, 1]])
+    annotations, tokens = (
+        {"table": shoal.split(0), "up": shoal.split(1)},
+        np.array([[0, 2], [1, 1]]),
+    )
 
     def loss(w):
         x = nn.embedding(tokens, w["table"], vocabulary=3, over=shoal.ALL)
@@ -247,9 +250,9 @@ def test_a_vocabulary_may_leave_a_replica_without_a_row():
 
     def run(replicas):
         step = shoal.jit(
-            lambda w: nn.clip_by_norm(shoal.grad(loss)(w), 0.01, marks),
+            lambda w: nn.clip_by_norm(shoal.grad(loss)(w), 0.01, annotations),
             replicas=replicas,
-            inputs=(shoal.state(marks),),
+            inputs=(shoal.state(annotations),),
         )
         return np.asarray(step({"table": rows(3), "up": rows(4).T})["table"])
 

@@ -29,8 +29,8 @@ func.func @main(%w: tensor<3xf32> {shoal.next = 0},
                 %n: tensor<index> {shoal.shared = #shoal.group<all>}) -> tensor<3xf32> {
   %zero = arith.constant 0 : index
   %one = arith.constant 1 : index
-  %trips = tensor.extract %n[] : tensor<index>
-  %last = scf.for %i = %zero to %trips step %one iter_args(%v = %w) -> tensor<3xf32> {
+  %trip_count = tensor.extract %n[] : tensor<index>
+  %last = scf.for %i = %zero to %trip_count step %one iter_args(%v = %w) -> tensor<3xf32> {
     %mean = shoal.all_reduce mean %v : tensor<3xf32>
     scf.yield %mean : tensor<3xf32>
   }
@@ -58,8 +58,8 @@ def split(*cuts):
 
 def alone(function, *arguments, **options):
     """Returns the one array that `function` gives on one replica."""
-    marks = {"inputs": shoal.shared(), "outputs": shoal.shared()}
-    return np.asarray(shoal.jit(function, replicas=1, **marks, **options)(*arguments))
+    annotations = {"inputs": shoal.shared(), "outputs": shoal.shared()}
+    return np.asarray(shoal.jit(function, replicas=1, **annotations, **options)(*arguments))
 
 
 def run_python(script, *, prefix=(), env=None):

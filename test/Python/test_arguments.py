@@ -90,7 +90,7 @@ def test_python_numbers_take_the_type_and_reach_every_replica():
 
 
 @pytest.mark.parametrize(
-    ("piece", "mark", "whole", "pieces"),
+    ("piece", "annotation", "whole", "pieces"),
     [
         ("2xi64", "shoal.shared = #shoal.group<all>", [1, 2], [[1, 2]] * 4),
         ("i64", "shoal.shared = #shoal.group<orthogonal 2>", [1, 2], [1, 2, 1, 2]),
@@ -106,8 +106,8 @@ def test_python_numbers_take_the_type_and_reach_every_replica():
     ],
     ids=["shared", "groups", "uneven", "grid", "empty", "stream"],
 )
-def test_layouts(piece, mark, whole, pieces):
-    result = shoal.compile(identity(piece, mark), replicas=4)(np.array(whole, np.int64))
+def test_layouts(piece, annotation, whole, pieces):
+    result = shoal.compile(identity(piece, annotation), replicas=4)(np.array(whole, np.int64))
     assert [result.piece(replica).tolist() for replica in range(4)] == pieces
     assert np.asarray(result).tolist() == whole
 

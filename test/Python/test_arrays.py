@@ -210,21 +210,21 @@ def test_an_update_in_place_is_seen_through_every_name_but_not_by_copies():
 
 
 @pytest.mark.parametrize(
-    ("grid", "mark"), [((4, 1), shoal.split(0)), ((1, 4), shoal.split(1)), ((2, 2), None)]
+    ("grid", "annotation"), [((4, 1), shoal.split(0)), ((1, 4), shoal.split(1)), ((2, 2), None)]
 )
-def test_jit_takes_an_array_as_a_split_argument_uncopied(monkeypatch, grid, mark):
+def test_jit_takes_an_array_as_a_split_argument_uncopied(monkeypatch, grid, annotation):
     x = shoal.array(A, 4, grid=grid)
     monkeypatch.delattr(shoal.Program, "put")
-    tiles = shoal.jit(lambda tile: 2 * tile, inputs=mark)(x)
+    tiles = shoal.jit(lambda tile: 2 * tile, inputs=annotation)(x)
     np.testing.assert_array_equal(tiles, [2 * A[chunk.index] for chunk in x.chunks])
 
 
 @pytest.mark.parametrize(
-    ("mark", "expected"),
+    ("annotation", "expected"),
     [(shoal.split(1), np.hstack([A, A])), (shoal.shared(), A), (None, np.stack([A, A]))],
 )
-def test_a_result_of_jit_becomes_an_array_on_the_replicas(monkeypatch, mark, expected):
-    result = shoal.jit(lambda a: a, replicas=2, inputs=shoal.shared(), outputs=mark)(A)
+def test_a_result_of_jit_becomes_an_array_on_the_replicas(monkeypatch, annotation, expected):
+    result = shoal.jit(lambda a: a, replicas=2, inputs=shoal.shared(), outputs=annotation)(A)
     with monkeypatch.context() as patch:
         patch.delattr(shoal.Program, "put")
         patch.delattr(shoal.Resident, "__array__")
@@ -232,7 +232,7 @@ def test_a_result_of_jit_becomes_an_array_on_the_replicas(monkeypatch, mark, exp
     assert_holds(total, expected.sum(axis=0))
 
 
-def test_an_arrays_layout_marks_a_result_as_tiled_like_it():
+def test_an_arrays_layout_annotates_a_result_as_tiled_like_it():
     x = shoal.array(UNEVEN, 6, grid=(2, 3)).T
     assert_holds(
         x + shoal.array(shoal.jit(np.exp, outputs=x.layout)(x)), (UNEVEN + np.exp(UNEVEN)).T

@@ -33,11 +33,11 @@ def ring(x):
     return x + shoal.permute(x, [(0, 1), (1, 0)], over=TENSOR)
 
 
-def gradients(function, mark, argnums):
+def gradients(function, annotation, argnums):
     def loss(x, w):
         return all_reduce(np.sum(np.sin(function(x, w))) * (1 + shoal.rank(DATA)))
 
-    step = shoal.jit(shoal.grad(loss, argnums), replicas=4, inputs=(mark, PIECE))
+    step = shoal.jit(shoal.grad(loss, argnums), replicas=4, inputs=(annotation, PIECE))
     return step(np.array([0.1, 0.2, 0.3, 0.4]), np.arange(8.0) / 8)
 
 
@@ -58,7 +58,7 @@ def block(before, after, to_dy, to_dx, to_dw=same):
 
 
 @pytest.mark.parametrize(
-    ("mark", "parts", "argnums"),
+    ("annotation", "parts", "argnums"),
     [
         (WHOLE, (same, total, total, same), (0, 1)),
         (WHOLE, (same, total, ring, same), (0, 1)),
@@ -70,14 +70,14 @@ def block(before, after, to_dy, to_dx, to_dw=same):
         (WHOLE, (same, total, same, total), (0,)),  # Megatron's, but right if `w` is frozen.
     ],
 )
-def test_a_right_backward_function_gives_the_compilers_gradient(mark, parts, argnums):
-    expected = gradients(lambda x, w: parts[1](parts[0](x) * w), mark, argnums)
-    for pair in zip(gradients(block(*parts), mark, argnums), expected, strict=True):
+def test_a_right_backward_function_gives_the_compilers_gradient(annotation, parts, argnums):
+    expected = gradients(lambda x, w: parts[1](parts[0](x) * w), annotation, argnums)
+    for pair in zip(gradients(block(*parts), annotation, argnums), expected, strict=True):
         np.testing.assert_allclose(*pair)
 
 
 @pytest.mark.parametrize(
-    ("mark", "parts", "argnums"),
+    ("annotation", "parts", "argnums"),
     [
         (WHOLE, (same, total, same, total), (0, 1)),
         (WHOLE, (same, total, same, same), (0,)),
@@ -89,9 +89,9 @@ def test_a_right_backward_function_gives_the_compilers_gradient(mark, parts, arg
         (WHOLE, (same, all_reduce, total, same), (0,)),
     ],
 )
-def test_one_that_would_be_off_by_a_factor_is_refused(mark, parts, argnums):
+def test_one_that_would_be_off_by_a_factor_is_refused(annotation, parts, argnums):
     with pytest.raises(shoal.Error, match=r"test_custom_vjp\.py.*forward pass, with no custom_vjp"):
-        gradients(block(*parts), mark, argnums)
+        gradients(block(*parts), annotation, argnums)
 
 
 def test_shares_may_be_added_to_other_cotangents_before_their_sum():

@@ -125,9 +125,9 @@ def test_a_forked_child_is_refused_the_gpus():
 def test_a_jitted_step_takes_gpu_arrays(backend):
     check(f"""
         table = np.arange(600, dtype=np.float32)
-        marks = shoal.state(shoal.shared()), shoal.split(0), None
+        annotations = shoal.state(shoal.shared()), shoal.split(0), None
 
-        @shoal.jit(replicas=2, backend="{backend}", inputs=marks)
+        @shoal.jit(replicas=2, backend="{backend}", inputs=annotations)
         def step(w, x, rate):
             return w + rate * shoal.all_reduce(x.sum(0)) + shoal.constant(table)[3:6]
 

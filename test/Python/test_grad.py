@@ -77,8 +77,8 @@ def test_what_was_declared_for_an_array_says_which_replicas_share_it(derive):
     def step(w):
         return shoal.grad(lambda w: shoal.all_reduce(w.sum() * (1 + shoal.rank())))(derive(w))
 
-    def run(mark, w):
-        return np.asarray(shoal.jit(step, replicas=4, inputs=mark)(w)).ravel().tolist()
+    def run(annotation, w):
+        return np.asarray(shoal.jit(step, replicas=4, inputs=annotation)(w)).ravel().tolist()
 
     assert run(None, ones(4, 1)) == [1, 2, 3, 4]
     assert run(shoal.shared(PAIRS), ones(2, 1)) == [3, 3, 7, 7]
@@ -101,7 +101,7 @@ def differing(x):
 
 
 @pytest.mark.parametrize(
-    ("mark", "loss", "forward", "backward"),
+    ("annotation", "loss", "forward", "backward"),
     [
         (shoal.shared(), lambda x: differing(shoal.vary(x)), ["all_reduce"], ["all_reduce"]),
         (shoal.split(), lambda x: np.sum(np.sin(shoal.all_reduce(x))), ["all_reduce"], []),
@@ -134,9 +134,9 @@ def differing(x):
     ],
     ids=["vary", "all_reduce", "slice", "gather", "sequence", "scatter", "rooted", "stopped"],
 )
-def test_each_collective_has_its_own_transpose(differentiated, mark, loss, forward, backward):
+def test_each_collective_has_its_own_transpose(differentiated, annotation, loss, forward, backward):
     step = shoal.value_and_grad(loss)
-    text = differentiated(step, ones(4, 2), replicas=2, inputs=mark)
+    text = differentiated(step, ones(4, 2), replicas=2, inputs=annotation)
     assert collectives(text) == forward + backward
 
 
@@ -153,9 +153,9 @@ def test_a_weight_that_is_used_often_gets_one_collective(differentiated):
         h = np.tanh(w[ids] + x @ w.astype(np.float16)) @ w.T
         return mean(h @ w[:2].T.repeat(2, 1)) + np.sum(w * w)
 
-    marks = (shoal.shared(), shoal.split(), shoal.split())
+    annotations = (shoal.shared(), shoal.split(), shoal.split())
     arguments = ones(4, 4), ones(6, 4), np.arange(6)
-    text = differentiated(shoal.grad(loss), *arguments, replicas=2, inputs=marks)
+    text = differentiated(shoal.grad(loss), *arguments, replicas=2, inputs=annotations)
     assert collectives(text) == ["all_reduce"]
 
 
@@ -172,11 +172,11 @@ def block(p, x):
 @pytest.mark.parametrize("replicas", [2, 4])
 def test_a_tensor_parallel_block_has_two_all_reduces_each_way(differentiated, replicas):
     columns, rows = shoal.split(1, PAIRS), shoal.split(0, PAIRS)
-    marks = dict.fromkeys(["q", "k", "v", "up"], columns) | {"out": rows, "down": rows}
-    params = dict.fromkeys(marks, ones(8, 8)) | {"gain": ones(2, 8)}
+    annotations = dict.fromkeys(["q", "k", "v", "up"], columns) | {"out": rows, "down": rows}
+    params = dict.fromkeys(annotations, ones(8, 8)) | {"gain": ones(2, 8)}
     data = shoal.strided(2, replicas // 2)
     step = shoal.grad(lambda p, x: mean(block(p, x) ** 2, over=data), (0, 1))
-    inputs = (marks | {"gain": shoal.shared()}, shoal.split(0, data))
+    inputs = (annotations | {"gain": shoal.shared()}, shoal.split(0, data))
     text = differentiated(step, params, ones(6, 8), replicas=replicas, inputs=inputs)
     groups = Counter(re.findall(r"all_reduce add %\w+ (?:over (<.*?>))?", text))
     assert groups == ({"": 4} if replicas == 2 else {"<consecutive 2>": 4, "<orthogonal 2>": 7})
@@ -189,8 +189,10 @@ def test_sums_stay_out_of_loops_and_branches(differentiated):
 
         return mean(shoal.fori_loop(0, 3, layer, x))
 
-    marks = (shoal.shared(), shoal.split())
-    text = differentiated(shoal.grad(loss), ones(3, 4, 4), ones(4, 4), replicas=2, inputs=marks)
+    annotations = (shoal.shared(), shoal.split())
+    text = differentiated(
+        shoal.grad(loss), ones(3, 4, 4), ones(4, 4), replicas=2, inputs=annotations
+    )
     assert re.findall(r"( +)%\w+ = shoal.all_reduce", text) == ["    "]
 
 
@@ -198,9 +200,9 @@ def test_the_backward_pass_of_a_layer_is_matrix_products_on_its_own_values(diffe
     def loss(w, x):
         return mean(np.tanh(np.tanh(x @ w[0].T) @ w[1]))
 
-    marks = (shoal.shared(), shoal.split())
+    annotations = (shoal.shared(), shoal.split())
     arguments = [ones(16, 16)] * 2, ones(32, 16)
-    text = differentiated(shoal.grad(loss), *arguments, replicas=2, inputs=marks)
+    text = differentiated(shoal.grad(loss), *arguments, replicas=2, inputs=annotations)
     products = re.findall(r'(%\w+) = linalg.generic.*"parallel", "parallel", "reduction"', text)
     assert len(products) == 5
     assert text.count("math.tanh") == 2
@@ -212,9 +214,9 @@ def test_an_embedding_adds_whole_rows_and_a_picked_logit_needs_no_loop(different
     def loss(table, ids):
         return mean(np.take_along_axis(np.tanh(table[ids]), ids[..., None], -1))
 
-    marks = (shoal.shared(), shoal.split())
+    annotations = (shoal.shared(), shoal.split())
     arguments = ones(100, 48), np.zeros((4, 9), np.int32)
-    text = differentiated(shoal.grad(loss), *arguments, replicas=2, inputs=marks)
+    text = differentiated(shoal.grad(loss), *arguments, replicas=2, inputs=annotations)
     assert text.count("scf.for") == 2
     assert re.findall(r"insert_slice .* : (.*)", text) == ["tensor<48xf32> into tensor<100x48xf32>"]
 
@@ -234,8 +236,8 @@ def check_repeated_indices(**options):
 
     slopes = [rng.integers(-9, 9, tables[0][x].shape).astype(float) for x in places(ids)]
     slopes[0][0, 5, 1] = np.inf
-    marks = {"inputs": shoal.shared(), "outputs": shoal.shared()}
-    found = shoal.jit(shoal.grad(loss), replicas=1, **marks, **options)(tables, ids, slopes)
+    annotations = {"inputs": shoal.shared(), "outputs": shoal.shared()}
+    found = shoal.jit(shoal.grad(loss), replicas=1, **annotations, **options)(tables, ids, slopes)
     for gradient, place, slope in zip(found, places(ids), slopes, strict=True):
         np.add.at(expected := np.ones((40, 40)), place, slope)
         np.testing.assert_array_equal(gradient, expected)

@@ -204,8 +204,8 @@ def test_half_precision_gradients_accumulate_in_f32(half):
     def loss(w, b, x):
         return shoal.all_reduce(np.sum((x @ w.astype(half) + b).astype(np.float32)), "mean")
 
-    marks = (shoal.shared(), shoal.shared(), shoal.split(0))
-    step = shoal.jit(shoal.grad(loss, (0, 1)), replicas=2, inputs=marks)
+    annotations = (shoal.shared(), shoal.shared(), shoal.split(0))
+    step = shoal.jit(shoal.grad(loss, (0, 1)), replicas=2, inputs=annotations)
     dw, db = step(np.ones((8, 8), np.float32), np.ones(8, half), np.ones((8192, 8), half))
     np.testing.assert_array_equal(dw, np.full((2, 8, 8), 4096, np.float32), strict=True)
     np.testing.assert_array_equal(db, np.full((2, 8), 4096, half), strict=True)

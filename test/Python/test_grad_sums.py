@@ -15,8 +15,8 @@ def wide(x):
     return x.astype(np.float32).sum()
 
 
-def looped(trips, term):
-    return shoal.fori_loop(0, trips, lambda i, total: total + term(i), np.float32(0))
+def looped(trip_count, term):
+    return shoal.fori_loop(0, trip_count, lambda i, total: total + term(i), np.float32(0))
 
 
 # A bf16 total of ones stops at 256. Each loss has the slope 320 in the first element.

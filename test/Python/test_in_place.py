@@ -12,9 +12,9 @@ from .numpy_peer import assert_same
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 
 
-def jitted(function, **marks):
-    marks = {"inputs": shoal.shared(), "outputs": shoal.shared(), **marks}
-    return shoal.jit(function, replicas=1, **marks)
+def jitted(function, **annotations):
+    annotations = {"inputs": shoal.shared(), "outputs": shoal.shared(), **annotations}
+    return shoal.jit(function, replicas=1, **annotations)
 
 
 def each_of_a_list(x):

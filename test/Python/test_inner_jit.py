@@ -1,4 +1,4 @@
-"""The options and marks of a jitted function that another calls hold, or the call is refused."""
+"""The options and annotations of an inner jitted function hold, or the call is refused."""
 
 import numpy as np
 import pytest
@@ -37,14 +37,14 @@ def test_options_that_would_change_the_rest_are_refused(inner, outer):
         shoal.jit(shoal.jit(shoal.all_reduce, **inner), replicas=2, **outer).lower(X)
 
 
-def test_marks_that_hold():
-    marks = {"replicas": 2, "inputs": (shoal.state(SHARED), ROWS)}
+def test_annotations_that_hold():
+    annotations = {"replicas": 2, "inputs": (shoal.state(SHARED), ROWS)}
 
-    @shoal.jit(**marks, outputs=(SHARED, shoal.split(-2)))
+    @shoal.jit(**annotations, outputs=(SHARED, shoal.split(-2)))
     def step(w, x):
         return w + shoal.all_reduce(x.sum(0)), x * 2
 
-    @shoal.jit(**marks, outputs=(SHARED, ROWS))
+    @shoal.jit(**annotations, outputs=(SHARED, ROWS))
     def steps(w, x):
         return step(*step(shoal.fori_loop(0, 2, lambda i, w: w + 1, w), x))
 
@@ -69,7 +69,7 @@ def test_marks_that_hold():
         ({"inputs": shoal.state()}, {}, "expected the next 'x' to be"),
     ],
 )
-def test_marks_that_do_not_hold_are_refused(inner, outer, message):
+def test_annotations_that_do_not_hold_are_refused(inner, outer, message):
     function = shoal.jit(lambda x: x[:1] * 2, **inner)
     with pytest.raises(TypeError, match=message):
         shoal.jit(function, replicas=2, **outer).lower(X)

@@ -1,4 +1,4 @@
-"""`shoal.jit`: nested arguments, marks, state, constants and when it compiles."""
+"""`shoal.jit`: nested arguments, annotations, state, constants and when it compiles."""
 
 import collections
 import re
@@ -61,10 +61,12 @@ def test_it_compiles_again_only_for_a_new_shape_type_or_structure():
 
 
 @pytest.mark.parametrize(
-    "marks", [(shoal.shared(), shoal.split(-1)), {"x": shoal.split(1), "w": shoal.shared()}]
+    "annotations", [(shoal.shared(), shoal.split(-1)), {"x": shoal.split(1), "w": shoal.shared()}]
 )
-def test_marks_go_by_position_or_by_name(marks):
-    @shoal.jit(replicas=2, inputs=marks, outputs=[shoal.split(-1, size=3), shoal.shared(), None])
+def test_annotations_go_by_position_or_by_name(annotations):
+    @shoal.jit(
+        replicas=2, inputs=annotations, outputs=[shoal.split(-1, size=3), shoal.shared(), None]
+    )
     def f(w, x):
         assert (w.shape, x.shape) == ((2, 1), (2, 2))
         return w * x, shoal.all_reduce(x.sum()), x
@@ -75,7 +77,7 @@ def test_marks_go_by_position_or_by_name(marks):
     assert_array_equal(pieces, [[[0, 1], [3, 4]], [[2, 0], [5, 0]]])
 
 
-def test_marks_over_groups_combine():
+def test_annotations_over_groups_combine():
     rows, columns = shoal.orthogonal(2), shoal.consecutive(3)
     grid = shoal.split(0, rows) | shoal.split(1, columns)
 
@@ -222,7 +224,7 @@ def test_programs_share_one_copy_of_a_constant(rng):
     assert table.nbytes <= shoal.memory_used() - before <= 2 * table.nbytes
 
 
-def test_numbers_and_scalars_are_shared_whatever_the_marks_say():
+def test_numbers_and_scalars_are_shared_whatever_the_annotations_say():
     f = shoal.jit(lambda *xs: [x / 2 for x in xs], replicas=2, inputs=shoal.split())
     halves = f(X, np.float16(3), 5, 2**63)
     assert [np.asarray(x).max() for x in halves] == [2.5, 1.5, 2.5, 2.0**62]

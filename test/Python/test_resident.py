@@ -53,12 +53,12 @@ def test_another_layout_is_converted(place):
 
 
 def test_a_result_is_padded_with_zeros():
-    mark = split(cut(0, 3))
-    text = f"""func.func @main() -> (tensor<2xi64> {{{mark}}}) {{
+    annotation = split(cut(0, 3))
+    text = f"""func.func @main() -> (tensor<2xi64> {{{annotation}}}) {{
       %ones = arith.constant dense<1> : tensor<2xi64>
       return %ones : tensor<2xi64>
     }}"""
-    as_it_lies = shoal.compile(identity("2xi64", mark, ""), replicas=2)
+    as_it_lies = shoal.compile(identity("2xi64", annotation, ""), replicas=2)
     assert_array_equal(as_it_lies(shoal.compile(text, replicas=2)()), [[1, 1], [1, 0]])
 
 

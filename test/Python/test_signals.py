@@ -60,10 +60,10 @@ def check(script):
 )
 def test_a_signal_finishes_the_step_before_its_handler_runs(backend):
     check(f"""
-        trips = {300_000 if backend == "threads" else 300}
+        trip_count = {300_000 if backend == "threads" else 300}
         @shoal.jit(replicas=2, inputs=STATE, backend="{backend}")
         def step(n):
-            return shoal.fori_loop(0, trips, lambda _, n: shoal.all_reduce(n, "max") + 1, n)
+            return shoal.fori_loop(0, trip_count, lambda _, n: shoal.all_reduce(n, "max") + 1, n)
 
         n, seen = step(np.zeros(1, np.int32)), []
         def on_term(*_):
@@ -76,7 +76,7 @@ def test_a_signal_finishes_the_step_before_its_handler_runs(backend):
             with pytest.raises(error):
                 n = step(n)
                 time.sleep(60)
-        assert seen == [3 * trips] and step(n).item() == 4 * trips
+        assert seen == [3 * trip_count] and step(n).item() == 4 * trip_count
     """)
 
 
@@ -94,13 +94,13 @@ def test_a_second_signal_stops_at_once():
 
 
 @pytest.mark.parametrize(
-    ("marks", "after"),
+    ("annotations", "after"),
     [("STATE, STATE", "n"), ("STATE, shoal.shared()", "n"), ("STATE, STATE", "np.asarray(n)")],
     ids=["state", "carried", "on-the-host"],
 )
-def test_the_state_is_from_one_step_wherever_the_signal_lands(marks, after):
+def test_the_state_is_from_one_step_wherever_the_signal_lands(annotations, after):
     check(f"""
-        @shoal.jit(replicas=2, inputs=({marks}), outputs=shoal.shared())
+        @shoal.jit(replicas=2, inputs=({annotations}), outputs=shoal.shared())
         def step(tree, n):
             return {{name: w + 2 for name, w in tree.items()}}, n + 1
 

@@ -32,9 +32,9 @@ def layer(x, w):
 def test_any_number_of_threads_gives_the_same_bits(x_shape, w_shape, dtype, tolerance):
     rng = np.random.default_rng(0)
     x, w = ((rng.standard_normal(shape) / 4).astype(dtype) for shape in (x_shape, w_shape))
-    marks = {"inputs": shoal.shared(), "outputs": shoal.shared()}
+    annotations = {"inputs": shoal.shared(), "outputs": shoal.shared()}
     runs = [
-        list(map(np.asarray, shoal.jit(layer, replicas=2, threads=threads, **marks)(x, w)))
+        list(map(np.asarray, shoal.jit(layer, replicas=2, threads=threads, **annotations)(x, w)))
         for threads in (1, 2, 3, 5)
     ]
     for got, expected in zip(runs[0], layer(x.astype(float), w.astype(float)), strict=True):

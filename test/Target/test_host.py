@@ -56,8 +56,8 @@ MIXED = f"""%first = nccl.all_reduce async {ALL_REDUCE}
 def test_group_is_waited_for_as_one(native):
     program = compile_calls(native, MIXED)
     assert program.step(replica=3) == 0
-    trip = ["group_start", "start", "group_end", "wait"]
-    assert program.services() == ["start", *trip, *trip, "wait"]
+    iteration = ["group_start", "start", "group_end", "wait"]
+    assert program.services() == ["start", *iteration, *iteration, "wait"]
     assert [call[1] for call in program.log if call[0] == "wait"] == [3, 7, 0]
     assert program.log[6][4:] == (None, 1, 0)
 

@@ -59,7 +59,7 @@ def test_parts_hold_whole_and_partial_tiles(native, shape):
     np.testing.assert_array_equal(y, x.T)
 
 
-def test_a_kernel_that_reads_what_other_trips_write_stays_whole(native):
+def test_a_kernel_that_reads_what_other_iterations_write_stays_whole(native):
     x = numbers(300_001)
     expected = np.append(x[1:], x[-1])
     kind = "memref<300000xf32>"

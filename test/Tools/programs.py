@@ -4,7 +4,7 @@ SHARED = "shoal.shared = #shoal.group<all>"
 
 
 def echo(*tensors, replicas=2):
-    """Each tensor is a type such as "3xf32", or that with an argument's and a result's marks."""
+    """Each tensor is a type such as "3xf32", or that with its argument and result attributes."""
     tensors = [(t, "", "") if isinstance(t, str) else t for t in tensors]
     arguments = ", ".join(f"%a{i}: tensor<{t}> {{{a}}}" for i, (t, a, _) in enumerate(tensors))
     results = ", ".join(f"tensor<{t}> {{{r}}}" for t, _, r in tensors)

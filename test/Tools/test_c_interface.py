@@ -28,7 +28,7 @@ class Invocation(ctypes.Structure):
 
 External = CFUNCTYPE(c_int, POINTER(Invocation))
 
-# The function gets a column, which has gaps until it is packed, in each trip of a loop.
+# The function gets a column, which has gaps until it is packed, in each iteration of a loop.
 PROGRAM = """module attributes {shoal.replicas = 2} {
   func.func private @pair(tensor<3xi32>) -> (tensor<3xi32>, tensor<i32>)
       attributes {shoal.symbol = "mine"}

@@ -69,6 +69,9 @@ def test_a_stream_is_checked_as_far_as_it_is_used_and_before_the_first_step(tool
 
 
 def test_each_replica_converts_its_piece(tools, rng):
-    marks = "shoal.split = [#shoal.cut<dim 1 of 701 over <all>>]"
+    annotations = "shoal.split = [#shoal.cut<dim 1 of 701 over <all>>]"
     data = rng.normal(size=(300, 701))
-    assert_same(tools.run(echo(("300x351xf32", marks, marks)), [data]).outputs[0], np.float32(data))
+    assert_same(
+        tools.run(echo(("300x351xf32", annotations, annotations)), [data]).outputs[0],
+        np.float32(data),
+    )

@@ -74,9 +74,9 @@ def test_scalars_and_empty_arrays(tools):
 
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_a_long_split_stream_comes_back_whole(tools, order):
-    marks = "shoal.stream, shoal.split = [#shoal.cut<dim 1 of 701 over <consecutive 2>>]"
+    annotations = "shoal.stream, shoal.split = [#shoal.cut<dim 1 of 701 over <consecutive 2>>]"
     data = np.asarray(sample(np.float32, (7, 300, 701)), order=order)
-    program = echo(("300x351xf32", marks, marks), replicas=4)
+    program = echo(("300x351xf32", annotations, annotations), replicas=4)
     assert_same(tools.run(program, [data], "--steps", 5).outputs[0], data[:5])
 
 
@@ -107,8 +107,8 @@ def test_random_repeats_and_is_small_and_varied(tools):
 
 
 def test_random_respects_sharing_and_changes_with_the_step(tools):
-    marks = "shoal.stream, shoal.shared = #shoal.group<orthogonal 2>"
-    program = echo(("4xf32", marks, "shoal.stream"), replicas=6)
+    annotations = "shoal.stream, shoal.shared = #shoal.group<orthogonal 2>"
+    program = echo(("4xf32", annotations, "shoal.stream"), replicas=6)
     (x,) = tools.run(program, ["random"], "--steps", 2).outputs
     assert_same(x[:, :3], x[:, 3:])
     assert len(np.unique(x)) == 2 * 3 * 4

@@ -70,8 +70,8 @@ def fitting(replicas, rate=0.25, first=0, columns=2, order=1, adds=False):
     def step(w, x):
         return w - rate * shoal.grad(loss)(w, x) / (replicas if adds else 3)
 
-    marks = shoal.state(shoal.shared()), shoal.split(0)
-    return shoal.jit(step, inputs=marks, replicas=replicas).lower(*FITTED)
+    annotations = shoal.state(shoal.shared()), shoal.split(0)
+    return shoal.jit(step, inputs=annotations, replicas=replicas).lower(*FITTED)
 
 
 FITTED = [np.zeros(3, "f"), np.arange(40, dtype="f").reshape(8, 5)]
@@ -107,10 +107,10 @@ def test_a_language_model_whose_padding_is_masked_on_one_mesh_only(tools, rng):
             losses = nn.cross_entropy(logits, ids, **words)
             return shoal.all_reduce(losses.mean(), "mean", over=rows)
 
-        marks = shoal.state(shoal.split(0, words["over"], size=10)), shoal.split(0, rows)
+        annotations = shoal.state(shoal.split(0, words["over"], size=10)), shoal.split(0, rows)
         return shoal.jit(
             lambda table, ids: table - 0.5 * shoal.grad(loss)(table, ids),
-            inputs=marks,
+            inputs=annotations,
             replicas=mesh.replicas,
         ).lower(table, ids)
 

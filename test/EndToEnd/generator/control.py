@@ -91,7 +91,7 @@ class _Loop:
     """The body of a loop whose trip count may differ between groups."""
 
     def __init__(self, block, starts):
-        groups, self.trips = _pick_control(block, 4)
+        groups, self.trip_count = _pick_control(block, 4)
         self.starts = starts
         self.zero, self.one = block.constant(0), block.constant(1)
         self.counter = block.module.value("index")
@@ -100,10 +100,15 @@ class _Loop:
         self.results = _fill_body(self.body, self.carried)
 
     def meaning(self, data):
-        rows, trips = [data[start] for start in self.starts], data[self.trips]
-        for trip in range(trips.max()):
-            arguments = [(self.counter, np.full_like(trips, trip)), *_bind(self.carried, rows)]
-            rows = _select(trip < trips, self.body.run(data, arguments, self.results), rows)
+        rows, trip_count = [data[start] for start in self.starts], data[self.trip_count]
+        for iteration in range(trip_count.max()):
+            arguments = [
+                (self.counter, np.full_like(trip_count, iteration)),
+                *_bind(self.carried, rows),
+            ]
+            rows = _select(
+                iteration < trip_count, self.body.run(data, arguments, self.results), rows
+            )
         return rows
 
 
@@ -118,7 +123,7 @@ def _parameters(values):
 def for_loop(block, starts):
     loop = _Loop(block, starts)
     text = (
-        f"scf.for {loop.counter} = {loop.zero} to {loop.trips} step {loop.one} "
+        f"scf.for {loop.counter} = {loop.zero} to {loop.trip_count} step {loop.one} "
         f"iter_args({_assignments(loop.carried, starts)}) -> ({types_of(starts)}) "
         + loop.body.text("scf.yield", loop.results)
     )
@@ -137,14 +142,14 @@ def while_loop(block, starts):
     body = loop.body.text("scf.yield", [following, *loop.results]).removeprefix("{")
     text = f"""scf.while ({_assignments(before, [loop.zero, *starts])})
     : ({types_of(before)}) -> (index, {types_of(handed)}) {{
-  {more} = arith.cmpi ult, {count}, {loop.trips} : index
+  {more} = arith.cmpi ult, {count}, {loop.trip_count} : index
   scf.condition({more}) {commas([count, *handed])} : index, {types_of(handed)}
 }} do {{
 ^bb0({_parameters([loop.counter, *after])}):{body}"""
 
     def meaning(data):
         rows = loop.meaning(data)
-        return [data[loop.trips], *(rows[i] for i in order)]
+        return [data[loop.trip_count], *(rows[i] for i in order)]
 
     return block.emit_many(text, ["index", *(value.type for value in handed)], meaning)[1:]
 

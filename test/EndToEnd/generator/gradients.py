@@ -44,8 +44,8 @@ class Tracer:
     def branch(self, number, first, second):
         return shoal.cond(number % 2 == 0, first, second)
 
-    def loop(self, trips, body, start):
-        return shoal.fori_loop(0, trips, lambda _, carried: body(carried), start)
+    def loop(self, trip_count, body, start):
+        return shoal.fori_loop(0, trip_count, lambda _, carried: body(carried), start)
 
     def recompute(self, body):
         return shoal.recompute(body)()
@@ -69,9 +69,9 @@ class Model:
     def branch(self, number, first, second):
         return np.where(number[:, None, None] % 2 == 0, first(), second())
 
-    def loop(self, trips, body, start):
-        for trip in range(np.max(trips)):
-            runs = np.reshape(trip < trips, (-1, 1, 1))
+    def loop(self, trip_count, body, start):
+        for iteration in range(np.max(trip_count)):
+            runs = np.reshape(iteration < trip_count, (-1, 1, 1))
             start = [np.where(runs, new, old) for new, old in zip(body(start), start, strict=True)]
         return start
 
@@ -159,9 +159,9 @@ def pick_step(rng, within, count, depth):
     body = pick_block(rng, agree if fixed is None else within, count + 2, depth - 1)
 
     def loop(m, values):
-        trips = m.number(agree) % 3 + 1 if fixed is None else fixed
+        trip_count = m.number(agree) % 3 + 1 if fixed is None else fixed
         start = [values[a], values[b]]
-        return m.loop(trips, lambda pair: [pair[1], body(m, [*values, *pair])], start)[b % 2]
+        return m.loop(trip_count, lambda pair: [pair[1], body(m, [*values, *pair])], start)[b % 2]
 
     return loop
 

@@ -79,7 +79,7 @@ def _sum_of_reductions(block, x):
 
 def _accumulation(block, x):
     groups = _groups(block, ragged=True)
-    trips = collectives.pick_index(block, groups, 4)
+    trip_count = collectives.pick_index(block, groups, 4)
     counter, total = block.module.value("index"), block.module.value(x.type)
     body = Block(block.module, block.values, groups, block.seed, counter, block.depth + 1)
     term = compute.elementwise(body, _mostly(block, x, total))
@@ -87,13 +87,13 @@ def _accumulation(block, x):
     start, zero, one = block.pick(x.type), block.constant(0), block.constant(1)
 
     def meaning(data):
-        rows, counts = data[start].copy(), data[trips]
-        for trip in range(counts.max()):
-            arguments = [(counter, np.full_like(counts, trip)), (total, rows)]
-            rows[trip < counts] = body.run(data, arguments, [following])[0][trip < counts]
+        rows, counts = data[start].copy(), data[trip_count]
+        for iteration in range(counts.max()):
+            arguments = [(counter, np.full_like(counts, iteration)), (total, rows)]
+            rows[iteration < counts] = body.run(data, arguments, [following])[0][iteration < counts]
         return [rows]
 
-    head = f"scf.for {counter} = {zero} to {trips} step {one} iter_args({total} = {start})"
+    head = f"scf.for {counter} = {zero} to {trip_count} step {one} iter_args({total} = {start})"
     text = f"{head} -> {x.type} {body.text('scf.yield', [following])}"
     return block.emit_many(text, [x.type], meaning)[0]
 

@@ -53,15 +53,15 @@ def prepare(model: Model, variant: str) -> tuple[Callable[[], float], dict[str, 
     def spec(dim: int | None) -> Tree:
         return PartitionSpec() if dim is None else PartitionSpec(*[None] * dim, AXIS)
 
-    marks = [{name: spec(model.split_dim(name)) for name in model.shapes()}] * model.layers
-    states = marks, (optax.ScaleByAdamState(spec(None), marks, marks), optax.EmptyState())
+    layouts = [{name: spec(model.split_dim(name)) for name in model.shapes()}] * model.layers
+    states = layouts, (optax.ScaleByAdamState(spec(None), layouts, layouts), optax.EmptyState())
     inputs = *states, spec(None if is_split else 0)
     mesh = jax.make_mesh((REPLICAS,), (AXIS,))
     sharded = jax.shard_map(update, mesh=mesh, in_specs=inputs, out_specs=(*states, spec(None)))
     function = jax.jit(sharded, donate_argnums=(0, 1))
 
     weights, *batch = model.data()
-    places = jax.tree.map(lambda mark: NamedSharding(mesh, mark), inputs)
+    places = jax.tree.map(lambda layout: NamedSharding(mesh, layout), inputs)
     weights, state, batch = jax.device_put((weights, adam.init(weights), batch), places)
     start, facts = time.perf_counter(), {}
     train: Callable[..., Tree]

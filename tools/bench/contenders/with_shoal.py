@@ -29,7 +29,7 @@ def training_step(model: Model, replicas: int = REPLICAS, **options: Any) -> sho
     data, tensor, adam = mesh.group("data"), mesh.group("tensor"), nn.Adam(RATE)
     dims = {name: model.split_dim(name) for name in model.shapes()}
     layer = {name: shoal.shared() if d is None else shoal.split(d) for name, d in dims.items()}
-    marks = [layer] * model.layers
+    layouts = [layer] * model.layers
 
     def loss(weights: Tree, x: Tree, target: Tree) -> Tree:
         for w in weights:
@@ -39,7 +39,7 @@ def training_step(model: Model, replicas: int = REPLICAS, **options: Any) -> sho
 
     @shoal.jit(
         replicas=replicas,
-        inputs=(shoal.state(marks), shoal.state(adam.marks(marks)), shoal.split(0, data)),
+        inputs=(shoal.state(layouts), shoal.state(adam.marks(layouts)), shoal.split(0, data)),
         outputs=shoal.shared(),
         **options,
     )
