@@ -14,7 +14,7 @@ from .ints import Limit
 from .kernels import along, broadcast_shapes, element, kernel, with_shape
 from .scope import current
 from .shapes import flip
-from .slices import extract
+from .slices import extract_slice
 from .ufuncs import where
 from .value import Operand, Traced, host_array, implements
 
@@ -60,7 +60,9 @@ def _slice(x: Traced, items: Sequence[Any]) -> Traced:
         starts.append(start)
         sizes.append(count)
         steps.append(step)
-    return flip(extract(x, starts, sizes, steps), backwards)
+    if 0 in sizes or tuple(sizes) != x.shape:
+        x = extract_slice(x, starts, tuple(sizes), steps)
+    return flip(x, backwards)
 
 
 def _gather(x: Traced, arrays: dict[int, Operand], place: int) -> Traced:

@@ -14,7 +14,7 @@ from .generic import loop_index
 from .indexing import positions, take
 from .kernels import broadcast_to, element, kernel
 from .scope import current
-from .slices import extract, insert
+from .slices import extract_slice, insert_slice
 from .value import Operand, Traced, implements
 
 # This many f32 terms of one sign, added in turn, are within 1e-5 of their sum.
@@ -32,8 +32,8 @@ def _update_rows(
 
     def update(number: Traced, x: Traced) -> Traced:
         where = at(element(places, [number]))
-        row = combine(extract(x, where, sizes), extract(rows, at(number), sizes))
-        return insert(row, x, where)
+        row = combine(extract_slice(x, where, sizes), extract_slice(rows, at(number), sizes))
+        return insert_slice(row, x, where)
 
     return constant(fori_loop(0, places.size, update, x))
 

@@ -12,13 +12,12 @@ from shoal._trace.dtypes import family
 from shoal._trace.generic import IndexMap, Input
 from shoal._trace.kernels import kernels
 from shoal._trace.scatter import accumulator, scatter_add
-from shoal._trace.slices import extract, insert
 from shoal._trace.ufuncs import where
 
 from ..evaluator import ROUNDING, Evaluator, kind_of, rule
 from ..graph import Op
 from ..views import View, each
-from .shapes import signed
+from .shapes import extract, insert, signed
 
 # An iteration of a scatter's loop takes about as long as comparing this many indices in a kernel.
 _ITERATION_COST = 64

@@ -10,7 +10,7 @@ from shoal._trace.dtypes import INT64, UINT64
 from shoal._trace.joining import concatenate
 from shoal._trace.kernels import broadcast_to, with_shape
 from shoal._trace.shapes import flip
-from shoal._trace.slices import extract, insert
+from shoal._trace.slices import extract_slice, insert_slice
 
 from ..evaluator import Evaluator, rule
 from ..graph import Op
@@ -73,6 +73,20 @@ def _slice(_: Evaluator, op: Op, x: View) -> Traced:
 
 def signed(index: Scalar) -> Scalar:
     return cast(np.minimum(index, 2**62) if index.dtype == UINT64 else index, INT64)
+
+
+def extract(x: Traced, starts: Sequence[Operand], sizes: Sequence[int]) -> Traced:
+    """Returns a window, which is moved as far as it takes to lie inside `x`."""
+    starts = [0 if n == whole else x for x, n, whole in zip(starts, sizes, x.shape, strict=True)]
+    return x if tuple(sizes) == x.shape else extract_slice(x, starts, tuple(sizes))
+
+
+def insert(part: Traced, x: Traced, starts: Sequence[Operand], steps: Sequence[int] = ()) -> Traced:
+    """Returns `x` with `part` in the window that `extract` would read."""
+    if part.shape == x.shape or not part.size:
+        return part if part.size else x
+    sizes = zip(starts, part.shape, x.shape, strict=True)
+    return insert_slice(part, x, [0 if n == whole else start for start, n, whole in sizes], steps)
 
 
 @rule("dynamic_slice")
