@@ -33,7 +33,7 @@ class Stored(NamedTuple):
     note: dict[str, str]
 
 
-def _is_key(x: Any) -> bool:
+def is_key(x: Any) -> bool:
     jax = sys.modules.get("jax")
     if jax is None or not isinstance(x, jax.Array | jax.ShapeDtypeStruct):
         return False
@@ -47,7 +47,7 @@ def _is_text(x: Any) -> bool:
 def _values(leaf: Any) -> Array:
     if _is_text(leaf):
         return np.frombuffer(json.dumps(leaf).encode(), _UINT8)
-    if _is_key(leaf):
+    if is_key(leaf):
         return np.asarray(sys.modules["jax"].random.key_data(leaf))
     if type(leaf) is np.ndarray:
         return np.asarray(leaf, supported(leaf.dtype))
@@ -75,7 +75,7 @@ def describe_stored(leaf: Any) -> Stored:
     shape, dtype = _type_of(leaf)
     if _is_text(leaf):
         return Stored(shape, dtype, {"encoding": "json"})
-    if _is_key(leaf):
+    if is_key(leaf):
         return Stored(shape, dtype, {"key": str(sys.modules["jax"].random.key_impl(leaf))})
     if dtype in _STAND_INS:
         parts = (2,) if dtype.kind == "c" else ()
@@ -131,7 +131,7 @@ def restore(stored: Any, note: dict[str, str], like: Any, packer: _native.Packer
         if type(stored) is not type(like):
             raise TypeError(f"expected {type(like).__name__}, but got {type(stored).__name__}")
         return stored
-    if _is_key(like):
+    if is_key(like):
         return _placed_like(_restore_key(stored, note, like), like)
     shape, dtype = ((), stored.dtype) if type(like) in _NUMBERS else _type_of(like)
     if stored.shape != shape:

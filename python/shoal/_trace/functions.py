@@ -23,12 +23,11 @@ def type_list(values: Sequence[Value]) -> str:
     return f"({', '.join(x.type for x in values)})"
 
 
-def spell_call(symbol: str, operands: Sequence[Value]) -> str:
-    return f"{symbol}({', '.join(x.ref for x in operands)})"
-
-
-def typed_call(symbol: str, operands: Sequence[Value], results: Sequence[Traced]) -> str:
-    return f"{spell_call(symbol, operands)} : {type_list(operands)} -> {type_list(results)}"
+def typed_call(
+    symbol: str, operands: Sequence[Value], results: Sequence[Value], detail: str = ""
+) -> str:
+    refs = ", ".join(x.ref for x in operands)
+    return f"{symbol}({refs}){detail} : {type_list(operands)} -> {type_list(results)}"
 
 
 def add_op(op: str, models: Sequence[Traced]) -> list[Traced]:

@@ -11,7 +11,7 @@ import numpy as np
 from .casts import cast
 from .constants import as_scalar, as_tensor, constant
 from .dtypes import family
-from .functions import add_op, define, new_argument, spell_call, type_list, typed_call
+from .functions import add_op, define, new_argument, typed_call
 from .generic import operand_list
 from .in_place import as_view
 from .kernels import broadcast_to
@@ -97,11 +97,8 @@ def value_and_grad(
 
         inputs = [*operands, *closure]
         outputs = results + [replace(x, weak=False) for x in operands]
-        value, *rest = add_op(
-            f"shoal.grad {spell_call(symbol, inputs)} wrt {list(range(len(operands)))} : "
-            f"{type_list(inputs)} -> {type_list(outputs)}",
-            outputs,
-        )
+        call = typed_call(symbol, inputs, outputs, f" wrt {list(range(len(operands)))}")
+        value, *rest = add_op(f"shoal.grad {call}", outputs)
         del trace.sources[value.name]  # It is equal on all replicas.
         gradients = unflatten(structure, rest[len(extras) :])
         return (

@@ -32,7 +32,7 @@ def _layouts(what: str, given: Layouts, names: Sequence[str], default: Layout) -
     if isinstance(given, Mapping):
         if unknown := [name for name in given if name not in names]:
             raise ValueError(f"{what}: expected names out of {list(names)}, but got {unknown}")
-        listed = [given.get(name) for name in names]
+        listed: list[Any] = [given.get(name) for name in names]
     else:
         listed = list(given) if isinstance(given, Sequence) else [given] * len(names)
     if len(listed) != len(names):
@@ -45,7 +45,7 @@ def _layouts(what: str, given: Layouts, names: Sequence[str], default: Layout) -
             raise TypeError(
                 f"{what}: expected shoal.shared() or shoal.split(dim), but got {layout!r}"
             )
-    return [layout for layout in layouts if isinstance(layout, Layout)]
+    return layouts
 
 
 def _without_padding(

@@ -200,10 +200,8 @@ class JaxFunction:
         )
         for name, wanted, given in trees:
             if wanted != given:
-                return (
-                    TypeError,
-                    f"argument '{name}': expected a tree like {wanted}, but got {given}",
-                )
+                message = f"argument '{name}': expected a tree like {wanted}, but got {given}"
+                return TypeError, message
         for n in dynamic:
             given = _type(call.leaves[n])
             wanted = self._examples.get(names[n], [given])[0]

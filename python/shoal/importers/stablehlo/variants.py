@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from shoal._core.leaves import is_key
 from shoal._core.resident import Resident
 from shoal._core.sources import as_source, converted, to_numpy
 from shoal._trace import Location
@@ -20,10 +21,6 @@ from .statics import fixed_numbers, is_static
 # For a platform that it does not know, JAX uses no custom calls and unrolls its random generator.
 # What only the others can lower is then reported with the rest of what is not supported.
 _PLATFORMS = ("shoal", "cpu", "cuda")
-
-
-def is_key(x: Any) -> bool:
-    return hasattr(x, "dtype") and bool(jax.numpy.issubdtype(x.dtype, jax.dtypes.prng_key))
 
 
 def leaf_names(tree: Any, root: str) -> list[str]:
@@ -57,7 +54,7 @@ def _donated(jaxpr: Any) -> list[bool]:
 
 def _as_jax_would(x: Any, dtype: Any) -> Any:
     """A key is its bits, and without `jax_enable_x64`, 64-bit NumPy arrays are narrowed."""
-    if isinstance(x, jax.Array) and is_key(x):
+    if is_key(x):
         return jax.random.key_data(x)
     if isinstance(x, np.ndarray | np.generic) and jax.dtypes.canonicalize_dtype(x.dtype) == dtype:
         if x.dtype == dtype or dtype.kind == "c":

@@ -63,6 +63,7 @@ for _name, _binary in _BINARY.items():
     operator(_name)(partial(lambda function, a, b: function(a, b), _binary))
 
 operator("Identity")(lambda x: x)
+operator("Clip")(lambda x, min=None, max=None: np.clip(x, min, max))
 operator("Where")(lambda condition, a, b: np.where(condition, a, b))
 operator("Max")(lambda *xs: reduce(np.maximum, xs))
 operator("Min")(lambda *xs: reduce(np.minimum, xs))
@@ -111,12 +112,6 @@ def _gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
     if choice("approximate", approximate, {"none": False, "tanh": True}):
         return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
     return x / 2 * (1 + erf(x * math.sqrt(0.5)))
-
-
-@operator("Clip")
-def _clip(x: Tensor, min: Tensor = None, max: Tensor = None) -> Tensor:
-    x = x if min is None else np.maximum(x, min)
-    return x if max is None else np.minimum(x, max)
 
 
 @operator("IsInf")
