@@ -8,14 +8,14 @@ find_library(SHOAL_ZLIB libz.a REQUIRED)
 function(shoal_add_runtime_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "HEADERS;DEPENDS")
   list(TRANSFORM arg_HEADERS PREPEND include/shoal/Runtime/)
-  shoal_add_layer(${name} DEPENDS ${arg_DEPENDS} EXCLUDE "/NoGpu\\.cpp$"
+  shoal_add_layer(${name} DEPENDS ${arg_DEPENDS}
     FILES lib/Runtime/${name}/* include/shoal/Runtime/${name}/* ${arg_HEADERS})
 endfunction()
 
 shoal_add_runtime_layer(Image HEADERS Abi.h External.h Image.h DEPENDS Support)
-shoal_add_runtime_layer(Machine DEPENDS Image)
 shoal_add_runtime_layer(Processes DEPENDS Image)
 shoal_add_runtime_layer(Device HEADERS Buffer.h DEPENDS Processes)
+shoal_add_runtime_layer(Machine DEPENDS Device)
 shoal_add_runtime_layer(Cpu DEPENDS Device)
 shoal_add_runtime_layer(Trace DEPENDS Device)
 shoal_add_runtime_layer(Array DEPENDS Device)
@@ -26,23 +26,12 @@ shoal_add_runtime_layer(CAPI HEADERS Program.h DEPENDS Cli)
 foreach(layer Image Machine Formats Trace Cli)
   target_link_libraries(Shoal${layer}Layer PUBLIC nlohmann_json::nlohmann_json ${SHOAL_ZLIB})
 endforeach()
-shoal_add_layer(ThreadsBackend FILES lib/Runtime/Backends/Threads/* DEPENDS Cpu)
-shoal_add_layer(MpiBackend FILES lib/Runtime/Backends/Mpi/* EXCLUDE /Abi/ DEPENDS Cpu)
 
 add_library(ShoalRuntime STATIC)
-shoal_add_objects(ShoalRuntime
-  Support Image Machine Processes Device Cpu Trace Array Formats Session Cli ThreadsBackend MpiBackend)
-if(SHOAL_WITH_CUDA)
-  shoal_add_layer(CudaBackend FILES lib/Runtime/Backends/Cuda/* DEPENDS Device)
-  target_link_libraries(ShoalCudaBackendLayer PRIVATE ShoalCudaHeaders)
-  shoal_add_objects(ShoalRuntime CudaBackend)
-else()
-  target_sources(ShoalRuntime PRIVATE Device/NoGpu.cpp)
-endif()
+shoal_add_objects(ShoalRuntime Support Image Processes Device Machine Cpu Trace Array Formats Session Cli)
 target_compile_features(ShoalRuntime PUBLIC cxx_std_20)
 target_include_directories(ShoalRuntime
-  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
-  PRIVATE ..)
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_libraries(ShoalRuntime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 # zlib is linked in, so that a deployed runtime needs only the C and C++ libraries. Its
 # symbols stay hidden, as its code can be part of a shared library only then.
@@ -50,14 +39,27 @@ target_link_libraries(ShoalRuntime PRIVATE $<BUILD_INTERFACE:${SHOAL_ZLIB}>
   $<INSTALL_INTERFACE:$<INSTALL_PREFIX>/${CMAKE_INSTALL_LIBDIR}/shoal/libz.a>)
 target_link_options(ShoalRuntime INTERFACE LINKER:--exclude-libs=libz.a)
 
-# Each MPI has a binary interface of its own, and so a copy of the binding.
-foreach(flavor ${SHOAL_MPI_FLAVORS})
-  add_library(ShoalBinding${flavor} OBJECT Backends/Mpi/Abi/Binding.cpp)
-  target_include_directories(ShoalBinding${flavor} PRIVATE .. ${PROJECT_SOURCE_DIR}/include)
-  target_include_directories(ShoalBinding${flavor} SYSTEM PRIVATE ${SHOAL_${flavor}_INCLUDE_DIR})
-  target_compile_definitions(ShoalBinding${flavor} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
-  target_sources(ShoalRuntime PRIVATE $<TARGET_OBJECTS:ShoalBinding${flavor}>)
-  set_property(SOURCE Backends/Mpi/Open.cpp APPEND PROPERTY COMPILE_DEFINITIONS SHOAL_HAS_${flavor})
+# shoal_add_backend([ONLY file...] [EXCLUDE regex] DEPENDS layer...)
+#
+# Makes the layer <Folder>Backend of the calling folder, or of ONLY those files of it. No code refers
+# to a back end, so whatever links the runtime asks the linker for the function that registers it.
+function(shoal_add_backend)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "ONLY;EXCLUDE;DEPENDS")
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  if(NOT arg_ONLY)
+    set(arg_ONLY *)
+  endif()
+  list(TRANSFORM arg_ONLY PREPEND lib/Runtime/Backends/${folder}/)
+  shoal_add_layer(${folder}Backend FILES ${arg_ONLY} EXCLUDE ${arg_EXCLUDE} DEPENDS ${arg_DEPENDS})
+  shoal_add_objects(ShoalRuntime ${folder}Backend)
+  target_compile_definitions(Shoal${folder}BackendLayer PRIVATE SHOAL_BACKEND_ANCHOR=shoalRegister${folder})
+  target_link_options(ShoalRuntime INTERFACE LINKER:--undefined=shoalRegister${folder})
+endfunction()
+
+file(GLOB backends CONFIGURE_DEPENDS Backends/*/CMakeLists.txt)
+foreach(file ${backends})
+  cmake_path(GET file PARENT_PATH folder)
+  add_subdirectory(${folder})
 endforeach()
 
 # libshoal.so, which exports the C interface and nothing else.
@@ -68,7 +70,7 @@ add_library(Shoal::C ALIAS ShoalC)
 target_include_directories(ShoalC INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(ShoalC PRIVATE ShoalRuntime)
 target_link_options(ShoalC PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/CAPI/Program.map)
-# A process leaves its job of MPI when it exits, which may be after `dlclose`.
+# A process leaves its job when it exits, which may be after `dlclose`.
 target_link_options(ShoalC PRIVATE LINKER:-z,nodelete)
 
 # One source gives the fold kernels for three instruction sets. They round each

@@ -4,6 +4,7 @@
 #include "Runtime/Image/Naming.h"
 #include "Sessions.h"
 #include "Spread.h"
+#include "shoal/Runtime/Device/Registry.h"
 #include "shoal/Runtime/Error.h"
 
 namespace shoal::python {
@@ -15,7 +16,8 @@ Devices place(const std::string &backend, int64_t replicas,
   if (replicas < 1 || replicas > maxReplicas)
     fail("expected 1 to ", maxReplicas, " replicas, but got ", replicas);
   WithoutGil unlocked;
-  if (backend == "nccl")
+  bool usesGpus = findBackend(backend).usesGpus;
+  if (usesGpus)
     checkGpusUsable();
   SessionOptions options{.devices = std::move(chosen)};
   options.processes = findProcesses(backend, replicas, options.timeout);
@@ -23,7 +25,7 @@ Devices place(const std::string &backend, int64_t replicas,
   auto choose = [&](auto &&...) {
     places = placeReplicas(backend, replicas, options);
   };
-  if (backend == "nccl" && options.processes)
+  if (usesGpus && options.processes)
     together("chooses a GPU", choose);
   else
     choose();

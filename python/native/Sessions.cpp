@@ -4,6 +4,7 @@
 #include "Memory.h"
 #include "Runtime/Array/MemoryLimit.h"
 #include "Runtime/Processes/Processes.h"
+#include "shoal/Runtime/Device/Registry.h"
 #include "shoal/Runtime/Error.h"
 
 #include <algorithm>
@@ -56,8 +57,9 @@ Lease::Lease(const void *program, const Image &image,
     if (found != idle.sessions.end())
       idle.remove(found, held);
   }
+  bool usesGpus = findBackend(image.manifest.backend).usesGpus;
   // Processes connect their GPUs together, so if one lacks a session, all do.
-  if (processes && image.manifest.backend == "nccl") {
+  if (processes && usesGpus) {
     if (!processes->allEqual(held.size()))
       held.clear();
     if (held.empty()) {
@@ -70,7 +72,7 @@ Lease::Lease(const void *program, const Image &image,
     return;
   // Fails if the job is over.
   guard(processes, [] {});
-  if (image.manifest.backend != "nccl") {
+  if (!usesGpus) {
     static const int64_t limit = memoryLimit();
     checkMemory(image.manifest, limit);
   }

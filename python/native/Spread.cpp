@@ -1,7 +1,6 @@
 #include "Bindings.h"
 
-#include "Runtime/Backends/Mpi/World.h"
-#include "Runtime/Processes/Join.h"
+#include "Runtime/Device/Join.h"
 #include "Signals.h"
 #include "Spread.h"
 #include "shoal/Runtime/Error.h"
@@ -16,24 +15,28 @@ static std::atomic<Processes *> joined = nullptr;
 
 Processes *findProcesses(const std::string &backend, int64_t replicas,
                          Seconds timeout) {
-  if (backend == "mpi")
-    return joined = &joinMpi(replicas, timeout);
-  if (backend != "nccl")
+  if (Processes *own = joinBackend(backend, replicas, timeout))
+    return joined = own;
+  if (findBackend(backend).processes == ProcessModel::Single)
     return nullptr;
   static const std::optional<Launch> launch = findLaunch();
   if (!launch || launch->size != replicas)
     return nullptr;
-  static Processes &launched = joinLaunch(*launch, timeout);
+  static Processes &launched = joinLaunch(backend, *launch, timeout);
   return joined = &launched;
 }
 
 std::pair<int64_t, int64_t> countProcesses(const std::string &backend) {
-  if (backend == "mpi") {
-    const World &world = World::join(SessionOptions().timeout);
-    return {world.rank, world.size};
+  ProcessModel model = findBackend(backend).processes;
+  if (model == ProcessModel::Single)
+    fail("expected the back end ", nameBackends([](const BackendInfo &each) {
+           return each.processes != ProcessModel::Single;
+         }),
+         ", but got '", backend, "'");
+  if (model == ProcessModel::PerReplica) {
+    const Processes &all = *joinBackend(backend, 0, SessionOptions().timeout);
+    return {all.rank, all.size};
   }
-  if (backend != "nccl")
-    fail("expected the back end 'mpi' or 'nccl', but got '", backend, "'");
   std::optional<Launch> launch = findLaunch();
   return {launch ? launch->rank : 0, launch ? launch->size : 1};
 }

@@ -9,6 +9,7 @@
 #include "Sessions.h"
 #include "Signals.h"
 #include "Spread.h"
+#include "shoal/Runtime/Device/Registry.h"
 #include "shoal/Support/OutputFiles.h"
 
 namespace shoal::python {
@@ -27,7 +28,7 @@ Executable::Results Executable::step(Buffers &buffers,
   auto take = [&](auto &&...) {
     lease.emplace(this, image, options, processes);
   };
-  if (!processes || image.manifest.backend != "nccl")
+  if (!processes || !findBackend(image.manifest.backend).usesGpus)
     take();
   else
     tryTogether("calls a program on GPUs", take);
@@ -150,11 +151,13 @@ bool Executable::carries(std::span<Storage *const> arguments) const {
 std::vector<Storage> Executable::run(std::span<Storage *const> arguments,
                                      bool lags) const {
   const Manifest &manifest = image.manifest;
+  const BackendInfo &backend = findBackend(manifest.backend);
   // Nothing is lost if such a step stops at once.
-  if (!hasState && manifest.backend == "threads")
+  if (!hasState && backend.processes == ProcessModel::Single &&
+      !backend.usesGpus)
     return attempt(arguments, nullptr).value_or(std::vector<Storage>());
 
-  if (manifest.backend == "nccl")
+  if (backend.usesGpus)
     checkGpusUsable();
   // This does not wait, as `place` has joined them.
   Processes *processes =

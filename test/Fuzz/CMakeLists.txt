@@ -29,6 +29,8 @@ add_fuzzer(safetensors SafetensorsFuzzer.cpp Formats/Safetensors.cpp)
 add_fuzzer(archive ArchiveFuzzer.cpp
   Formats/Archive.cpp Formats/Npy.cpp Formats/Safetensors.cpp Formats/Zip.cpp)
 add_fuzzer(target TargetFuzzer.cpp Machine/CallTimes.cpp Machine/TargetFile.cpp)
+# It asks which back ends there are.
+target_link_libraries(fuzz-target ShoalRuntime)
 add_fuzzer(compiled-file CompiledFileFuzzer.cpp
   Image/CompiledFile.cpp Image/ManifestJson.cpp Image/VerifyManifest.cpp)
 

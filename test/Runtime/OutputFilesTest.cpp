@@ -34,18 +34,18 @@ TEST_F(OutputFilesTest, LeaveNothingWithoutACommit) {
   EXPECT_EQ(listFolder(), Names{});
 }
 
-TEST_F(OutputFilesTest, SweepAwayTheDraftOfADeadProcessOnly) {
+TEST_F(OutputFilesTest, SweepAwayTheTempFileOfADeadProcessOnly) {
   std::string temp =
       concat(".shoal-", std::hex, std::hash<std::string>()("a"), "-0");
-  writeFile(draft, "half");
+  writeFile(temp, "half");
   {
-    Descriptor alive = Descriptor::open(draft, O_RDWR, "");
+    Descriptor alive = Descriptor::open(temp, O_RDWR, "");
     ASSERT_EQ(flock(alive.get(), LOCK_EX), 0);
     writeFile("a", "old");
     files->add("a").write("new");
     files->commit();
     EXPECT_EQ(readFile("a"), "new");
-    EXPECT_EQ(readFile(draft), "half");
+    EXPECT_EQ(readFile(temp), "half");
   }
   OutputFiles().add("a");
   EXPECT_EQ(listFolder(), Names{"a"});

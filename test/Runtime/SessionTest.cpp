@@ -78,7 +78,9 @@ TEST(Session, ReplicasIgnoreTheCallersRoundingMode) {
 TEST(Session, RefusesAnotherBackEnd) {
   Manifest manifest = Rig::manifestOf(2);
   manifest.backend = "abacus";
-  EXPECT_THAT(refusalOf(manifest), HasSubstr("found 'abacus'"));
+  EXPECT_THAT(
+      refusalOf(manifest),
+      HasSubstr("but got 'abacus'; this build of Shoal has no such back end"));
 }
 
 TEST(Session, RefusesACommunicatorThatLeavesAReplicaOut) {

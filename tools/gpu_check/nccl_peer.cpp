@@ -11,7 +11,6 @@
 #include "Runtime/Backends/Cuda/Nccl.h"
 #include "Runtime/Cli/Benchmark.h"
 #include "Runtime/Cli/JoinJob.h"
-#include "Runtime/Device/Gpu.h"
 
 #include "shoal/Runtime/Error.h"
 #include "shoal/Support/Sizes.h"
@@ -93,7 +92,8 @@ int main(int argc, char **argv) {
     if (!processes)
       fail("expected a process for each rank, but found only this one");
     options.session.processes = processes;
-    Place place = placeOnGpus(job.replicas, options.session).front();
+    Place place =
+        placeReplicas(job.backend, job.replicas, options.session).front();
     double microseconds = timeCalls(op, bytes, place, *processes);
     if (processes->rank == 0)
       std::cout << "microseconds: " << microseconds << '\n';

@@ -6,6 +6,7 @@
 #include "TimingFiles.h"
 #include "shoal/Compiler/Source.h"
 #include "shoal/Runtime/Cli/Paths.h"
+#include "shoal/Runtime/Device/Registry.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Image.h"
 #include "shoal/Support/CommandLine.h"
@@ -52,8 +53,10 @@ static void makeTarget(const std::string &base, Request request) {
   if (!machine.transports.contains(options.backend))
     fail("--backend: expected a back end of the target ", machine.name,
          ", but got '", options.backend, "'");
-  if (request.measures && options.backend == "mpi")
-    fail("expected --timings for the back end mpi, whose processes --measure "
+  if (request.measures &&
+      findBackend(options.backend).processes == ProcessModel::PerReplica)
+    fail("expected --timings for the back end ", options.backend,
+         ", whose processes --measure "
          "cannot start");
   if (request.measures && !request.timings.empty())
     fail("expected --measure or --timings, but got both");

@@ -1,5 +1,6 @@
 #include "shoal/Compiler/Options.h"
 #include "TargetDescription.h"
+#include "shoal/Runtime/Device/Registry.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Image.h"
 #include "shoal/Support/Sizes.h"
@@ -41,7 +42,7 @@ std::vector<Option> describeOptions(CompileOptions &options) {
        }},
       {"--entry", "NAME", "The function to run (main)",
        [&](Text text) { options.entry = text; }},
-      {"--backend", "threads|nccl|mpi",
+      {"--backend", runtime::nameBackends(nullptr, "|"),
        "What runs the replicas (threads, or nccl for a GPU target)",
        [&](Text text) {
          options.backend = text;

@@ -1,43 +1,21 @@
 #include "TargetDescription.h"
+#include "shoal/Runtime/Device/Registry.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Machine/Machine.h"
 
 #include "llvm/ADT/StringExtras.h"
 
 namespace mlir::shoal {
-namespace {
-
-struct Backend {
-  StringRef name;
-  /// The target to plan for if the options name none.
-  StringRef target;
-  nccl::Extensions extensions;
-};
-
-using enum nccl::Extensions;
-constexpr nccl::Extensions ownFolds =
-    Int16 | Bitwise | SquareSum | KeepNan | RankOrder;
-constexpr Backend backends[] = {{"threads", "cpu", ownFolds | Cuts},
-                                {"nccl", "a100", None},
-                                {"mpi", "cpu", ownFolds}};
-
-const Backend &findBackend(StringRef name) {
-  for (const Backend &backend : backends)
-    if (backend.name == name)
-      return backend;
-  runtime::fail("expected threads or nccl or mpi, but got '", name.str(), "'");
-}
-
-} // namespace
 
 TargetDescription TargetDescription::of(const CompileOptions &options) {
-  const Backend *backend =
-      options.backend.empty() ? &backends[0] : &findBackend(options.backend);
+  const runtime::BackendInfo *backend =
+      options.backend.empty() ? &runtime::listBackends().front()
+                              : &runtime::findBackend(options.backend);
   auto machine = runtime::Machine::load(
-      options.target.empty() ? backend->target.str() : options.target);
+      options.target.empty() ? std::string(backend->target) : options.target);
   if (options.backend.empty())
-    backend = &findBackend(machine.getDefaultBackend());
-  auto transport = machine.transports.find(backend->name.str());
+    backend = &runtime::findBackend(machine.getDefaultBackend());
+  auto transport = machine.transports.find(backend->name);
   if (transport == machine.transports.end())
     runtime::fail(
         "expected the back end ",
@@ -49,11 +27,16 @@ TargetDescription TargetDescription::of(const CompileOptions &options) {
   // PTX for these two also runs on later GPUs.
   if (machine.computeCapability)
     gpu = Gpu{machine.computeCapability >= 90 ? 90 : 80, options.tf32};
-  // A call that runs beside the kernels gains nothing from their cache.
+  std::optional<nccl::Extensions> extensions = nccl::symbolizeExtensions(
+      options.onlyNccl ? "none" : backend->extensions);
+  if (!extensions)
+    runtime::fail("the back end ", backend->name,
+                  " offers an unknown extension in '", backend->extensions,
+                  "'");
   return {.backend = backend->name,
           .source = machine.source,
           .gpu = gpu,
-          .extensions = options.onlyNccl ? None : backend->extensions};
+          .extensions = *extensions};
 }
 
 } // namespace mlir::shoal

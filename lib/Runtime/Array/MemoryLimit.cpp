@@ -1,6 +1,7 @@
 #include "Runtime/Array/MemoryLimit.h"
 
 #include "Support/ControlGroups.h"
+#include "shoal/Runtime/Device/Registry.h"
 #include "shoal/Runtime/Error.h"
 
 #include <fstream>
@@ -29,8 +30,9 @@ void checkMemory(const Manifest &manifest, int64_t limit) {
   long double buffers = 0;
   for (int64_t bytes : manifest.signature.bufferBytes)
     buffers += bytes;
-  // Which of MPI's other processes share this machine is not known here.
-  int64_t replicas = manifest.backend == "mpi" ? 1 : manifest.replicas;
+  // Which other processes share this machine is not known here.
+  int64_t replicas =
+      findBackend(manifest.backend).countLocal(manifest.replicas);
   long double needed = (buffers + manifest.poolBytes) * replicas;
   if (needed > limit)
     fail("the program needs ", spellBytes(needed),

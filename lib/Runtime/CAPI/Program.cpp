@@ -1,7 +1,7 @@
 #include "shoal/Runtime/Program.h"
 #include "Runtime/CAPI/PlainBuffers.h"
+#include "Runtime/Device/Join.h"
 #include "Runtime/Image/TensorType.h"
-#include "Runtime/Processes/Join.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Runner.h"
 
@@ -97,7 +97,7 @@ static std::vector<std::vector<void *>> takeBuffers(const ShoalProgram &program,
   std::vector<Range> ranges;
   const Manifest &manifest = program.image.manifest;
   std::vector<std::vector<void *>> byReplica(
-      manifest.backend == "mpi" ? 1 : manifest.replicas);
+      findBackend(manifest.backend).countLocal(manifest.replicas));
   for (size_t replica = 0; replica < byReplica.size(); ++replica) {
     for (size_t buffer = 0; buffer < sizes.size(); ++buffer) {
       void *address =
@@ -212,10 +212,8 @@ int shoalRun(ShoalProgram *program, void *const *buffers, int64_t steps) {
     auto byReplica = takeBuffers(get(program), buffers);
     program->prepare();
     const Manifest &manifest = program->image.manifest;
-    Processes *processes =
-        manifest.backend == "mpi"
-            ? &joinMpi(manifest.replicas, program->options.session.timeout)
-            : nullptr;
+    Processes *processes = joinBackend(manifest.backend, manifest.replicas,
+                                       program->options.session.timeout);
     program->buffers.run(*program->session, processes, byReplica, steps);
     return 0;
   });

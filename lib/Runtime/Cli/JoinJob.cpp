@@ -1,43 +1,41 @@
 #include "Runtime/Cli/JoinJob.h"
 
 #include "Runtime/Cli/Checkpoint.h"
-#include "Runtime/Processes/Join.h"
-#include "Support/Environment.h"
+#include "Runtime/Device/Join.h"
 
 #include "shoal/Runtime/Error.h"
 
 namespace shoal::runtime {
 
 Processes *joinJob(const Manifest &manifest, const RunOptions &options) {
-  bool usesNccl = manifest.backend == "nccl";
-  std::optional<Launch> launch = usesNccl ? findLaunch() : std::nullopt;
+  const BackendInfo &backend = findBackend(manifest.backend);
+  auto mayLaunch = [](const BackendInfo &each) {
+    return each.processes == ProcessModel::Optional;
+  };
+  std::optional<Launch> launch =
+      mayLaunch(backend) ? findLaunch() : std::nullopt;
   // A launcher that gives no local rank may start one process on each machine.
   if (launch && !launch->localRank && launch->size != manifest.replicas)
     launch.reset();
   if (!launch) {
     if (options.shareGpus || !options.rendezvous.empty())
       fail(options.shareGpus ? "--share-gpus" : "--rendezvous",
-           ": expected a program for the 'nccl' back end, in several processes "
+           ": expected a program for the '", nameBackends(mayLaunch),
+           "' back end, in several processes "
            "that mpirun, srun or torchrun has started");
-    if (usesNccl)
-      keepNcclOnLoopback();
-    return manifest.backend == "mpi"
-               ? &joinMpi(manifest.replicas, options.session.timeout)
-               : nullptr;
+    backend.platform().prepare(nullptr, /*sharesGpus=*/false);
+    return joinBackend(backend.name, manifest.replicas,
+                       options.session.timeout);
   }
 
   if (launch->size != manifest.replicas)
     fail("expected a process for each of ", manifest.replicas,
          " replicas, but the launcher started ", launch->size,
          "; start that many, or just one");
-  if (options.shareGpus) {
-    // NCCL then takes each process for a machine of its own.
-    setVariable("NCCL_HOSTID", concat("shoal-", launch->rank));
-    setDefaultVariable("NCCL_NET", "Socket");
-  }
   if (!options.rendezvous.empty())
     launch->address = options.rendezvous;
-  return &joinLaunch(*launch, options.session.timeout);
+  return &joinLaunch(backend.name, *launch, options.session.timeout,
+                     options.shareGpus);
 }
 
 /// Covers all that decides what the processes send each other.

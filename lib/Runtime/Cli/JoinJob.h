@@ -10,8 +10,8 @@
 
 namespace shoal::runtime {
 
-/// Returns null if this process has all the replicas. It sets NCCL's variables,
-/// so it comes before any use of NCCL.
+/// Returns null if this process has all the replicas. It comes before any other
+/// use of the back end.
 Processes *joinJob(const Manifest &manifest, const RunOptions &options);
 
 /// Joins the job, checks that all its processes are to do the same, and calls

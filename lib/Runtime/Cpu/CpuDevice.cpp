@@ -1,8 +1,9 @@
+#include "Runtime/Cpu/CpuDevice.h"
+
 #include "Runtime/Cpu/MatmulParts.h"
 #include "Runtime/Cpu/ThreadTeam.h"
-#include "Runtime/Device/Device.h"
+#include "Support/Cores.h"
 
-#include "shoal/Runtime/Device/Job.h"
 #include "shoal/Runtime/Error.h"
 
 #include <sys/sysinfo.h>
@@ -55,11 +56,16 @@ int64_t machineBytes() {
 } // namespace
 
 std::vector<std::unique_ptr<Device>>
-createCpuDevices(int64_t replicas, int64_t threads, int64_t poolBytes) {
+createCpuDevices(int64_t replicas, int64_t poolBytes, Code code,
+                 const SessionOptions &options, int64_t cores) {
   // Linux would grant each pool alone, and kill the process when they fill.
   if (int64_t limit = machineBytes(); poolBytes > limit / replicas)
     fail("expected pools that fit in this machine's ", limit,
          " bytes of memory, but found ", replicas, " of ", poolBytes, " bytes");
+  int64_t threads = options.threads;
+  if (threads <= 0 && code.mostParts > 1)
+    threads = (cores ? cores : findCores().count()) / replicas;
+  threads = std::max<int64_t>(std::min(threads, code.mostParts), 1);
   std::vector<std::unique_ptr<Device>> devices(replicas);
   Spinner spinner(replicas * threads);
   for (std::unique_ptr<Device> &device : devices)

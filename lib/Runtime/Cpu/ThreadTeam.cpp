@@ -1,42 +1,32 @@
 #include "Runtime/Cpu/ThreadTeam.h"
 
-#include "shoal/Runtime/Error.h"
-
 namespace shoal::runtime {
 
 ThreadTeam::ThreadTeam(int64_t members, Spinner spinner)
-    : spinner(spinner), queues(members) {
-  try {
-    for (int64_t member = 1; member < members; ++member)
-      threads.emplace_back(&ThreadTeam::serve, this, member);
-  } catch (const std::exception &error) {
-    shutDown();
-    fail("expected ", members, " threads for each replica, but the system ",
-         "allowed one only ", threads.size() + 1, ": ", error.what());
-  }
-}
-
-ThreadTeam::~ThreadTeam() { shutDown(); }
+    : queues(members),
+      pool(
+          members, spinner,
+          [this](int64_t member) {
+            _mm_setcsr(replicaFloatMode);
+            work(member);
+          },
+          std::to_string(members) + " threads for each replica") {}
 
 void ThreadTeam::distribute(int64_t parts, const void *nextTask,
                             Caller nextCaller) {
   task = nextTask;
   caller = nextCaller;
-  unfinished.store(parts, std::memory_order_relaxed);
+  pool.expect(parts);
   auto firstOf = [&](int64_t member) {
     return static_cast<int32_t>((parts * member + size() - 1) / size());
   };
   for (int64_t member = 0; member < size(); ++member)
     queues[member].range.store({firstOf(member), firstOf(member + 1)},
                                std::memory_order_release);
-  startRound();
+  pool.wake();
   work(0);
-  if (spinner.spinUntil([&] { return unfinished == 0; }))
-    return;
-  callerSleeps = true;
-  while (uint32_t left = unfinished)
-    unfinished.sleepIf(left);
-  callerSleeps = false;
+  while (!pool.join(Seconds::max()))
+    continue;
 }
 
 /// A member that comes late may find the parts of a later round, and that is as
@@ -56,38 +46,7 @@ void ThreadTeam::work(int64_t member) {
       range = rest;
     }
   }
-  bool isLast = done > 0 && (unfinished -= done) == 0;
-  if (isLast && callerSleeps)
-    unfinished.wakeAll();
-}
-
-void ThreadTeam::serve(int64_t member) {
-  _mm_setcsr(replicaFloatMode);
-  for (uint32_t seen = 0;;) {
-    if (!spinner.spinUntil([&] { return round != seen; })) {
-      ++sleepers;
-      while (round == seen)
-        round.sleepIf(seen);
-      --sleepers;
-    }
-    seen = round;
-    if (stopping)
-      return;
-    work(member);
-  }
-}
-
-void ThreadTeam::startRound() {
-  ++round;
-  if (sleepers > 0)
-    round.wakeAll();
-}
-
-void ThreadTeam::shutDown() {
-  stopping = true;
-  startRound();
-  for (std::thread &thread : threads)
-    thread.join();
+  pool.finish(done);
 }
 
 } // namespace shoal::runtime

@@ -4,7 +4,7 @@
 #ifndef SHOAL_RUNTIME_CPU_THREADTEAM_H
 #define SHOAL_RUNTIME_CPU_THREADTEAM_H
 
-#include "Support/Waiting.h"
+#include "Support/ThreadPool.h"
 
 #include <vector>
 #include <xmmintrin.h>
@@ -17,12 +17,11 @@ constexpr unsigned replicaFloatMode = _MM_MASK_MASK;
 
 /// The caller is member 0. Each member is given a run of neighbouring parts, so
 /// that it finds in its cache what it wrote in the last kernel, and then takes
-/// what others have not begun. Unlike a `ThreadPool`, a team therefore never
+/// what others have not begun. A team therefore never
 /// waits for a member that is asleep or has no core.
 class ThreadTeam {
 public:
   ThreadTeam(int64_t members, Spinner spinner);
-  ~ThreadTeam();
 
   int64_t size() const { return std::ssize(queues); }
 
@@ -52,24 +51,14 @@ private:
 
   void distribute(int64_t parts, const void *nextTask, Caller nextCaller);
   void work(int64_t member);
-  void serve(int64_t member);
-  void startRound();
-  void shutDown();
 
-  Spinner spinner;
   std::vector<WorkQueue> queues;
-  std::vector<std::thread> threads;
 
   /// A member reads these two only while it holds a part, which keeps the round
   /// from ending.
   alignas(cacheSpacing) const void *task = nullptr;
   Caller caller = nullptr;
-  Futex round{};
-  std::atomic<int32_t> sleepers = 0;
-  std::atomic<bool> stopping = false;
-
-  alignas(cacheSpacing) Futex unfinished{};
-  std::atomic<bool> callerSleeps = false;
+  ThreadPool pool;
 };
 
 } // namespace shoal::runtime

@@ -27,14 +27,6 @@ public:
   virtual void run(const Job &job, const std::function<void(Round)> &round) = 0;
 };
 
-/// Each replica of these has that many `threads`.
-std::shared_ptr<Backend> createThreadsBackend(const Manifest &manifest,
-                                              int64_t threads,
-                                              Monitor &monitor);
-std::shared_ptr<Backend> createMpiBackend(const Manifest &manifest,
-                                          int64_t threads, Seconds timeout,
-                                          Monitor &monitor);
-
 } // namespace shoal::runtime
 
 #endif // SHOAL_RUNTIME_DEVICE_BACKEND_H

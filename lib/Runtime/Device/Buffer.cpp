@@ -1,7 +1,6 @@
 #include "shoal/Runtime/Buffer.h"
 
-#include "Runtime/Device/Allocation.h"
-#include "Runtime/Device/Gpu.h"
+#include "Runtime/Device/Platform.h"
 
 #include "shoal/Runtime/Error.h"
 
@@ -61,7 +60,7 @@ void copy(void *to, Place toPlace, const void *from, Place fromPlace,
   if (toPlace.isHost() && fromPlace.isHost())
     std::memcpy(to, from, count);
   else
-    copyWithGpu(to, toPlace, from, fromPlace, count);
+    findGpuPlatform().copy(to, toPlace, from, fromPlace, count);
 }
 
 } // namespace
@@ -79,11 +78,12 @@ int64_t allocatedBytes() { return allocated; }
 
 Buffer::Buffer(int64_t bytes, Place place)
     : bytes(checkSize(bytes)), where(place) {
-  memory = place.isHost() ? allocateOnHost(bytes) : allocateOnGpu(bytes, place);
+  memory = place.isHost() ? allocateOnHost(bytes)
+                          : findGpuPlatform().allocate(bytes, place);
 }
 
 Buffer Buffer::pinned(int64_t bytes, Place near) {
-  Allocation memory = allocatePinned(checkSize(bytes), near);
+  Allocation memory = findGpuPlatform().allocatePinned(checkSize(bytes), near);
   return adopt(memory.get(), bytes, {}, memory);
 }
 
@@ -93,7 +93,7 @@ Buffer Buffer::adopt(void *data, int64_t bytes, Place place,
   buffer.bytes = checkSize(bytes);
   buffer.where = place;
   if (!place.isHost())
-    owner = adoptOnGpu(std::move(owner), place);
+    owner = findGpuPlatform().adopt(std::move(owner), place);
   buffer.memory = {owner, static_cast<std::byte *>(data)};
   return buffer;
 }

@@ -8,7 +8,18 @@
 
 namespace shoal::runtime {
 
-class DeviceClock;
+/// Tells when a device reached points in its work. It holds a fixed number of
+/// such events, which are numbered from 0.
+class DeviceClock {
+public:
+  virtual ~DeviceClock() = default;
+
+  virtual void start() = 0;
+  /// Records an event behind the calls, or else the compute, queued so far.
+  virtual void record(int64_t event, bool behindCalls) = 0;
+  /// Once that work is done: the microseconds from the start to an event.
+  virtual double read(int64_t event) const = 0;
+};
 
 /// What a device has if it works apart from the host. Work runs in the order in
 /// which it was queued, and a wait throws once the run has stopped.
@@ -35,8 +46,8 @@ public:
   virtual void download(std::span<const Transfer> transfers) = 0;
   virtual void awaitDownloads() = 0;
 
-  /// Returns a clock with room for that many marks.
-  virtual std::unique_ptr<DeviceClock> makeClock(int64_t marks) = 0;
+  /// Returns a clock with room for that many events.
+  virtual std::unique_ptr<DeviceClock> makeClock(int64_t events) = 0;
 
 protected:
   ~Queue() = default;
@@ -68,11 +79,6 @@ public:
   /// Null if the replica's own thread does the work.
   virtual Queue *queue() { return nullptr; }
 };
-
-/// Returns a device for each replica, with that many threads. Fails if the
-/// pools do not fit in memory.
-std::vector<std::unique_ptr<Device>>
-createCpuDevices(int64_t replicas, int64_t threads, int64_t poolBytes);
 
 } // namespace shoal::runtime
 

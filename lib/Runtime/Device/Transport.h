@@ -48,12 +48,9 @@ public:
   virtual Endpoint &endpoint(int64_t localId) = 0;
   /// After a stopped run: where a replica was blocked, if it was.
   virtual std::optional<Stall> findStall(int64_t localId) const = 0;
+  /// Whether a launch does the work of its calls before it returns.
+  virtual bool launchBlocks() const { return false; }
 };
-
-/// Connects replicas that are threads of this process. A transport whose run
-/// was stopped is of no further use.
-std::unique_ptr<Transport> createThreadsTransport(const Manifest &manifest,
-                                                  Monitor &monitor);
 
 } // namespace shoal::runtime
 

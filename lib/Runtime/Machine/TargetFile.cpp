@@ -2,6 +2,7 @@
 /// The one reader of targets, built in or not.
 
 #include "Support/Descriptor.h"
+#include "shoal/Runtime/Device/Registry.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Image.h"
 #include "shoal/Runtime/Machine/Machine.h"
@@ -201,10 +202,11 @@ Machine readMachine(const Field &root) {
   machine.tileBytes = root["tile_bytes"].optionalWhole(1024);
   machine.compute = readCompute(root["compute"]);
   Field transports = root["transports"];
-  if (machine.computeCapability)
-    transports.allow({"nccl"});
-  else
-    transports.allow({"threads", "mpi"});
+  std::vector<std::string_view> backends;
+  for (const BackendInfo &backend : listBackends())
+    if (backend.usesGpus == (machine.computeCapability != 0))
+      backends.push_back(backend.name);
+  transports.allow(backends);
   for (const std::string &backend : transports.keys())
     machine.transports[backend] = readTransport(transports[backend]);
   return machine;
@@ -295,9 +297,11 @@ bool Machine::isBuiltIn(std::string_view name) {
 }
 
 std::string_view Machine::getDefaultBackend() const {
-  if (transports.contains("threads"))
-    return "threads";
-  return transports.begin()->first;
+  return std::ranges::find_if(listBackends(),
+                              [&](const BackendInfo &backend) {
+                                return transports.contains(backend.name);
+                              })
+      ->name;
 }
 
 } // namespace shoal::runtime

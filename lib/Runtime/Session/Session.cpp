@@ -1,16 +1,13 @@
 #include "shoal/Runtime/Session.h"
 
-#include "Runtime/Backends/Mpi/World.h"
-#include "Runtime/Device/Gpu.h"
+#include "Runtime/Device/Join.h"
 #include "Runtime/Image/VerifyManifest.h"
-#include "Runtime/Processes/Join.h"
 #include "Runtime/Session/ArgumentCheck.h"
 #include "Runtime/Session/Failure.h"
 #include "Runtime/Session/Replica.h"
-#include "Runtime/Session/ThreadPool.h"
 #include "Runtime/Session/Watchdog.h"
 #include "Runtime/Trace/Tracer.h"
-#include "Support/Cores.h"
+#include "Support/ThreadPool.h"
 
 #include "shoal/Runtime/Error.h"
 
@@ -42,35 +39,11 @@ void checkJob(const Job &job, const Signature &signature,
            " buffers for each replica, but found ", buffers.size());
 }
 
-Processes *findProcesses(const std::string &backend, int64_t replicas,
+Processes *findProcesses(const Manifest &manifest,
                          const SessionOptions &options) {
-  return backend == "mpi" ? &joinMpi(replicas, options.timeout)
-                          : options.processes;
-}
-
-int64_t countThreads(const Manifest &manifest, Code code,
-                     const SessionOptions &options) {
-  if (options.threads > 0 || code.mostParts <= 1)
-    return std::max<int64_t>(std::min(options.threads, code.mostParts), 1);
-  int64_t share = manifest.backend == "mpi"
-                      ? World::join(options.timeout).cores
-                      : findCores().count() / manifest.replicas;
-  return std::clamp<int64_t>(share, 1, code.mostParts);
-}
-
-std::shared_ptr<Backend> createBackend(const Manifest &manifest, Code code,
-                                       std::span<const Place> places,
-                                       const SessionOptions &options,
-                                       Monitor &monitor) {
-  if (manifest.backend == "nccl") {
-    if (options.processes)
-      options.processes->agree(describeProgram(code));
-    return createNcclBackend(manifest, code, places, options, monitor);
-  }
-  int64_t threads = countThreads(manifest, code, options);
-  if (manifest.backend == "mpi")
-    return createMpiBackend(manifest, threads, options.timeout, monitor);
-  return createThreadsBackend(manifest, threads, monitor);
+  Processes *own =
+      joinBackend(manifest.backend, manifest.replicas, options.timeout);
+  return own ? own : options.processes;
 }
 
 } // namespace
@@ -79,14 +52,21 @@ class Session::Impl {
 public:
   Impl(const Manifest &manifest, Code code, const SessionOptions &options)
       : places(placeReplicas(manifest.backend, manifest.replicas, options)),
-        processes(findProcesses(manifest.backend, manifest.replicas, options)),
-        timeout(options.timeout), claim(describeProgram(code)),
-        manifest(manifest), externals(this->manifest.externals, options),
+        processes(findProcesses(manifest, options)), timeout(options.timeout),
+        claim(describeProgram(code)), manifest(manifest),
+        externals(this->manifest.externals, options),
         monitor(std::ssize(places), options.timeout),
         stepLimit(std::ssize(places), monitor, processes),
-        threadPool(std::ssize(places),
-                   [this](int64_t localId) { takePart(localId); }),
-        backend(createBackend(manifest, code, places, options, monitor)),
+        threadPool(
+            std::ssize(places), Spinner(std::ssize(places)),
+            [this](int64_t localId) {
+              takePart(localId);
+              threadPool.finish(1);
+            },
+            concat("a thread for each of ", places.size(), " replicas")),
+        backend(findBackend(manifest.backend)
+                    .platform()
+                    .create(manifest, code, places, options, monitor)),
         watchdog(firstReplica(processes), std::ssize(places), monitor,
                  *backend) {
     if (processes)
@@ -148,7 +128,9 @@ private:
   void play(Round next) {
     round = next;
     monitor.begin(processes ? interruptedAnywhere : job->interrupted);
-    threadPool.start();
+    threadPool.expect(places.size() - 1);
+    threadPool.wake();
+    takePart(0);
     while (!threadPool.join(Monitor::tick))
       monitor.checkInterruption();
     if (!monitor.isStopped())
@@ -188,21 +170,6 @@ private:
   Round round = Round::Steps;
   std::atomic<bool> running = false;
 };
-
-std::vector<Place> placeReplicas(const std::string &backend, int64_t replicas,
-                                 const SessionOptions &options) {
-  if (backend == "nccl" && options.threads != 0)
-    fail("expected no number of threads for a program that runs on GPUs");
-  if (backend == "nccl")
-    return placeOnGpus(replicas, options);
-  if (backend != "threads" && backend != "mpi")
-    fail("expected the back end 'threads', 'mpi' or 'nccl', but found '",
-         backend, "'");
-  if (!options.devices.empty())
-    fail("expected no devices for a program that runs on ", backend,
-         "; to use GPUs, compile it for the 'nccl' back end");
-  return std::vector<Place>(backend == "mpi" ? 1 : replicas);
-}
 
 Session::Session(const Manifest &manifest, Code code,
                  const SessionOptions &options) {

@@ -9,10 +9,10 @@ namespace {
 
 class HostClock final : public DeviceClock {
 public:
-  explicit HostClock(int64_t marks) : times(marks) {}
+  explicit HostClock(int64_t events) : times(events) {}
 
   void start() override { origin = std::chrono::steady_clock::now(); }
-  void mark(int64_t number, Lane) override {
+  void record(int64_t number, bool) override {
     times[number] = std::chrono::steady_clock::now();
   }
   double read(int64_t number) const override {
@@ -68,15 +68,14 @@ Log::Entry *Log::begin(const Entry &entry) {
     return nullptr;
   }
   // A call too can begin only when the compute before it has ended.
-  clock->mark(2 * std::ssize(entries), Lane::Compute);
+  clock->record(2 * std::ssize(entries), /*behindCalls=*/false);
   return &entries.emplace_back(entry);
 }
 
 void Log::end(Entry *entry) {
   if (!entry)
     return;
-  clock->mark(2 * (entry - entries.data()) + 1,
-              entry->what == What::Launch ? Lane::Calls : Lane::Compute);
+  clock->record(2 * (entry - entries.data()) + 1, entry->what == What::Launch);
   entry->ended = true;
 }
 

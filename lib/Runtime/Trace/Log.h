@@ -6,7 +6,8 @@
 
 #include "Runtime/Device/Call.h"
 #include "Runtime/Device/Device.h"
-#include "Runtime/Device/DeviceClock.h"
+
+#include "shoal/Runtime/Trace/TraceFile.h"
 
 namespace shoal::runtime {
 

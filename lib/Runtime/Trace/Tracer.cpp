@@ -55,8 +55,8 @@ public:
   void awaitUploads() override { work->awaitUploads(); }
   void download(std::span<const Transfer> all) override { work->download(all); }
   void awaitDownloads() override { work->awaitDownloads(); }
-  std::unique_ptr<DeviceClock> makeClock(int64_t marks) override {
-    return work->makeClock(marks);
+  std::unique_ptr<DeviceClock> makeClock(int64_t events) override {
+    return work->makeClock(events);
   }
 
   int64_t groupSize(int64_t communicator) const override {
@@ -110,12 +110,12 @@ Tracer::Tracer(Backend &backend, const Manifest &manifest, int64_t localCount,
         std::clamp<int64_t>(maxEntries / manifest.replicas, 16,
                             device.queue() ? maxGpuEntries : maxEntries);
     locals.push_back(std::make_unique<LocalReplica>(
-        device, capacity, manifest.backend == "threads"));
+        device, capacity, backend.transport().launchBlocks()));
   }
   if (processes)
     processes->barrier();
-  for (const std::unique_ptr<LocalReplica> &localId : locals)
-    localId->log.start();
+  for (const std::unique_ptr<LocalReplica> &local : locals)
+    local->log.start();
 }
 
 Tracer::~Tracer() = default;
@@ -130,13 +130,13 @@ Endpoint &Tracer::endpoint(int64_t localId) {
 
 std::string Tracer::take() {
   std::vector<std::string> parts;
-  for (const std::unique_ptr<LocalReplica> &localId : locals) {
+  for (const std::unique_ptr<LocalReplica> &local : locals) {
     int64_t replica = firstReplica(processes) + std::ssize(parts);
-    int64_t lost = localId->log.lost();
+    int64_t lost = local->log.lost();
     std::string title =
         concat("replica ", replica, ", measured",
                lost ? concat(" (", lost, " later events are left out)") : "");
-    parts.push_back(printTracePart(replica, title, localId->log.take()));
+    parts.push_back(printTracePart(replica, title, local->log.take()));
   }
   if (!processes)
     return printTrace(parts);

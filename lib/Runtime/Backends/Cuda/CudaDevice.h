@@ -5,9 +5,9 @@
 #define SHOAL_RUNTIME_BACKENDS_CUDA_CUDADEVICE_H
 
 #include "Runtime/Backends/Cuda/Blas.h"
-#include "Runtime/Device/Allocation.h"
 #include "Runtime/Device/Device.h"
 #include "Runtime/Device/Monitor.h"
+#include "Runtime/Device/Platform.h"
 
 #include <array>
 #include <optional>
@@ -61,7 +61,7 @@ public:
   void awaitUploads() override { awaitEvent(uploaded); }
   void download(std::span<const Transfer> transfers) override;
   void awaitDownloads() override { awaitEvent(downloaded); }
-  std::unique_ptr<DeviceClock> makeClock(int64_t marks) override;
+  std::unique_ptr<DeviceClock> makeClock(int64_t count) override;
 
   Context context;
   /// Kernels and copies go on the first, and NCCL's calls on the second.

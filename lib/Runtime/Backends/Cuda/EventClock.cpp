@@ -2,16 +2,15 @@
 /// Times a GPU's streams with CUDA's events.
 
 #include "Runtime/Backends/Cuda/CudaDevice.h"
-#include "Runtime/Device/DeviceClock.h"
 
 namespace shoal::runtime {
 namespace {
 
 class EventClock final : public DeviceClock {
 public:
-  EventClock(CudaDevice &device, int64_t marks) : device(device) {
+  EventClock(CudaDevice &device, int64_t count) : device(device) {
     Current current(device.context);
-    events.resize(marks + 1);
+    events.resize(count + 1);
     for (CUevent &event : events) {
       cuda.cuEventCreate(&event, CU_EVENT_DEFAULT);
       device.context.own(event, cuda.cuEventDestroy);
@@ -24,10 +23,9 @@ public:
     cuda.cuStreamSynchronize(device.compute);
   }
 
-  void mark(int64_t number, Lane lane) override {
-    cuda.cuEventRecord(events[number], lane == Lane::Calls
-                                           ? device.communication
-                                           : device.compute);
+  void record(int64_t number, bool behindCalls) override {
+    cuda.cuEventRecord(events[number],
+                       behindCalls ? device.communication : device.compute);
   }
 
   double read(int64_t number) const override {
@@ -47,8 +45,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<DeviceClock> CudaDevice::makeClock(int64_t marks) {
-  return std::make_unique<EventClock>(*this, marks);
+std::unique_ptr<DeviceClock> CudaDevice::makeClock(int64_t count) {
+  return std::make_unique<EventClock>(*this, count);
 }
 
 } // namespace shoal::runtime

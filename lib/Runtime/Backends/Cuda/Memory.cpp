@@ -2,8 +2,8 @@
 /// Buffers on GPUs. They work on the null stream, which no session uses.
 
 #include "Runtime/Backends/Cuda/Context.h"
+#include "Runtime/Backends/Cuda/CudaPlatform.h"
 #include "Runtime/Backends/Cuda/GpuLock.h"
-#include "Runtime/Device/Gpu.h"
 
 #include <cstring>
 
@@ -16,7 +16,7 @@ static Allocation trackIn(std::unique_ptr<Context> context, void *data,
                [owner = GpuLock::makeShared(std::move(context))] {});
 }
 
-Allocation allocateOnGpu(int64_t bytes, Place place) {
+Allocation CudaPlatform::allocate(int64_t bytes, Place place) const {
   GpuLock lock;
   auto context = std::make_unique<Context>(place);
   Current current(*context);
@@ -26,7 +26,7 @@ Allocation allocateOnGpu(int64_t bytes, Place place) {
   return trackIn(std::move(context), data, bytes);
 }
 
-Allocation allocatePinned(int64_t bytes, Place near) {
+Allocation CudaPlatform::allocatePinned(int64_t bytes, Place near) const {
   GpuLock lock;
   auto context = std::make_unique<Context>(near);
   Current current(*context);
@@ -34,7 +34,8 @@ Allocation allocatePinned(int64_t bytes, Place near) {
   return trackIn(std::move(context), data, bytes);
 }
 
-std::shared_ptr<void> adoptOnGpu(std::shared_ptr<void> owner, Place place) {
+std::shared_ptr<void> CudaPlatform::adopt(std::shared_ptr<void> owner,
+                                          Place place) const {
   GpuLock lock;
   Context context(place);
   Current current(context);
@@ -44,8 +45,8 @@ std::shared_ptr<void> adoptOnGpu(std::shared_ptr<void> owner, Place place) {
       std::make_unique<std::shared_ptr<void>>(std::move(owner)));
 }
 
-void copyWithGpu(void *to, Place toPlace, const void *from, Place fromPlace,
-                 int64_t bytes) {
+void CudaPlatform::copy(void *to, Place toPlace, const void *from,
+                        Place fromPlace, int64_t bytes) const {
   GpuLock lock;
   const Driver &cuda = driver();
   Context context(toPlace.isHost() ? fromPlace : toPlace);

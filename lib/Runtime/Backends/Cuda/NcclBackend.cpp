@@ -1,11 +1,11 @@
 /// \file
 /// Runs jobs on GPUs that NCCL connects.
 
+#include "Runtime/Backends/Cuda/CudaPlatform.h"
 #include "Runtime/Backends/Cuda/DryRun.h"
 #include "Runtime/Backends/Cuda/GpuLock.h"
 #include "Runtime/Backends/Cuda/NcclTransport.h"
-#include "Runtime/Device/Gpu.h"
-#include "Runtime/Processes/Processes.h"
+#include "Runtime/Device/Join.h"
 
 #include "shoal/Runtime/Error.h"
 
@@ -147,10 +147,13 @@ void NcclBackend::run(const Job &job, const std::function<void(Round)> &round) {
 
 } // namespace
 
-std::shared_ptr<Backend> createNcclBackend(const Manifest &manifest, Code code,
-                                           std::span<const Place> places,
-                                           const SessionOptions &options,
-                                           Monitor &monitor) {
+std::shared_ptr<Backend> CudaPlatform::create(const Manifest &manifest,
+                                              Code code,
+                                              std::span<const Place> places,
+                                              const SessionOptions &options,
+                                              Monitor &monitor) const {
+  if (options.processes)
+    options.processes->agree(describeProgram(code));
   if (!code.gpu)
     fail("expected code for GPUs, but it does not "
          "define " SHOAL_GPU_CODE_SYMBOL);

@@ -1,9 +1,10 @@
 /// \file
-/// Chooses each replica's GPU.
+/// Chooses each replica's GPU, and how NCCL reaches it.
 
 #include "Runtime/Backends/Cuda/Context.h"
-#include "Runtime/Device/Gpu.h"
+#include "Runtime/Backends/Cuda/CudaPlatform.h"
 #include "Runtime/Processes/Processes.h"
+#include "Runtime/Processes/Rendezvous.h"
 #include "Support/Environment.h"
 
 #include "shoal/Runtime/Error.h"
@@ -32,27 +33,26 @@ static std::vector<Place> listGpus(const SessionOptions &options) {
 /// A launcher may show each process only its own GPU, so numbers say nothing.
 /// To NCCL, processes with different host ids are on different machines.
 static void checkDistinct(Place place, Processes &processes) {
-  struct LocalReplica {
+  struct GpuId {
     std::array<char, sizeof(CUuuid)> gpu;
     size_t host;
-    bool operator==(const LocalReplica &) const = default;
+    bool operator==(const GpuId &) const = default;
   };
   CUuuid uuid;
   driver().cuDeviceGetUuid(&uuid, findDevice(place));
-  std::vector<LocalReplica> locals = processes.allGather(
-      LocalReplica{std::to_array(uuid.bytes),
-                   std::hash<std::string>()(readVariable("NCCL_HOSTID"))});
-  for (auto localId = locals.begin(); localId != locals.end(); ++localId)
-    if (auto first = std::find(locals.begin(), localId, *localId);
-        first != localId)
+  std::vector<GpuId> ids = processes.allGather(
+      GpuId{std::to_array(uuid.bytes),
+            std::hash<std::string>()(readVariable("NCCL_HOSTID"))});
+  for (auto id = ids.begin(); id != ids.end(); ++id)
+    if (auto first = std::find(ids.begin(), id, *id); first != id)
       fail("expected a GPU for each process, but processes ",
-           first - locals.begin(), " and ", localId - locals.begin(),
+           first - ids.begin(), " and ", id - ids.begin(),
            " have the same one; start fewer on each machine, or let them share "
            "it with --share-gpus");
 }
 
-std::vector<Place> placeOnGpus(int64_t replicas,
-                               const SessionOptions &options) {
+std::vector<Place> CudaPlatform::place(int64_t replicas,
+                                       const SessionOptions &options) const {
   std::vector<Place> places = listGpus(options);
   if (Processes *processes = options.processes) {
     Place place = places[processes->localRank % places.size()];
@@ -71,6 +71,17 @@ std::vector<Place> placeOnGpus(int64_t replicas,
          "start a process for each replica on several machines");
   places.resize(replicas);
   return places;
+}
+
+void CudaPlatform::prepare(const Launch *launch, bool sharesGpus) const {
+  // Left alone, NCCL would listen on a public interface.
+  if (!launch || isOnOneMachine(*launch))
+    setDefaultVariable("NCCL_SOCKET_IFNAME", "lo");
+  if (launch && sharesGpus) {
+    // NCCL then takes each process for a machine of its own.
+    setVariable("NCCL_HOSTID", concat("shoal-", launch->rank));
+    setDefaultVariable("NCCL_NET", "Socket");
+  }
 }
 
 } // namespace shoal::runtime

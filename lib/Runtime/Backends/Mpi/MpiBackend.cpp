@@ -2,7 +2,8 @@
 /// Runs this process's one replica, and moves its calls on while it computes.
 
 #include "Runtime/Backends/Mpi/Pipeline.h"
-#include "Runtime/Device/Backend.h"
+#include "Runtime/Cpu/CpuDevice.h"
+#include "Runtime/Device/Platform.h"
 #include "Support/FatalError.h"
 
 #include "shoal/Runtime/Error.h"
@@ -28,7 +29,7 @@ public:
     halted = true;
     stopping.store(1);
     stopping.wakeAll();
-    rouse();
+    wakeHelper();
     helper.join();
   }
 
@@ -48,10 +49,10 @@ public:
 
 private:
   void awaitProgress();
-  void leaveLastWords();
+  void updateSignalDetails();
   void noteStall();
   void help();
-  void rouse() {
+  void wakeHelper() {
     launched.store(1);
     launched.wakeAll();
   }
@@ -64,7 +65,7 @@ private:
   /// Whether there has been a launch since the helper last looked.
   Futex launched{};
   Futex stopping{};
-  std::array<char, 512> words{};
+  std::array<char, 512> details{};
   std::thread helper;
 };
 
@@ -75,7 +76,7 @@ int64_t MpiEndpoint::launch(std::span<const Call> calls) {
   int64_t request = pipeline.add(calls);
   pipeline.advance();
   if (!launched.load() && !launched.exchange(1) && parked)
-    rouse();
+    wakeHelper();
   return request;
 }
 
@@ -100,15 +101,15 @@ void MpiEndpoint::awaitProgress() {
   for (Clock::time_point start = Clock::now(); Clock::now() - start < 50us;)
     if (pipeline.advance())
       return;
-  struct Silence {
-    ~Silence() { signalDetails = nullptr; }
-  } silence;
-  Clock::time_point nextWords = Clock::now() + 20ms;
+  struct ClearDetails {
+    ~ClearDetails() { signalDetails = nullptr; }
+  } clearDetails;
+  Clock::time_point nextUpdate = Clock::now() + 20ms;
   auto watch = [&] {
     monitor.check(0);
-    if (Clock::now() > nextWords) {
-      leaveLastWords();
-      nextWords = Clock::now() + 200ms;
+    if (Clock::now() > nextUpdate) {
+      updateSignalDetails();
+      nextUpdate = Clock::now() + 200ms;
     }
   };
   // A message moves only while MPI is being called, and shows nothing until it
@@ -116,15 +117,15 @@ void MpiEndpoint::awaitProgress() {
   pollUntil([&] { return pipeline.advance(); }, watch, /*spin=*/5ms);
 }
 
-void MpiEndpoint::leaveLastWords() {
+void MpiEndpoint::updateSignalDetails() {
   signalDetails = nullptr;
   for (const Piece::Message &message : pipeline.pendingMessages())
     if (!message.finished) {
-      std::snprintf(words.data(), words.size(),
+      std::snprintf(details.data(), details.size(),
                     "\n  replica %ld was waiting in %s at %s for replica %d",
                     replica, nameOf(message.op), message.location,
                     message.peer);
-      signalDetails = words.data();
+      signalDetails = details.data();
       return;
     }
 }
@@ -179,10 +180,11 @@ void MpiEndpoint::help() {
 
 class MpiBackend final : public Backend, public Transport {
 public:
-  MpiBackend(const Manifest &manifest, int64_t threads, World &world,
-             Monitor &monitor)
+  MpiBackend(const Manifest &manifest, Code code, const SessionOptions &options,
+             World &world, Monitor &monitor)
       : manifest(manifest),
-        devices(createCpuDevices(1, threads, manifest.poolBytes)),
+        devices(createCpuDevices(1, manifest.poolBytes, code, options,
+                                 world.cores)),
         own(world, manifest, monitor) {
     own.pipeline.bounceBuffers.pool = std::span(
         static_cast<std::byte *>(devices.front()->pool()), manifest.poolBytes);
@@ -219,14 +221,33 @@ private:
   MpiBackend *failedBefore = nullptr;
 };
 
+const struct MpiPlatform final : Platform {
+  std::shared_ptr<Backend> create(const Manifest &manifest, Code code,
+                                  std::span<const Place>,
+                                  const SessionOptions &options,
+                                  Monitor &monitor) const override {
+    World &world = World::join(options.timeout);
+    return {new MpiBackend(manifest, code, options, world, monitor),
+            MpiBackend::retire};
+  }
+
+  /// Starts MPI unless the host program has.
+  Processes *join(int64_t replicas, Seconds timeout) const override {
+    World &world = World::join(timeout);
+    if (replicas != 0 && world.size != replicas)
+      fail("expected a process for each of ", replicas,
+           " replicas, but MPI has ", world.size,
+           "; start them with `mpirun -n ", replicas, "` or `srun -n ",
+           replicas, "`");
+    return &world;
+  }
+} platform;
+
 } // namespace
 
-std::shared_ptr<Backend> createMpiBackend(const Manifest &manifest,
-                                          int64_t threads, Seconds timeout,
-                                          Monitor &monitor) {
-  return std::shared_ptr<MpiBackend>(
-      new MpiBackend(manifest, threads, World::join(timeout), monitor),
-      MpiBackend::retire);
-}
+SHOAL_REGISTER_BACKEND(
+        .name = "mpi",
+        .extensions = "int16, bitwise, square_sum, keep_nan, rank_order",
+        .processes = ProcessModel::PerReplica, .implementation = &platform)
 
 } // namespace shoal::runtime

@@ -1,7 +1,7 @@
 #include "Runtime/Backends/Mpi/World.h"
 
 #include "Runtime/Backends/Mpi/WorkerThread.h"
-#include "Runtime/Processes/Join.h"
+#include "Runtime/Device/Join.h"
 #include "Support/Cores.h"
 #include "Support/Environment.h"
 
@@ -15,7 +15,7 @@
 namespace shoal::runtime {
 namespace {
 
-enum Tag { DataTag, NoticeTag };
+enum Tag { DataTag, ReportTag };
 
 constexpr size_t stagingBytes = 1 << 20;
 
@@ -172,13 +172,13 @@ void World::receive(int64_t from, std::span<std::byte> bytes) {
 }
 
 void World::post(int64_t to, const FailureReport &report) {
-  mpi.test(mpi.send({everyone.communicator, int(to), NoticeTag},
+  mpi.test(mpi.send({everyone.communicator, int(to), ReportTag},
                     &outbox.emplace_back(report), sizeof report,
                     /*synchronous=*/false));
 }
 
 std::optional<FailureReport> World::collect() {
-  Binding::Envelope anyone{everyone.communicator, Binding::anyPeer, NoticeTag};
+  Binding::Envelope anyone{everyone.communicator, Binding::anyPeer, ReportTag};
   if (!incoming && mpi.probe(anyone))
     incoming = mpi.receive(anyone, &inbox, sizeof inbox);
   if (!incoming || !mpi.test(*incoming))

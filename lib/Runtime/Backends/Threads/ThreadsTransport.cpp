@@ -2,9 +2,9 @@
 /// The protocol by which threads use each other's buffers.
 /// `docs/internals/runtime.md` says why it is safe.
 
+#include "Runtime/Backends/Threads/ThreadsTransport.h"
 #include "Runtime/Backends/Threads/Collectives.h"
 #include "Runtime/Backends/Threads/Inbox.h"
-#include "Runtime/Device/Transport.h"
 
 #include "shoal/Runtime/Error.h"
 
@@ -36,7 +36,7 @@ struct Team {
 };
 
 /// A replica's place in a communicator.
-struct alignas(cacheSpacing) LocalReplica {
+struct alignas(cacheSpacing) Membership {
   Team *team;
   int64_t rank;
   /// The number of the last collective that it posted.
@@ -51,11 +51,11 @@ public:
     offers.reserve(programCalls);
   }
 
-  void join(Team &team, int64_t rank) { locals.push_back({&team, rank}); }
+  void join(Team &team, int64_t rank) { memberships.push_back({&team, rank}); }
   std::optional<Stall> findStall() const;
 
   int64_t groupSize(int64_t communicator) const override {
-    return locals[communicator].team->size();
+    return memberships[communicator].team->size();
   }
   int64_t launch(std::span<const Call> calls) override;
   void wait(int64_t request) override;
@@ -71,7 +71,7 @@ private:
   void countIn(Team &team, std::atomic<int64_t> &counter, int64_t number);
 
   int32_t peerOf(const Call &call) const {
-    return locals[call.communicator].team->members[call.peer];
+    return memberships[call.communicator].team->members[call.peer];
   }
 
   /// Waits for peers to reach `call`, and remembers it if they never do.
@@ -100,7 +100,7 @@ private:
   int64_t id;
   std::deque<Member> &everyone;
   Monitor &monitor;
-  std::vector<LocalReplica> locals;
+  std::vector<Membership> memberships;
   std::vector<PendingSend> offers;
   std::optional<Call> stalledIn;
   std::atomic<bool> touching = false;
@@ -126,25 +126,25 @@ int64_t Member::launch(std::span<const Call> calls) {
     monitor.await(id, [&] { return unread == 0; });
   for (const Call &call : calls)
     if (!call.isPointToPoint())
-      wait(locals[call.communicator].posted * std::ssize(locals) +
+      wait(memberships[call.communicator].posted * std::ssize(memberships) +
            call.communicator);
   return completed;
 }
 
 int64_t Member::startCollective(const Call &call) {
-  LocalReplica &localId = locals[call.communicator];
-  Team &team = *localId.team;
-  int64_t number = ++localId.posted;
+  Membership &own = memberships[call.communicator];
+  Team &team = *own.team;
+  int64_t number = ++own.posted;
   std::span<Post> posts = team.postsOf(number);
-  posts[localId.rank] = {call};
+  posts[own.rank] = {call};
   countIn(team, team.arrived, number);
   awaitPeers(call, [&] { return team.arrived >= number * team.size(); });
 
   for (int64_t rank = 1; rank < team.size(); ++rank)
     checkAgreement(team.members[0], posts[0], team.members[rank], posts[rank]);
-  touchPeers([&] { runCollective(posts, localId.rank); });
+  touchPeers([&] { runCollective(posts, own.rank); });
   countIn(team, team.finished, number);
-  return number * std::ssize(locals) + call.communicator;
+  return number * std::ssize(memberships) + call.communicator;
 }
 
 void Member::countIn(Team &team, std::atomic<int64_t> &counter,
@@ -157,10 +157,10 @@ void Member::countIn(Team &team, std::atomic<int64_t> &counter,
 void Member::wait(int64_t request) {
   if (request == completed)
     return;
-  int64_t number = locals.empty() ? 0 : request / std::ssize(locals);
-  if (number == 0 || number > locals[request % locals.size()].posted)
+  int64_t number = memberships.empty() ? 0 : request / std::ssize(memberships);
+  if (number == 0 || number > memberships[request % memberships.size()].posted)
     fail("replica ", id, " waited for a request that it does not have");
-  Team &team = *locals[request % locals.size()].team;
+  Team &team = *memberships[request % memberships.size()].team;
   monitor.await(id, [&] { return team.finished >= number * team.size(); });
 }
 
@@ -217,10 +217,10 @@ std::optional<Stall> Member::findStall() const {
     return Stall{*stalledIn, {peerOf(*stalledIn)}};
 
   Stall stall{*stalledIn, {}};
-  const LocalReplica &localId = locals[stall.call.communicator];
-  for (int32_t member : localId.team->members)
-    if (everyone[member].locals[stall.call.communicator].posted <
-        localId.posted)
+  const Membership &own = memberships[stall.call.communicator];
+  for (int32_t member : own.team->members)
+    if (everyone[member].memberships[stall.call.communicator].posted <
+        own.posted)
       stall.absent.push_back(member);
   return stall;
 }
@@ -242,6 +242,7 @@ public:
   std::optional<Stall> findStall(int64_t replica) const override {
     return members[replica].findStall();
   }
+  bool launchBlocks() const override { return true; }
 
 private:
   std::deque<Team> teams;

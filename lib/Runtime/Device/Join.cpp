@@ -1,8 +1,6 @@
-#include "Runtime/Processes/Join.h"
+#include "Runtime/Device/Join.h"
 
-#include "Runtime/Backends/Mpi/World.h"
 #include "Runtime/Processes/Rendezvous.h"
-#include "Support/Environment.h"
 
 #include "shoal/Runtime/Error.h"
 
@@ -10,24 +8,15 @@
 
 namespace shoal::runtime {
 
-Processes &joinMpi(int64_t replicas, Seconds timeout) {
-  Processes &world = World::join(timeout);
-  if (world.size != replicas)
-    fail("expected a process for each of ", replicas, " replicas, but MPI has ",
-         world.size, "; start them with `mpirun -n ", replicas,
-         "` or `srun -n ", replicas, "`");
-  return world;
-}
-
-void keepNcclOnLoopback() { setDefaultVariable("NCCL_SOCKET_IFNAME", "lo"); }
-
-Processes &joinLaunch(const Launch &launch, Seconds timeout) {
-  if (isOnOneMachine(launch))
-    keepNcclOnLoopback();
+Processes &joinLaunch(std::string_view backend, const Launch &launch,
+                      Seconds timeout, bool sharesGpus) {
+  findBackend(backend).platform().prepare(&launch, sharesGpus);
   if (launch.onOneMachine == false && launch.address.empty() &&
       launch.startsMpi) {
     try {
-      return joinMpi(launch.size, timeout);
+      for (const BackendInfo &other : listBackends())
+        if (other.processes == ProcessModel::PerReplica)
+          return *joinBackend(other.name, launch.size, timeout);
     } catch (const Error &error) {
       fail(error.what(), "; or do without MPI, and give --rendezvous "
                          "HOST:PORT, with the host of process 0");

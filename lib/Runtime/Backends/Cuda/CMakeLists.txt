@@ -1,0 +1,7 @@
+if(SHOAL_WITH_CUDA)
+  shoal_add_backend(DEPENDS Device)
+  target_link_libraries(ShoalCudaBackendLayer PRIVATE ShoalCudaHeaders)
+  target_compile_definitions(ShoalCudaBackendLayer PRIVATE SHOAL_WITH_CUDA)
+else()
+  shoal_add_backend(ONLY Register.cpp CudaPlatform.h DEPENDS Device)
+endif()

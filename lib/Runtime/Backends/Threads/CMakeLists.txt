@@ -1,0 +1,1 @@
+shoal_add_backend(DEPENDS Cpu)
