@@ -1,6 +1,5 @@
 #include "Support/Signals.h"
 
-#include "Support/FatalError.h"
 #include "shoal/Support/OutputFiles.h"
 
 #include <cerrno>

@@ -1,6 +1,6 @@
 #include "Support/Waiting.h"
 
-#include "Support/Cores.h"
+#include "Support/Host.h"
 
 #include <algorithm>
 #include <climits>

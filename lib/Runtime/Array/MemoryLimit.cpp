@@ -1,24 +1,11 @@
 #include "Runtime/Array/MemoryLimit.h"
 
-#include "Support/ControlGroups.h"
 #include "shoal/Runtime/Device/Registry.h"
 #include "shoal/Runtime/Error.h"
 
-#include <fstream>
 #include <iomanip>
-#include <unistd.h>
 
 namespace shoal::runtime {
-
-int64_t memoryLimit(const std::string &root) {
-  int64_t least = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  for (const std::string &folder : findControlGroups("memory", root))
-    for (const char *name : {"/memory.max", "/memory.limit_in_bytes"})
-      // The file may be missing, or say "max".
-      if (int64_t limit = 0; std::ifstream(folder + name) >> limit)
-        least = std::min(least, limit);
-  return least;
-}
 
 static std::string spellBytes(long double bytes) {
   return concat(std::fixed, std::setprecision(0), bytes, " bytes (",

@@ -19,6 +19,9 @@ Processes *joinJob(const Manifest &manifest, const RunOptions &options);
 void runInJob(const Manifest &manifest, Code code, const RunOptions &options,
               const std::function<void(Processes *)> &body);
 
+/// What `run` does once the code is loaded.
+void runEntry(const Manifest &manifest, Code code, const RunOptions &options);
+
 } // namespace shoal::runtime
 
 #endif // SHOAL_RUNTIME_CLI_JOINJOB_H

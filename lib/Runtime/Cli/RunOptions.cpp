@@ -1,5 +1,5 @@
 #include "Runtime/Cli/Checkpoint.h"
-#include "Support/Cores.h"
+#include "Support/Host.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Runner.h"
 #include "shoal/Support/Sizes.h"

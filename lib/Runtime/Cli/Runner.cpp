@@ -1,7 +1,6 @@
 #include "Runtime/Array/MemoryLimit.h"
 #include "Runtime/Cli/Benchmark.h"
 #include "Runtime/Cli/JoinJob.h"
-#include "Runtime/Cli/RunEntry.h"
 #include "Runtime/Cli/Steps.h"
 #include "shoal/Runtime/Cli/Paths.h"
 #include "shoal/Runtime/Error.h"

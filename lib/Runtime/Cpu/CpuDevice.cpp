@@ -2,7 +2,7 @@
 
 #include "Runtime/Cpu/MatmulParts.h"
 #include "Runtime/Cpu/ThreadTeam.h"
-#include "Support/Cores.h"
+#include "Support/Host.h"
 
 #include "shoal/Runtime/Error.h"
 

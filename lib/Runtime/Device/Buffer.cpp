@@ -1,6 +1,6 @@
 #include "shoal/Runtime/Buffer.h"
 
-#include "Runtime/Device/Platform.h"
+#include "Runtime/Device/Backend.h"
 
 #include "shoal/Runtime/Error.h"
 

@@ -1,7 +1,5 @@
 #include "Runtime/Device/Join.h"
 
-#include "Runtime/Processes/Rendezvous.h"
-
 #include "shoal/Runtime/Error.h"
 
 #include <unistd.h>

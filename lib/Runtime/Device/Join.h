@@ -4,8 +4,7 @@
 #ifndef SHOAL_RUNTIME_DEVICE_JOIN_H
 #define SHOAL_RUNTIME_DEVICE_JOIN_H
 
-#include "Runtime/Device/Platform.h"
-#include "Runtime/Processes/Processes.h"
+#include "Runtime/Device/Backend.h"
 
 namespace shoal::runtime {
 

@@ -1,4 +1,4 @@
-#include "Runtime/Device/Platform.h"
+#include "Runtime/Device/Backend.h"
 
 #include "shoal/Runtime/Error.h"
 

@@ -44,7 +44,6 @@ class Transport {
 public:
   virtual ~Transport() = default;
 
-  /// A local id is a position among the replicas of this process.
   virtual Endpoint &endpoint(int64_t localId) = 0;
   /// After a stopped run: where a replica was blocked, if it was.
   virtual std::optional<Stall> findStall(int64_t localId) const = 0;

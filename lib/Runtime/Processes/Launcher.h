@@ -1,12 +1,13 @@
 /// \file
-/// What `mpirun`, `srun` or `torchrun` has told this process.
+/// What `mpirun`, `srun` or `torchrun` has told this process, and how the
+/// processes that it has started meet.
 
 #ifndef SHOAL_RUNTIME_PROCESSES_LAUNCHER_H
 #define SHOAL_RUNTIME_PROCESSES_LAUNCHER_H
 
-#include <cstdint>
-#include <optional>
-#include <string>
+#include "Runtime/Processes/Processes.h"
+
+#include <memory>
 
 namespace shoal::runtime {
 
@@ -26,6 +27,13 @@ struct Launch {
 /// Returns nothing unless this is one of several processes. Fails if the
 /// launcher's variables make no sense.
 std::optional<Launch> findLaunch();
+
+/// If the launcher does not say, this goes by the address or else by the ranks.
+bool isOnOneMachine(const Launch &launch);
+
+/// Returns once all have connected to process 0, which then listens no more.
+/// Without an address, they must be on one machine.
+std::unique_ptr<Processes> meet(const Launch &launch, Seconds timeout);
 
 } // namespace shoal::runtime
 

@@ -1,6 +1,8 @@
-#include "Runtime/Processes/Rendezvous.h"
+/// \file
+/// Connects the processes that a launcher has started, by sockets.
 
 #include "Runtime/Processes/Address.h"
+#include "Runtime/Processes/Launcher.h"
 
 #include "shoal/Runtime/Error.h"
 

@@ -1,14 +1,12 @@
 /// \file
-/// Says why a run stopped.
+/// Says why a run stopped, even if a replica does not come back from its code.
 
 #ifndef SHOAL_RUNTIME_SESSION_FAILURE_H
 #define SHOAL_RUNTIME_SESSION_FAILURE_H
 
-#include "Runtime/Device/Transport.h"
+#include "Runtime/Device/Backend.h"
 
 namespace shoal::runtime {
-
-class Processes;
 
 /// Throws the cause. For a deadlock or a timeout that is an `Error` which says
 /// who waited where, and for whom. It asks the replicas in `locals`, which must
@@ -18,6 +16,37 @@ class Processes;
                                const Transport &transport, int32_t first,
                                std::span<const int32_t> locals,
                                Processes *processes = nullptr);
+
+/// Nothing can stop a thread inside a kernel or a user's function, so its run
+/// never returns. If there is a `fatalErrorHandler`, this calls it once such a
+/// replica is well past the timeout or another's failure.
+class Watchdog {
+public:
+  /// This process has `locals` replicas, from number `first` on.
+  Watchdog(int64_t first, int64_t locals, const Monitor &monitor,
+           Backend &backend);
+  ~Watchdog();
+
+  /// A replica calls this before and after each round.
+  void setBusy(int64_t localId, bool isBusy) {
+    locals[localId].isBusy.store(isBusy, std::memory_order_release);
+  }
+
+private:
+  struct alignas(cacheSpacing) LocalReplica {
+    std::atomic<bool> isBusy = false;
+  };
+
+  void watch();
+  std::string explain(int64_t late) const;
+
+  int64_t first;
+  std::vector<LocalReplica> locals;
+  const Monitor &monitor;
+  Backend &backend;
+  Futex stopping{};
+  std::thread thread;
+};
 
 } // namespace shoal::runtime
 

@@ -29,7 +29,7 @@ void Replica::run(Round round, const Job &job, Endpoint &endpoint) noexcept {
       takeSteps(job);
     }
   } catch (...) {
-    giveUp();
+    stopOnError();
   }
   device.detach();
   monitor.retire();
@@ -93,7 +93,7 @@ void Replica::enter(const Job &job) {
   device.endStep();
 }
 
-void Replica::giveUp() noexcept {
+void Replica::stopOnError() noexcept {
   monitor.stop(std::current_exception());
   endpoint->abandon();
 }
@@ -103,9 +103,14 @@ int64_t Replica::serve(ShoalReplica *replica, Arguments... arguments) noexcept {
   auto &self = *static_cast<Replica *>(replica);
   try {
     self.monitor.check(self.localId);
-    return (self.*Method)(arguments...);
+    if constexpr (!std::is_void_v<std::invoke_result_t<
+                      decltype(Method), Replica &, Arguments...>>)
+      return std::invoke(Method, self, arguments...);
+    else
+      std::invoke(Method, self, arguments...);
+    return 0;
   } catch (...) {
-    self.giveUp();
+    self.stopOnError();
     return -1;
   }
 }
@@ -115,13 +120,26 @@ const ShoalFunctions Replica::functions = {
     .groupStart = serve<&Replica::groupStart>,
     .groupEnd = serve<&Replica::groupEnd>,
     .wait = serve<&Replica::wait>,
-    .matmul = serve<&Replica::matmul>,
-    .poll = serve<&Replica::poll>,
-    .launch = serve<&Replica::launchKernel>,
-    .read = serve<&Replica::read>,
-    .constants = serve<&Replica::constants>,
-    .invoke = serve<&Replica::invoke>,
-    .spread = serve<&Replica::spread>,
+    .matmul = serve<[](Replica &self, auto *sizes, auto... operands) {
+      self.device.matmul(*sizes, operands...);
+    }>,
+    .poll = serve<[](Replica &) {}>,
+    .launch = serve<[](Replica &self, auto *launch, void **arguments) {
+      self.queue().launch(*launch, arguments);
+    }>,
+    .read = serve<[](Replica &self, auto... range) {
+      self.queue().read(range...);
+    }>,
+    .constants = serve<[](Replica &self) {
+      return reinterpret_cast<intptr_t>(self.queue().constants());
+    }>,
+    .invoke = serve<[](Replica &self, int64_t site, void *const *buffers) {
+      if (Queue *queue = self.device.queue())
+        queue->throttle();
+      self.externals.invoke(site, buffers, self.id, self.device.stream());
+    }>,
+    .spread =
+        serve<[](Replica &self, auto... work) { self.device.spread(work...); }>,
 };
 
 int64_t Replica::start(const ShoalCall *fixed, const void *send, void *recv,
@@ -137,12 +155,11 @@ int64_t Replica::start(const ShoalCall *fixed, const void *send, void *recv,
   return 0;
 }
 
-int64_t Replica::groupStart() {
+void Replica::groupStart() {
   if (inGroup)
     fail("replica ", id, " started a group of calls inside another");
   inGroup = true;
   group.clear();
-  return 0;
 }
 
 int64_t Replica::groupEnd() {
@@ -160,51 +177,17 @@ int64_t Replica::launch(std::span<const Call> calls) {
   return request;
 }
 
-int64_t Replica::wait(int64_t request) {
+void Replica::wait(int64_t request) {
   if (request < 0 || outstanding == 0)
     fail("replica ", id, " waited for a request that it does not have");
   endpoint->wait(request);
   --outstanding;
-  return 0;
-}
-
-int64_t Replica::matmul(const ShoalMatmul *matmul, const void *a, const void *b,
-                        void *c) {
-  device.matmul(*matmul, a, b, c);
-  return 0;
-}
-
-int64_t Replica::invoke(int64_t external, void *const *buffers) {
-  if (device.queue())
-    queue().throttle();
-  externals.invoke(external, buffers, id, device.stream());
-  return 0;
-}
-
-int64_t Replica::spread(ShoalPart kernel, const void *arguments,
-                        int64_t parts) {
-  device.spread(kernel, arguments, parts);
-  return 0;
 }
 
 Queue &Replica::queue() const {
   if (!device.queue())
     fail("expected code for the CPU, but it asks for a GPU");
   return *device.queue();
-}
-
-int64_t Replica::launchKernel(const ShoalLaunch *launch, void **arguments) {
-  queue().launch(*launch, arguments);
-  return 0;
-}
-
-int64_t Replica::read(const void *from, void *host, int64_t bytes) {
-  queue().read(from, host, bytes);
-  return 0;
-}
-
-int64_t Replica::constants() {
-  return reinterpret_cast<intptr_t>(queue().constants());
 }
 
 } // namespace shoal::runtime

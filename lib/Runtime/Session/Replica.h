@@ -28,26 +28,19 @@ private:
   void beginStep();
   void enter(const Job &job);
   /// Stops the run because of the exception being handled.
-  void giveUp() noexcept;
+  void stopOnError() noexcept;
 
-  /// Makes a method into a function that generated code can call.
+  /// Makes a method, or a lambda that takes the replica, into a function that
+  /// generated code can call.
   template <auto Method, typename... Arguments>
   static int64_t serve(ShoalReplica *replica, Arguments... arguments) noexcept;
   static const ShoalFunctions functions;
 
   int64_t start(const ShoalCall *fixed, const void *send, void *recv,
                 int64_t peer, int64_t offset);
-  int64_t groupStart();
+  void groupStart();
   int64_t groupEnd();
-  int64_t wait(int64_t request);
-  int64_t matmul(const ShoalMatmul *matmul, const void *a, const void *b,
-                 void *c);
-  int64_t invoke(int64_t external, void *const *buffers);
-  int64_t spread(ShoalPart kernel, const void *arguments, int64_t parts);
-  int64_t poll() { return 0; }
-  int64_t launchKernel(const ShoalLaunch *launch, void **arguments);
-  int64_t read(const void *from, void *host, int64_t bytes);
-  int64_t constants();
+  void wait(int64_t request);
   int64_t launch(std::span<const Call> calls);
   Queue &queue() const;
 

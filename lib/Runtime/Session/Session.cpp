@@ -5,7 +5,6 @@
 #include "Runtime/Session/ArgumentCheck.h"
 #include "Runtime/Session/Failure.h"
 #include "Runtime/Session/Replica.h"
-#include "Runtime/Session/Watchdog.h"
 #include "Runtime/Trace/Tracer.h"
 #include "Support/ThreadPool.h"
 

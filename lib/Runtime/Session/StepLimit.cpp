@@ -11,8 +11,8 @@ int64_t StepLimit::begin(const Job &next) {
   stride = 1;
   if (!job->stop)
     return job->steps;
-  for (LocalReplica &localId : locals)
-    localId.progress.store(0, std::memory_order_relaxed);
+  for (LocalReplica &local : locals)
+    local.progress.store(0, std::memory_order_relaxed);
   return processes ? offer() : job->steps;
 }
 

@@ -5,9 +5,9 @@
 #define SHOAL_RUNTIME_BACKENDS_CUDA_CUDADEVICE_H
 
 #include "Runtime/Backends/Cuda/Blas.h"
+#include "Runtime/Device/Backend.h"
 #include "Runtime/Device/Device.h"
 #include "Runtime/Device/Monitor.h"
-#include "Runtime/Device/Platform.h"
 
 #include <array>
 #include <optional>

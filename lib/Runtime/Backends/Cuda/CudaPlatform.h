@@ -4,7 +4,7 @@
 #ifndef SHOAL_RUNTIME_BACKENDS_CUDA_CUDAPLATFORM_H
 #define SHOAL_RUNTIME_BACKENDS_CUDA_CUDAPLATFORM_H
 
-#include "Runtime/Device/Platform.h"
+#include "Runtime/Device/Backend.h"
 
 namespace shoal::runtime {
 

@@ -24,7 +24,7 @@ State &state() {
 
 thread_local bool isHolding = false, isWorker = false;
 
-void endTurn(std::unique_lock<std::mutex> lock) {
+void runReleases(std::unique_lock<std::mutex> lock) {
   State &shared = state();
   while (!shared.stuck && !shared.releases.empty()) {
     std::function<void()> release = std::move(shared.releases.front());
@@ -53,7 +53,7 @@ GpuLock::GpuLock() {
 }
 
 GpuLock::~GpuLock() {
-  endTurn(std::unique_lock(state().mutex));
+  runReleases(std::unique_lock(state().mutex));
   isHolding = false;
 }
 
@@ -66,7 +66,7 @@ void GpuLock::release(std::function<void()> release) {
   if (shared.taken)
     return;
   shared.taken = true;
-  endTurn(std::move(lock));
+  runReleases(std::move(lock));
 }
 
 void GpuLock::poison() {

@@ -19,7 +19,7 @@ public:
   NcclBackend(const Manifest &manifest, Code code,
               const SessionOptions &options)
       : manifest(manifest), processes(options.processes),
-        facts(dryRun(manifest, code)), links(options) {}
+        traits(dryRun(manifest, code)), links(options) {}
 
   ~NcclBackend() override {
     // After a failure the other processes may never come to their own end.
@@ -48,7 +48,7 @@ private:
 
   Manifest manifest;
   Processes *processes;
-  DryRunResult facts;
+  DryRunResult traits;
   std::deque<CudaDevice> devices;
   NcclTransport links;
   std::array<Recording, CudaDevice::graphSlots> recordings;
@@ -77,7 +77,7 @@ void NcclBackend::addDevice(Place place, const ShoalGpuCode &code,
 
 void NcclBackend::connect() {
   try {
-    links.connect(manifest, facts.registersPool);
+    links.connect(manifest, traits.registersPool);
   } catch (...) {
     abort();
     throw;
@@ -87,7 +87,7 @@ void NcclBackend::connect() {
 /// A graph's products are all loaded as it is recorded, before any launch. And
 /// a load that waits for a GPU holds up only the threads of its own process.
 void NcclBackend::requireEagerLoading() const {
-  if (facts.fitsGraph || devices.size() < 2 || manifest.communicators.empty())
+  if (traits.fitsGraph || devices.size() < 2 || manifest.communicators.empty())
     return;
   CUmoduleLoadingMode mode = CU_MODULE_LAZY_LOADING;
   driver().cuModuleGetLoadingMode(&mode);
@@ -134,7 +134,7 @@ void NcclBackend::run(const Job &job, const std::function<void(Round)> &round) {
     connect();
   try {
     // Recording allocates, so every replica finishes it before any launches.
-    if (facts.fitsGraph && chooseGraph(job))
+    if (traits.fitsGraph && chooseGraph(job))
       round(Round::Record);
     if (processes)
       processes->barrier();

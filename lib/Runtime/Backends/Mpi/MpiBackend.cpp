@@ -3,8 +3,8 @@
 
 #include "Runtime/Backends/Mpi/Pipeline.h"
 #include "Runtime/Cpu/CpuDevice.h"
-#include "Runtime/Device/Platform.h"
-#include "Support/FatalError.h"
+#include "Runtime/Device/Backend.h"
+#include "Support/Signals.h"
 
 #include "shoal/Runtime/Error.h"
 

@@ -5,10 +5,10 @@
 namespace shoal::runtime {
 namespace {
 
-/// A share is folded while it is still in the core's cache, unless the group is
+/// A slice is folded while it is still in the core's cache, unless the group is
 /// so large that its messages would be mostly overhead.
 constexpr int64_t stagingBytes = 2 << 20;
-constexpr int64_t minShareBytes = 4 << 10, maxShareBytes = 512 << 10;
+constexpr int64_t minSliceBytes = 4 << 10, maxSliceBytes = 512 << 10;
 
 /// One round is quicker than two, if it sends no more than this on top.
 constexpr int64_t maxExtraBytes = 16 << 10;
@@ -51,7 +51,7 @@ void copy(std::byte *to, const std::byte *from, int64_t bytes) {
 Piece::Piece(World &world, BounceBuffers &bounceBuffers, int64_t members,
              int64_t transfers)
     : world(world), bounceBuffers(bounceBuffers),
-      staging(std::max(stagingBytes, members * minShareBytes)),
+      staging(std::max(stagingBytes, members * minSliceBytes)),
       bundle(bundleBytes), sources(members) {
   bundled.reserve(maxBundledCalls);
   messages.reserve(std::max(2 * members, transfers));
@@ -60,7 +60,7 @@ Piece::Piece(World &world, BounceBuffers &bounceBuffers, int64_t members,
 void Piece::clear() {
   messages.clear();
   unfinished = 0;
-  spreading = false;
+  gathering = false;
 }
 
 BounceBuffer *Piece::bounceBufferFor(const std::byte *data, int64_t bytes) {
@@ -126,8 +126,8 @@ void Piece::startTransfer(const Call &next, const Team &over) {
 }
 
 int64_t Piece::largestSlice(int64_t members) const {
-  int64_t even = stagingBytes / members / minShareBytes * minShareBytes;
-  return std::min(std::clamp(even, minShareBytes, maxShareBytes),
+  int64_t even = stagingBytes / members / minSliceBytes * minSliceBytes;
+  return std::min(std::clamp(even, minSliceBytes, maxSliceBytes),
                   world.messageBytes);
 }
 
@@ -173,8 +173,8 @@ int64_t Piece::startCollective(const Call &next, Team &over, int64_t from) {
   tag = makeTag(call, over.pieces++) | FirstRound;
   slice = 0;
   int64_t k = team->size(), left = call.count * call.elementBytes() - from;
-  int64_t share = call.reduces() ? largestSlice(k) : world.messageBytes;
-  range = {from, std::min(left, share)};
+  int64_t limit = call.reduces() ? largestSlice(k) : world.messageBytes;
+  range = {from, std::min(left, limit)};
   if (call.op == ShoalAllGather || call.op == ShoalAllToAll) {
     moveBlocks();
     return range.bytes;
@@ -182,12 +182,12 @@ int64_t Piece::startCollective(const Call &next, Team &over, int64_t from) {
 
   bool takesOneRound = call.op == ShoalReduceScatter ||
                        (call.op == ShoalBroadcast && k == 2) ||
-                       (k <= maxOneRoundMembers && left <= share &&
+                       (k <= maxOneRoundMembers && left <= limit &&
                         left * (k - 2) <= maxExtraBytes);
   if (!takesOneRound) {
-    range.bytes = std::min(left, k * share);
+    range.bytes = std::min(left, k * limit);
     slice = std::clamp(roundUpToLine((range.bytes + k - 1) / k),
-                       std::min(minShareBytes, share), share);
+                       std::min(minSliceBytes, limit), limit);
   } else if (call.op == ShoalAllReduce && bundled.empty() &&
              left > maxEagerBytes && left <= 2 * maxEagerBytes) {
     range.bytes = roundUpToLine(left / 2);
@@ -204,7 +204,7 @@ Piece::Range Piece::sliceOf(int64_t rank) const {
   return {range.from + start, std::min(slice, range.bytes - start)};
 }
 
-/// What this replica contributes to a member's share.
+/// What this replica contributes to a member's slice.
 const std::byte *Piece::partFor(int64_t rank) const {
   bool hasBlocks = call.op == ShoalReduceScatter || call.op == ShoalAllToAll;
   return call.send + sliceOf(rank).from +
@@ -215,7 +215,7 @@ std::byte *Piece::stagedFrom(int64_t rank) const {
   return staging.data() + rank * roundUpToLine(sliceOf(team->rank).bytes);
 }
 
-/// Where this replica's share goes once it is folded.
+/// Where this replica's slice goes once it is folded.
 std::byte *Piece::result() const {
   return isTarget(team->rank) ? call.recv + sliceOf(team->rank).from
                               : stagedFrom(team->rank);
@@ -260,18 +260,18 @@ void Piece::foldSlice() {
 }
 
 void Piece::gatherSlices() {
-  auto lacksShares = [&](int64_t rank) {
+  auto lacksSlices = [&](int64_t rank) {
     return call.reduces() ? isTarget(rank) : !isSource(rank);
   };
   clear();
-  spreading = true;
+  gathering = true;
   tag |= SecondRound;
-  if (lacksShares(team->rank))
+  if (lacksSlices(team->rank))
     forEachPeer(-1, [&](int64_t peer) {
       receive(peer, call.recv + sliceOf(peer).from, sliceOf(peer).bytes);
     });
   forEachPeer(1, [&](int64_t peer) {
-    if (lacksShares(peer))
+    if (lacksSlices(peer))
       send(peer, result(), sliceOf(team->rank).bytes);
   });
 }

@@ -4,13 +4,48 @@
 #ifndef SHOAL_RUNTIME_BACKENDS_MPI_PIECE_H
 #define SHOAL_RUNTIME_BACKENDS_MPI_PIECE_H
 
-#include "Runtime/Backends/Mpi/BounceBuffers.h"
 #include "Runtime/Backends/Mpi/World.h"
 #include "Runtime/Cpu/Fold.h"
 
 #include "shoal/Runtime/Buffer.h"
 
 namespace shoal::runtime {
+
+/// Whether `address` lies in `memory`.
+inline bool liesIn(const std::byte *address,
+                   std::span<const std::byte> memory) {
+  return std::less_equal()(memory.data(), address) &&
+         std::less()(address, memory.data() + memory.size());
+}
+
+using BounceBuffer = std::vector<std::byte>;
+
+/// MPI cannot take back a send, nor a receive that has begun. So a message
+/// from or to the caller's memory goes by way of a copy, which can outlive a
+/// failed run.
+class BounceBuffers {
+public:
+  /// Returns room for a message at `address`, or null if it needs none.
+  BounceBuffer *take(const std::byte *address, size_t bytes) {
+    if (!areNeeded || liesIn(address, pool))
+      return nullptr;
+    if (idle.empty())
+      idle.push_back(&all.emplace_back());
+    BounceBuffer *taken = idle.back();
+    idle.pop_back();
+    taken->resize(std::max(taken->size(), bytes));
+    return taken;
+  }
+  void giveBack(BounceBuffer *bounce) { idle.push_back(bounce); }
+
+  bool areNeeded = true;
+  /// It outlives a failed run too.
+  std::span<const std::byte> pool;
+
+private:
+  std::deque<BounceBuffer> all;
+  std::vector<BounceBuffer *> idle;
+};
 
 /// Carries a range of one collective, or a launch's sends and receives, and is
 /// then used again. `docs/guide/hosts.md` explains the two rounds of messages.
@@ -51,7 +86,7 @@ public:
     return !folds && unfinished == messages.size() && bundled.empty();
   }
   /// Whether it still waits for its peers to come to it.
-  bool isInFirstRound() const { return !isFinished() && !spreading; }
+  bool isInFirstRound() const { return !isFinished() && !gathering; }
   void clear();
 
   /// Brings every message's `finished` up to date.
@@ -105,11 +140,11 @@ private:
   const Team *team = nullptr;
   int tag = 0;
   Range range{};
-  /// The size of each member's share of the range, or 0 if every target folds
+  /// The size of each member's slice of the range, or 0 if every target folds
   /// all of it.
   int64_t slice = 0;
   /// Whether the fold is still to come, and whether the second round has begun.
-  bool folds = false, spreading = false;
+  bool folds = false, gathering = false;
 };
 
 } // namespace shoal::runtime

@@ -71,9 +71,9 @@ void copy(const Fold &fold, int64_t from, int64_t to, int64_t bytes) {
                   std::min(piece, bytes - done));
 }
 
-class Share {
+class Collective {
 public:
-  Share(Posts posts, int64_t rank)
+  Collective(Posts posts, int64_t rank)
       : posts(posts), call(posts[rank]), rank(rank), k(std::ssize(posts)),
         bytes(call.count * call.elementBytes()),
         kernel(call.reduces() ? findFoldKernel(call.scalar, call.kind) : copy) {
@@ -175,7 +175,7 @@ private:
 } // namespace
 
 void runCollective(std::span<const Post> posts, int64_t rank) noexcept {
-  Share(posts, rank).run();
+  Collective(posts, rank).run();
   // Streaming stores are not ordered before the signal that follows.
   _mm_sfence();
 }

@@ -3,7 +3,7 @@
 
 #include "Runtime/Backends/Threads/ThreadsTransport.h"
 #include "Runtime/Cpu/CpuDevice.h"
-#include "Runtime/Device/Platform.h"
+#include "Runtime/Device/Backend.h"
 
 namespace shoal::runtime {
 namespace {

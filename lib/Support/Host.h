@@ -1,8 +1,8 @@
 /// \file
-/// The cores that a process may use, and its share of them.
+/// The memory and the cores that a process may use, and its share of those.
 
-#ifndef SHOAL_SUPPORT_CORES_H
-#define SHOAL_SUPPORT_CORES_H
+#ifndef SHOAL_SUPPORT_HOST_H
+#define SHOAL_SUPPORT_HOST_H
 
 #include <bitset>
 #include <cstdint>
@@ -10,6 +10,10 @@
 #include <string>
 
 namespace shoal::runtime {
+
+/// Returns the machine's memory in bytes, or what this process's control groups
+/// allow if that is less. Those are read from the file system at `root`.
+int64_t memoryLimit(const std::string &root = "");
 
 constexpr int64_t maxCores = 1024;
 using Affinity = std::bitset<maxCores>;
@@ -38,4 +42,4 @@ int64_t shareCores(std::span<const Cores> processes, int64_t own);
 
 } // namespace shoal::runtime
 
-#endif // SHOAL_SUPPORT_CORES_H
+#endif // SHOAL_SUPPORT_HOST_H

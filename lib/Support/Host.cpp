@@ -1,14 +1,48 @@
-#include "Support/Cores.h"
-
-#include "Support/ControlGroups.h"
+#include "Support/Host.h"
 
 #include <algorithm>
 #include <array>
 #include <fstream>
 #include <sched.h>
 #include <thread>
+#include <unistd.h>
+#include <vector>
 
 namespace shoal::runtime {
+
+/// Returns the folders of this process's control groups and of their ancestors,
+/// in the file system at `root`: those of version 2, and those of version 1 for
+/// `controller`. In a container some may not exist.
+static std::vector<std::string> findControlGroups(const std::string &controller,
+                                                  const std::string &root) {
+  std::vector<std::string> folders;
+  std::string unified = root + "/sys/fs/cgroup";
+  std::string own = unified + "/" + controller, listed = "," + controller + ",";
+  std::ifstream groups(root + "/proc/self/cgroup");
+  for (std::string id, controllers, group;
+       std::getline(groups, id, ':') &&
+       std::getline(groups, controllers, ':') && std::getline(groups, group);) {
+    if (!controllers.empty() &&
+        ("," + controllers + ",").find(listed) == std::string::npos)
+      continue;
+    for (size_t end = group.size(); end != std::string::npos;
+         end = group.rfind('/')) {
+      group.erase(end);
+      folders.push_back((controllers.empty() ? unified : own) + group);
+    }
+  }
+  return folders;
+}
+
+int64_t memoryLimit(const std::string &root) {
+  int64_t least = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const std::string &folder : findControlGroups("memory", root))
+    for (const char *name : {"/memory.max", "/memory.limit_in_bytes"})
+      // The file may be missing, or say "max".
+      if (int64_t limit = 0; std::ifstream(folder + name) >> limit)
+        least = std::min(least, limit);
+  return least;
+}
 
 Affinity findAffinity() {
   static_assert(maxCores <= CPU_SETSIZE);

@@ -1,7 +1,7 @@
 #include "FileRig.h"
 #include "Runtime/Array/MemoryLimit.h"
+#include "Runtime/Cli/JoinJob.h"
 #include "Runtime/Cli/ProgressLine.h"
-#include "Runtime/Cli/RunEntry.h"
 #include "Runtime/Image/Shape.h"
 
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-#include "Support/Cores.h"
+#include "Support/Host.h"
 #include "FileRig.h"
 #include "Runtime/Cpu/ThreadTeam.h"
 
