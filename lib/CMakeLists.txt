@@ -28,6 +28,7 @@ endfunction()
 
 shoal_add_compiler_layer(ShoalDialect Dialect/Shoal DEPENDS Machine)
 shoal_add_compiler_layer(NcclDialect Dialect/Nccl DEPENDS ShoalDialect)
+shoal_add_compiler_layer(HostDialect Dialect/Host DEPENDS NcclDialect)
 shoal_add_compiler_layer(Analysis Analysis DEPENDS NcclDialect)
 shoal_add_compiler_layer(TransformUtils Transforms/Utils DEPENDS Analysis)
 
@@ -44,7 +45,7 @@ foreach(file ${SHOAL_PASS_FILES})
 endforeach()
 
 shoal_add_compiler_layer(Conversion Conversion DEPENDS Analysis)
-shoal_add_compiler_layer(Target Target DEPENDS TransformUtils)
+shoal_add_compiler_layer(Target Target DEPENDS HostDialect TransformUtils)
 shoal_add_compiler_layer(Driver Compiler DEPENDS ${transforms} Conversion Target)
 
 target_precompile_headers(ShoalShoalDialectLayer PRIVATE

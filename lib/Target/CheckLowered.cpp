@@ -1,11 +1,10 @@
-#include "Host/DeviceOps.h"
+#include "Lowering.h"
 #include "shoal/Analysis/BufferRange.h"
-#include "shoal/Dialect/Nccl/Nccl.h"
+#include "shoal/Dialect/Host/Host.h"
 #include "shoal/Target/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -15,13 +14,6 @@
 namespace mlir::shoal {
 #define GEN_PASS_DEF_CHECKLOWEREDPASS
 #include "shoal/Target/Passes.h.inc"
-
-static bool isScalar(Type type) {
-  if (type.isSignlessInteger())
-    return type.getIntOrFloatBitWidth() >= 1 &&
-           type.getIntOrFloatBitWidth() <= 128;
-  return type.isIndex() || getRuntimeType(type);
-}
 
 static bool isScalarOp(Operation *op) {
   return isa_and_present<arith::ArithDialect, math::MathDialect,
@@ -35,7 +27,7 @@ static bool isScalarOp(Operation *op) {
 static bool isHostOp(Operation *op) {
   return isa<linalg::LinalgOp, nccl::Call, nccl::GroupOp, nccl::WaitOp, RankOp,
              InvokeOp, ViewOp, memref::ViewOp, memref::GetGlobalOp,
-             memref::StoreOp, func::ReturnOp>(op);
+             memref::StoreOp, host::MatmulOp, func::ReturnOp>(op);
 }
 
 static LogicalResult checkType(Operation *op, Type type) {
@@ -45,8 +37,7 @@ static LogicalResult checkType(Operation *op, Type type) {
                ? success()
                : verifyShapedType(cast<MemRefType>(type),
                                   [&] { return op->emitOpError(); });
-  if ((!onlyScalars && isa<nccl::RequestType>(type)) ||
-      (!isa<ShapedType>(type) && isScalar(type)))
+  if ((!onlyScalars && isa<nccl::RequestType>(type)) || host::isScalar(type))
     return success();
   return op->emitOpError()
          << "expected integers of up to 128 bits, indices, or the floats and "
@@ -66,16 +57,8 @@ static LogicalResult checkDetails(Operation *op) {
       return op->emitOpError() << "expected rounding to_nearest_even, but got "
                                << arith::stringifyRoundingMode(mode);
   }
-  if (isa<memref::LoadOp>(op) && op->hasAttr(readAttrName))
-    return op->emitOpError() << "expected no attribute '" << readAttrName
-                             << "', which is the compiler's own";
-  if (auto rank = dyn_cast<RankOp>(op)) {
-    std::optional<int64_t> replicas = getReplicas(op);
-    if (!replicas)
-      return op->emitOpError() << "expected a module with " << replicasAttrName;
-    return rank.getGroup().verifyFor(*replicas,
-                                     [&] { return op->emitOpError(); });
-  }
+  if (isa<RankOp>(op))
+    return requireReplicas(op);
   if (auto view = dyn_cast<memref::ViewOp>(op)) {
     BufferRange range = BufferRange::of(view);
     int64_t size = getExtentBytes(cast<MemRefType>(range.root.getType()));
@@ -104,24 +87,54 @@ static LogicalResult checkOp(Operation *op) {
   return checkDetails(op);
 }
 
-static LogicalResult checkFunction(func::FuncOp function) {
-  if (!function.getBody().hasOneBlock())
-    return function.emitOpError() << "expected a body of one block, but got "
-                                  << function.getBlocks().size();
-  unsigned count = function.getNumArguments();
-  if (count == 0 || !function.getArgAttr(count - 1, poolAttrName))
-    return function.emitOpError()
-           << "expected a last argument marked " << poolAttrName;
-  for (Type type : function.getArgumentTypes())
-    if (!isBuffer(type) || !isContiguous(cast<MemRefType>(type)))
-      return function.emitOpError()
-             << "expected contiguous buffers as arguments, but got " << type;
+static LogicalResult checkBody(func::FuncOp function) {
+  if (function.getBody().hasOneBlock())
+    return success();
+  return function.emitOpError() << "expected a body of one block, but got "
+                                << function.getBlocks().size();
+}
 
-  WalkResult walk = function.getBody().walk<WalkOrder::PreOrder>(
-      [](Operation *op) { return WalkResult(checkOp(op)); });
-  if (walk.wasInterrupted())
+LogicalResult checkLoweredOps(ModuleOp module) {
+  auto check = [](Operation *op) { return WalkResult(checkOp(op)); };
+  for (Operation &op : *module.getBody()) {
+    if (isa<memref::GlobalOp, nccl::CommunicatorOp>(op))
+      continue;
+    auto function = dyn_cast<func::FuncOp>(op);
+    if (!function)
+      return op.emitOpError() << "has no lowering to native code";
+    if (failed(checkBody(function)) ||
+        function.getBody().walk<WalkOrder::PreOrder>(check).wasInterrupted())
+      return failure();
+  }
+  return success();
+}
+
+FailureOr<func::FuncOp> getEntry(ModuleOp module) {
+  auto functions =
+      llvm::filter_to_vector(module.getOps<func::FuncOp>(),
+                             [](func::FuncOp f) { return !f.isDeclaration(); });
+  if (functions.size() != 1)
+    return emitError(functions.empty() ? module.getLoc()
+                                       : functions[1].getLoc())
+           << "expected one function, but got " << functions.size();
+  func::FuncOp entry = functions.front();
+  if (failed(checkBody(entry)))
     return failure();
-  for (const Access &access : getAccesses(function))
+  unsigned count = entry.getNumArguments();
+  if (count == 0 || !entry.getArgAttr(count - 1, poolAttrName))
+    return entry.emitOpError()
+           << "expected a last argument with the attribute " << poolAttrName;
+  for (Type type : entry.getArgumentTypes())
+    if (!isBuffer(type) || !isContiguous(cast<MemRefType>(type)))
+      return entry.emitOpError()
+             << "expected contiguous buffers as arguments, but got " << type;
+  return entry;
+}
+
+static LogicalResult checkLowered(ModuleOp module) {
+  if (failed(checkLoweredOps(module)) || failed(getEntry(module)))
+    return failure();
+  for (const Access &access : getAccesses(module))
     if (auto global = access.range.root.getDefiningOp<memref::GetGlobalOp>();
         global && access.writes)
       return access.op->emitOpError()
@@ -131,21 +144,10 @@ static LogicalResult checkFunction(func::FuncOp function) {
   return success();
 }
 
-static LogicalResult checkModule(ModuleOp module) {
-  for (Operation &op : *module.getBody())
-    if (!isa<func::FuncOp, memref::GlobalOp, nccl::CommunicatorOp>(op))
-      return op.emitOpError() << "has no lowering to native code";
-  auto functions = module.getOps<func::FuncOp>();
-  if (!llvm::hasSingleElement(functions))
-    return emitError(module.getLoc())
-           << "expected one function, but got " << llvm::range_size(functions);
-  return checkFunction(*functions.begin());
-}
-
 namespace {
 struct CheckLoweredPass final : impl::CheckLoweredPassBase<CheckLoweredPass> {
   void runOnOperation() override {
-    if (failed(checkModule(getOperation())))
+    if (failed(checkLowered(getOperation())))
       signalPassFailure();
     markAllAnalysesPreserved();
   }

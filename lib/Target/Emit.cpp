@@ -1,8 +1,5 @@
-#include "shoal/Target/Emit.h"
-#include "Cpu/Link.h"
-#include "Cpu/Object.h"
-#include "Gpu/GpuCode.h"
-#include "Gpu/Ptx.h"
+#include "Codegen.h"
+#include "Host/Records.h"
 #include "shoal/Target/Passes.h"
 
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
@@ -11,74 +8,77 @@
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "llvm/Object/ELFObjectFile.h"
 
 namespace mlir::shoal {
 
-static LogicalResult run(ModuleOp module,
-                         function_ref<void(PassManager &)> addPasses) {
-  PassManager passes(module.getContext());
-  // That would add a quarter to the time. Tests verify after each pass.
-  passes.enableVerifier(false);
-  addPasses(passes);
-  return passes.run(module);
+void addEmitPasses(OpPassManager &passes, bool forGpu) {
+  passes.addPass(createCheckLoweredPass());
+  passes.addPass(createFindMatmulsPass({.blasStrides = forGpu}));
+  passes.addPass(forGpu ? createOutlineGpuKernelsPass()
+                        : createOutlineCpuKernelsPass());
+  passes.addPass(createEmbedConstantsPass({.onDevice = forGpu}));
+  passes.addPass(createConvertNcclToHostPass());
 }
 
-static LogicalResult separateKernels(ModuleOp module, bool forGpu) {
-  return run(module, [&](PassManager &passes) {
-    passes.addPass(createCheckLoweredPass());
-    passes.addPass(createFindMatmulsPass({.blasStrides = forGpu}));
-    passes.addPass(forGpu ? createOutlineGpuKernelsPass()
-                          : createOutlineCpuKernelsPass());
-  });
+void addLlvmPasses(OpPassManager &passes, const Cpu &cpu,
+                   const std::optional<Gpu> &gpu) {
+  passes.addPass(
+      gpu ? createCallRuntimePass({gpu->computeCapability, gpu->allowsTf32})
+          : createCallRuntimePass());
+  passes.addPass(createExpandMathPass(
+      {.approximate = gpu || llvm::is_contained(cpu.features, "fma")}));
+  passes.addPass(createLowerBuffersPass());
+  if (gpu)
+    passes.addPass(createConvertGpuToNvvmPass());
+  passes.addPass(createConvertScalarsToLlvmPass());
+  if (gpu)
+    passes.addPass(createReconcileUnrealizedCastsPass());
 }
 
-static LogicalResult convertToLlvmDialect(ModuleOp module, const Cpu &cpu,
-                                          bool forGpu) {
-  return run(module, [&](PassManager &passes) {
-    passes.addPass(createEmbedConstantsPass());
-    passes.addPass(createCallRuntimePass());
-    passes.addPass(createExpandMathPass(
-        {.approximate = forGpu || llvm::is_contained(cpu.features, "fma")}));
-    passes.addPass(createLowerBuffersPass());
-    if (forGpu)
-      passes.addPass(createConvertGpuToNvvmPass());
-    passes.addPass(createConvertScalarsToLlvmPass());
-    if (forGpu)
-      passes.addPass(createReconcileUnrealizedCastsPass());
-  });
-}
-
-static OwningOpRef<ModuleOp> takeKernels(ModuleOp module) {
-  ModuleOp kernels = *module.getOps<ModuleOp>().begin();
-  kernels->remove();
-  return kernels;
-}
-
-using Objects = SmallVector<std::string>;
-
-static FailureOr<Objects> compileForGpu(ModuleOp lowered, const Cpu &cpu,
-                                        const Gpu &gpu) {
-  std::optional<GpuCode> code = GpuCode::prepare(lowered);
-  if (!code || failed(convertToLlvmDialect(lowered, cpu, /*forGpu=*/true)))
-    return failure();
-  std::optional<std::string> ptx = compilePtx(*takeKernels(lowered), gpu);
+static LogicalResult embedPtx(ModuleOp module, ModuleOp kernels,
+                              const Gpu &gpu) {
+  std::optional<std::string> ptx = compilePtx(kernels, gpu);
   if (!ptx)
     return failure();
-  code->addTo(lowered, gpu, *ptx);
-  std::optional<std::string> host = compileObject(lowered, cpu, Effort::Quick);
-  if (!host)
-    return failure();
-  return Objects{std::move(*host)};
+  Builder b(module);
+  for (auto global : module.getOps<LLVM::GlobalOp>()) {
+    if (global.getSection() != ptxSection)
+      continue;
+    global.setValueAttr(b.getStringAttr(*ptx + '\0'));
+    global.setGlobalType(
+        LLVM::LLVMArrayType::get(b.getI8Type(), ptx->size() + 1));
+  }
+  return success();
 }
 
-static FailureOr<Objects> compileForCpu(ModuleOp lowered, const Cpu &cpu) {
-  if (failed(convertToLlvmDialect(lowered, cpu, /*forGpu=*/false)))
-    return failure();
-  OwningOpRef<ModuleOp> kernels = takeKernels(lowered);
-  SmallVector<std::pair<ModuleOp, Effort>> parts = {{lowered, Effort::Quick}};
-  if (!kernels->getBody()->empty())
-    parts.emplace_back(*kernels, Effort::Vectorize);
-  Objects objects(parts.size());
+StringRef getPtx(StringRef code) {
+  auto file = cantFail(llvm::object::ELF64LEObjectFile::create({code, "code"}));
+  for (llvm::object::SectionRef section : file.sections())
+    if (cantFail(section.getName()) == ptxSection)
+      return cantFail(section.getContents()).drop_back();
+  return {};
+}
+
+FailureOr<std::string> generateCode(ModuleOp module, const Cpu &cpu,
+                                    const std::optional<Gpu> &gpu) {
+  MLIRContext &context = *module.getContext();
+  registerBuiltinDialectTranslation(context);
+  registerLLVMDialectTranslation(context);
+  registerNVVMDialectTranslation(context);
+  OwningOpRef<ModuleOp> kernels;
+  if (auto nested = module.getOps<ModuleOp>(); !nested.empty()) {
+    kernels = *nested.begin();
+    kernels.get()->remove();
+  }
+  SmallVector<std::pair<ModuleOp, Effort>> parts = {{module, Effort::Quick}};
+  if (kernels && !kernels->getBody()->empty()) {
+    if (!gpu)
+      parts.emplace_back(*kernels, Effort::Vectorize);
+    else if (failed(embedPtx(module, *kernels, *gpu)))
+      return failure();
+  }
+  SmallVector<std::string> objects(parts.size());
   auto compile = [&](size_t i) {
     FailureOr<std::string> object =
         compileObject(parts[i].first, cpu, parts[i].second);
@@ -86,29 +86,25 @@ static FailureOr<Objects> compileForCpu(ModuleOp lowered, const Cpu &cpu) {
       objects[i] = std::move(*object);
     return LogicalResult(object);
   };
-  if (failed(failableParallelForEachN(lowered.getContext(), 0, parts.size(),
-                                      compile)))
+  if (failed(failableParallelForEachN(&context, 0, parts.size(), compile)))
     return failure();
-  return objects;
+  llvm::Expected<std::string> image = link(objects);
+  if (!image)
+    return emitError(module.getLoc())
+           << "cannot link the program's code: " << toString(image.takeError());
+  return std::move(*image);
 }
 
 FailureOr<std::string> emitCode(ModuleOp lowered, const Cpu &cpu,
                                 const std::optional<Gpu> &gpu) {
-  MLIRContext &context = *lowered.getContext();
-  registerBuiltinDialectTranslation(context);
-  registerLLVMDialectTranslation(context);
-  registerNVVMDialectTranslation(context);
-  if (failed(separateKernels(lowered, gpu.has_value())))
+  PassManager passes(lowered.getContext());
+  // That would add a quarter to the time. Tests verify after each pass.
+  passes.enableVerifier(false);
+  addEmitPasses(passes, gpu.has_value());
+  addLlvmPasses(passes, cpu, gpu);
+  if (failed(passes.run(lowered)))
     return failure();
-  std::optional<Objects> objects =
-      gpu ? compileForGpu(lowered, cpu, *gpu) : compileForCpu(lowered, cpu);
-  if (!objects)
-    return failure();
-  llvm::Expected<std::string> image = link(*objects);
-  if (!image)
-    return emitError(lowered.getLoc())
-           << "cannot link the program's code: " << toString(image.takeError());
-  return std::move(*image);
+  return generateCode(lowered, cpu, gpu);
 }
 
 } // namespace mlir::shoal

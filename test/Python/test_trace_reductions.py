@@ -123,4 +123,4 @@ def test_products_reach_the_matmul(dtype, tools):
 
     source = tools.source(products.lower(np.ones((2, 64, 64), dtype), np.ones((64, 64), dtype)))
     lowered = tools.call("shoal-opt", source, "--shoal-lower", "--shoal-find-matmuls").stdout
-    assert lowered.count("linalg.batch_matmul") == 2
+    assert lowered.count("host.matmul") == 2

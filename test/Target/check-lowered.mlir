@@ -10,7 +10,7 @@ func.func private @main(memref<0xi8> {shoal.pool})
 
 // -----
 
-// expected-error @below {{expected a last argument marked shoal.pool}}
+// expected-error @below {{expected a last argument with the attribute shoal.pool}}
 func.func @main(%x: memref<4xf32>) {
   return
 }
@@ -95,7 +95,7 @@ func.func @main(%pool: memref<0xi8> {shoal.pool}) {
 // -----
 
 func.func @main(%pool: memref<0xi8> {shoal.pool}) {
-  // expected-error @below {{expected a module with shoal.replicas}}
+  // expected-error @below {{expected a replica count}}
   %rank = shoal.rank
   return
 }
@@ -112,8 +112,18 @@ func.func @main(%x: memref<2xf32>, %pool: memref<0xi8> {shoal.pool}) {
 
 // -----
 
-func.func @main(%x: memref<f32>, %pool: memref<0xi8> {shoal.pool}) {
-  // expected-error @below {{expected no attribute 'read', which is the compiler's own}}
-  %value = memref.load %x[] {read} : memref<f32>
+func.func @main(%pool: memref<0xi8> {shoal.pool}) {
+  // expected-error @below {{'host.poll' op has no lowering to native code}}
+  host.poll
+  return
+}
+
+// -----
+
+func.func @main(%pool: memref<0xi8> {shoal.pool}) {
+  return
+}
+// expected-error @below {{expected one function, but got 2}}
+func.func @other() {
   return
 }

@@ -49,9 +49,9 @@ def read_ops(text: str) -> Iterator[tuple[str, str, int]]:
         yield line, op[3] or "", math.prod(trip_count for _, trip_count in loops)
 
 
-def read_operands(line: str, keyword: str) -> list[tuple[str, int]]:
-    """Returns the name and the bytes of each operand in `ins` or `outs`. A scalar has none."""
-    found = re.search(rf"{keyword}\((.*?) : (.*?)\)", line)
+def read_operands(line: str, pattern: str) -> list[tuple[str, int]]:
+    """Returns the name and bytes of each operand. `pattern` finds the names and the types."""
+    found = re.search(pattern, line)
     if not found:
         return []
     sizes = []
@@ -62,18 +62,19 @@ def read_operands(line: str, keyword: str) -> list[tuple[str, int]]:
         steps = strides.split(", ") if strides else ["1"] * len(lengths)
         elements = math.prod(n for n, step in zip(lengths, steps, strict=True) if step != "0")
         sizes.append(elements * math.ceil(int(bits) / 8))
-    return list(zip(found[1].split(", "), sizes, strict=True))
+    return list(zip(re.split(", | into ", found[1]), sizes, strict=True))
 
 
 def count_bytes(line: str, body: str) -> int:
-    inputs, outputs = read_operands(line, "ins"), read_operands(line, "outs")
     if body:
+        inputs, outputs = (read_operands(line, rf"{k}\((.*?) : (.*?)\)") for k in ("ins", "outs"))
         header, _, rest = body.partition("\n")
         used = set(re.findall(r"%\w+", rest))
         pairs = zip(inputs + outputs, re.findall(r"%\w+", header), strict=True)
         read = [operand for operand, name in pairs if name in used]
     else:
-        read = inputs + outputs * ("accumulate = true" in line)
+        operands = read_operands(line, r"(%.*?) : (.*)")
+        read, outputs = operands if "accumulate" in line else operands[:2], operands[2:]
     return sum(size for _, size in [*set(read), *outputs])
 
 
@@ -101,8 +102,8 @@ def count(model: Model) -> dict[str, Any]:
     )
     calls, moved = Counter[str](), Counter[str]()
     for line, body, times in read_ops(lowered):
-        if line.startswith("linalg."):
-            kind = "matmul" if "accumulate" in line else "kernel"
+        if line.startswith(("linalg.", "host.matmul")):
+            kind = "kernel" if body else "matmul"
             calls[kind] += times
             moved[kind] += times * count_bytes(line, body)
     # A large reduction takes two launches.
@@ -113,7 +114,7 @@ def count(model: Model) -> dict[str, Any]:
         for call in report["calls"]
     )
     return {
-        "kernels": sum(times for line, _, times in outlined if "launch = " in line),
+        "kernels": sum(times for line, _, times in outlined if "host.launch" in line),
         "cuBLAS": calls["matmul"],
         "NCCL": report["launches"],
         "memory MiB": f"{moved.total() / 2**20:.1f}",

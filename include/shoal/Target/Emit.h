@@ -5,6 +5,7 @@
 #define SHOAL_TARGET_EMIT_H
 
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/PassManager.h"
 
 #include <optional>
 #include <string>
@@ -33,19 +34,27 @@ struct Gpu {
 /// "x86-64-v3", or "native" for this one. Reports nothing if it fails.
 FailureOr<Cpu> findCpu(StringRef name);
 
-/// Returns an ELF shared object that exports `SHOAL_ENTRY_SYMBOL`, or reports
-/// an error at the op that it cannot compile. Either way `lowered`, which must
-/// pass the verifier, is left in no useful state. Calls name a communicator by
-/// its position among the module's `nccl.communicator`s, and each
-/// `shoal.invoke` has its own position among them all as its number.
-///
-/// With a `gpu` the kernels run there, and the object also exports
-/// `SHOAL_GPU_CODE_SYMBOL`.
+/// The `emit` stage: from a lowered module to `host` ops and kernels. Calls
+/// name a communicator by its position among the module's `nccl.communicator`s,
+/// and each `shoal.invoke` has its own position among them all as its number.
+void addEmitPasses(OpPassManager &passes, bool forGpu);
+
+/// From what the `emit` stage leaves to the LLVM dialect.
+void addLlvmPasses(OpPassManager &passes, const Cpu &cpu,
+                   const std::optional<Gpu> &gpu);
+
+/// Compiles what those passes leave, and consumes it. Returns an ELF shared
+/// object that exports `SHOAL_ENTRY_SYMBOL`, or reports an error. With a `gpu`
+/// the kernels run there, and the object also exports `SHOAL_GPU_CODE_SYMBOL`.
+FailureOr<std::string> generateCode(ModuleOp module, const Cpu &cpu,
+                                    const std::optional<Gpu> &gpu);
+
+/// The three steps above. `lowered` must pass the verifier.
 FailureOr<std::string> emitCode(ModuleOp lowered, const Cpu &cpu,
                                 const std::optional<Gpu> &gpu = std::nullopt);
 
-/// The PTX in what `emitCode` returned, which is empty if no kernel runs on a
-/// GPU.
+/// The PTX in what `generateCode` returned, which is empty if no kernel runs on
+/// a GPU.
 StringRef getPtx(StringRef code);
 
 } // namespace mlir::shoal

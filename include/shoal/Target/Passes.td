@@ -10,62 +10,81 @@ def CheckLoweredPass : Pass<"shoal-check-lowered", "::mlir::ModuleOp"> {
   let description = [{
     A lowered module may come from a file that was edited by hand. This checks
     that it has one function, over buffers and a pool, with only the ops and
-    types that the passes below handle. They rely on it.
+    types that native code can be made of, and that it writes no constant.
   }];
 }
 
 def FindMatmulsPass : Pass<"shoal-find-matmuls", "::mlir::ModuleOp"> {
   let summary = "Picks the contractions that the runtime multiplies";
   let description = [{
-    Each becomes a `linalg.batch_matmul` on strided views with an `accumulate`
-    attribute, inside an `scf.for` for each loop that does not fit. A zero fill
-    of the output just before it is dropped for `accumulate = false`.
-    Matrix-vector, outer and tiny products stay as they are.
+    Needs the ops and types of a lowered program. Each contraction becomes a
+    `host.matmul` on strided views, inside an `scf.for` for each loop that does not
+    fit. It accumulates, unless a zero fill of the output just before it can be
+    dropped. Matrix-vector, outer and tiny products stay as they are.
   }];
   let options = [Option<"blasStrides", "blas-strides", "bool", "false",
                         "Take only matrices whose rows or columns are contiguous">];
-  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
-                           "::mlir::scf::SCFDialect", "::mlir::shoal::ShoalDialect"];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::host::HostDialect",
+                           "::mlir::scf::SCFDialect"];
 }
 
 def OutlineCpuKernelsPass : Pass<"shoal-outline-cpu-kernels", "::mlir::ModuleOp"> {
   let summary = "Turns every other linalg op into a call of a function of loops";
   let description = [{
-    The functions take pointers and scalars, and lie in a nested module. Ops that
-    are equal once their loops are ordered and merged share one.
+    Needs the ops and types of a lowered program. The functions take pointers and
+    scalars, and lie in a nested module. Ops that are equal once their loops are
+    ordered and merged share one. A large kernel is called through `host.spread`.
   }];
   let dependentDialects = ["::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
                            "::mlir::LLVM::LLVMDialect", "::mlir::memref::MemRefDialect",
-                           "::mlir::scf::SCFDialect"];
+                           "::mlir::scf::SCFDialect", "::mlir::host::HostDialect"];
 }
 
 def OutlineGpuKernelsPass : Pass<"shoal-outline-gpu-kernels", "::mlir::ModuleOp"> {
   let summary = "Turns every other linalg op into launches of a function for one thread";
   let description = [{
-    Takes the place of `shoal-outline-cpu-kernels`. A call has its kernel's number,
-    grid and block as `launch`. A `memref.store` of the host becomes a kernel
-    too, and a `memref.load` of anything but a constant is marked `read`.
+    Takes the place of `shoal-outline-cpu-kernels`. Each call is one `host.launch`,
+    or two for a large reduction. A `memref.store` of the host becomes a kernel
+    too, and a `memref.load` of anything but a constant becomes a `host.read`.
   }];
   let dependentDialects = ["::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
                            "::mlir::gpu::GPUDialect", "::mlir::linalg::LinalgDialect",
                            "::mlir::LLVM::LLVMDialect", "::mlir::memref::MemRefDialect",
-                           "::mlir::NVVM::NVVMDialect", "::mlir::scf::SCFDialect"];
+                           "::mlir::NVVM::NVVMDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::host::HostDialect"];
 }
 
 def EmbedConstantsPass : Pass<"shoal-embed-constants", "::mlir::ModuleOp"> {
   let summary = "Turns each `memref.global` that is used into bytes of the image";
-  let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
+  let options = [Option<"onDevice", "on-device", "bool", "false",
+                        "Give all uses but the host's own loads a view of `host.constants`">];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::host::HostDialect",
+                           "::mlir::LLVM::LLVMDialect"];
+}
+
+def ConvertNcclToHostPass : Pass<"shoal-convert-nccl-to-host", "::mlir::ModuleOp"> {
+  let summary = "Turns `nccl` calls and `shoal.invoke` into `host` ops";
+  let description = [{
+    A blocking call becomes a start and a wait. A loop that does not call the
+    runtime in every iteration gets a `host.poll`. The communicators stay.
+  }];
+  let dependentDialects = ["::mlir::host::HostDialect"];
 }
 
 def CallRuntimePass : Pass<"shoal-call-runtime", "::mlir::ModuleOp"> {
-  let summary = "Makes the function a `ShoalEntry`";
+  let summary = "Converts `host` ops to LLVM, and makes the function a `ShoalEntry`";
   let description = [{
-    `nccl` ops and matmuls become calls through `ShoalFunctions`, and so does a
-    poll in each loop that has neither. The function returns as soon as one
-    fails, for which its `scf` ops become branches.
+    Needs one function over buffers and a pool. Each `host` op becomes a call
+    through `ShoalFunctions`, and `nccl` calls go there by way of `host` ops. The
+    function returns as soon as one fails, for which its `scf` ops become branches.
   }];
+  let options = [
+    Option<"computeCapability", "compute-capability", "int64_t", "0",
+           "Export a `ShoalGpuCode` for these GPUs, such as 80 for sm_80">,
+    Option<"tf32", "tf32", "bool", "false", "Let a GPU's matmuls round f32 to TF32">];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
-                           "::mlir::LLVM::LLVMDialect"];
+                           "::mlir::host::HostDialect", "::mlir::LLVM::LLVMDialect",
+                           "::mlir::memref::MemRefDialect"];
 }
 
 def ExpandMathPass : Pass<"shoal-expand-math", "::mlir::ModuleOp"> {
@@ -73,7 +92,8 @@ def ExpandMathPass : Pass<"shoal-expand-math", "::mlir::ModuleOp"> {
   let description = [{
     Complex ops become real ones, floats narrower than f32 are computed in f32
     and rounded after each op, and the common f32 functions become polynomials.
-    What is left of the `math` dialect is an LLVM intrinsic or is in libm.
+    What is left of the `math` dialect is an LLVM intrinsic or is in libm. Ops
+    on tensors and vectors, and the bodies of linalg ops, stay as they are.
   }];
   let options = [Option<"approximate", "approximate", "bool", "true",
                         "Use polynomials, which need a fused multiply-add">];
@@ -84,8 +104,8 @@ def ExpandMathPass : Pass<"shoal-expand-math", "::mlir::ModuleOp"> {
 def LowerBuffersPass : Pass<"shoal-lower-buffers", "::mlir::ModuleOp"> {
   let summary = "Replaces each buffer by one pointer";
   let description = [{
-    Expects every buffer to be a view, or a pointer that was cast. Each use works
-    out its own address, so no view is live across a long function.
+    Takes the buffers that are a pointer that was cast, or a view of one. Each use
+    works out its own address, so no view is live across a long function.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::complex::ComplexDialect",
                            "::mlir::LLVM::LLVMDialect"];
@@ -98,6 +118,7 @@ def ConvertGpuToNvvmPass : Pass<"shoal-convert-gpu-to-nvvm", "::mlir::ModuleOp">
 
 def ConvertScalarsToLlvmPass : Pass<"shoal-convert-scalars-to-llvm", "::mlir::ModuleOp"> {
   let summary = "Converts what remains to the LLVM dialect and calls of libm";
+  let description = "Needs ops on scalars and pointers, with no arithmetic on bf16 or fp8.";
   let dependentDialects = ["::mlir::cf::ControlFlowDialect", "::mlir::LLVM::LLVMDialect"];
 }
 

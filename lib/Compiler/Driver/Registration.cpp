@@ -1,7 +1,7 @@
 #include "shoal/Compiler/Registration.h"
 #include "Pipeline.h"
 #include "shoal/AllPasses.h"
-#include "shoal/Dialect/Nccl/Nccl.h"
+#include "shoal/Dialect/Host/Host.h"
 
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
@@ -11,7 +11,7 @@ namespace mlir::shoal {
 void registerDialects(DialectRegistry &registry) {
   registerAllDialects(registry);
   registerAllExtensions(registry);
-  registry.insert<ShoalDialect, nccl::NcclDialect>();
+  registry.insert<ShoalDialect, nccl::NcclDialect, host::HostDialect>();
   registerDerivatives(registry);
 }
 

@@ -1,4 +1,7 @@
-#include "Extrema.h"
+/// \file
+/// Fast reductions to the largest or smallest float.
+
+#include "LoopBuilder.h"
 #include "Target/Scalar/ScalarBuilder.h"
 
 namespace mlir::shoal {

@@ -1,4 +1,4 @@
-#include "LaneSums.h"
+#include "Target/Codegen.h"
 #include "shoal/Analysis/Sums.h"
 
 #include "llvm/Analysis/AssumptionCache.h"
@@ -16,9 +16,9 @@ using llvm::BasicBlock;
 using llvm::Instruction;
 using llvm::PHINode;
 
-/// A loop that is left only at the end of a trip.
+/// A loop that is left only at the end of an iteration.
 struct LongLoop {
-  const llvm::Loop *trips;
+  const llvm::Loop *info;
   BasicBlock *before, *latch;
   llvm::Value *firstBlock;
   SmallVector<PHINode *> sums;
@@ -64,9 +64,9 @@ bool isSum(PHINode &first, const llvm::Loop &loop) {
 }
 
 /// Puts a loop over the blocks around the loop, and gives it the test for the
-/// end. A trip then costs no more than before.
+/// end. An iteration then costs no more than before.
 void addBlocks(const LongLoop &loop) {
-  BasicBlock *header = loop.trips->getHeader();
+  BasicBlock *header = loop.info->getHeader();
   Instruction *test = loop.latch->getTerminator();
   BasicBlock *end = loop.latch->splitBasicBlock(test);
   BasicBlock *start =
@@ -94,7 +94,7 @@ void addBlocks(const LongLoop &loop) {
       last->replaceUsesWithIf(
           ending.CreateFPTrunc(sum, phi.getType()), [&](llvm::Use &use) {
             BasicBlock *block = cast<Instruction>(use.getUser())->getParent();
-            return block != end && !loop.trips->contains(block);
+            return block != end && !loop.info->contains(block);
           });
       next = llvm::ConstantFP::getNegativeZero(phi.getType());
     }
@@ -113,8 +113,8 @@ void addBlocks(const LongLoop &loop) {
   counting.CreateCondBr(counting.CreateIsNull(left), end, header);
 }
 
-/// Builds, before the loop, the number of trips that whole blocks leave over,
-/// from 1 to `blockTerms`.
+/// Builds, before the loop, the number of iterations that whole blocks leave
+/// over, from 1 to `blockTerms`.
 llvm::Value *countFirstBlock(const llvm::Loop &loop,
                              llvm::ScalarEvolution &evolution) {
   llvm::IRBuilder<> b(loop.getLoopPreheader()->getTerminator());
@@ -145,8 +145,8 @@ SmallVector<LongLoop> findLongLoops(llvm::Function &function,
     if (sums.empty() || !evolution.hasLoopInvariantBackedgeTakenCount(loop))
       continue;
     // Zero stands for a number that is large or unknown.
-    unsigned trips = evolution.getSmallConstantMaxTripCount(loop);
-    if (trips != 0 && trips <= blockTerms)
+    unsigned tripCount = evolution.getSmallConstantMaxTripCount(loop);
+    if (tripCount != 0 && tripCount <= blockTerms)
       continue;
     if (!loop->getLoopPreheader())
       llvm::InsertPreheaderForLoop(loop, &dominators, &loops, nullptr,

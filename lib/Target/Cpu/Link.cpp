@@ -1,4 +1,4 @@
-#include "Link.h"
+#include "Target/Codegen.h"
 
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/ScopeExit.h"

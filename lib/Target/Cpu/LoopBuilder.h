@@ -4,13 +4,50 @@
 #ifndef SHOAL_TARGET_CPU_LOOPBUILDER_H
 #define SHOAL_TARGET_CPU_LOOPBUILDER_H
 
-#include "Cut.h"
-#include "SumPlan.h"
+#include "Target/Kernel/Blocks.h"
 #include "Target/Kernel/Body.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::shoal {
+
+/// Part i has the iterations of one loop from i * `width` on. The parts are the
+/// same for any number of threads, so that number cannot change a bit of a
+/// result.
+struct LoopSplit {
+  /// Returns none if the kernel is small, or if no loop keeps its writes apart.
+  /// The last two loops run in tiles of `tile`, which may be 1.
+  static std::optional<LoopSplit> find(const Kernel &kernel, int64_t tile);
+
+  size_t loop;
+  int64_t width;
+  int64_t parts;
+};
+
+/// Where the loops end the blocks of a kernel's long sums.
+/// An innermost loop that LLVM may vectorize is not cut here, but by
+/// `blockLaneSums`.
+struct SumPlan {
+  /// Stands for both loops below if the loops need no blocks.
+  static constexpr size_t none = SIZE_MAX;
+
+  SumPlan(const Kernel &kernel, const Blocks &blocks);
+
+  /// The outermost reducing loop.
+  size_t first = none;
+  /// A block ends after every `period` iterations of this loop. They are
+  /// counted on through the reducing loops around it.
+  size_t carrier = none;
+  int64_t period = 1;
+  /// For each parallel loop inside `first`, the width of its tiles. The totals
+  /// of one tile take `slots` places on the stack.
+  SmallVector<int64_t> widths;
+  int64_t slots = 1;
+  /// How many rows a plain sum of columns adds for one load and store of its
+  /// totals, in their order. That pays for the blocks.
+  int64_t jammed = 1;
+};
 
 class LoopBuilder {
 public:
@@ -18,23 +55,24 @@ public:
               ValueRange arguments, bool tiled);
 
   /// Keeps the loops to the part with that index.
-  void keepToPart(const Cut &cut, Value part);
+  void keepToPart(const LoopSplit &split, Value part);
 
   /// Builds the loops from `depth` inward. `held` has the value of each output
   /// that is kept in a register around them, else null, and is updated.
   void build(size_t depth, MutableArrayRef<Value> held);
 
 private:
-  /// The `width` trips of a loop from `start` on, or as many as it has left.
+  /// The `width` iterations of a loop from `start` on, or as many as it has
+  /// left.
   struct Window {
     /// Null for the whole loop.
     Value start;
     int64_t width;
-    /// The number of trips. If null, `start` is a multiple of `width`.
+    /// The trip count. If null, `start` is a multiple of `width`.
     Value count = nullptr;
   };
 
-  Value countTrips(size_t depth);
+  Value getTripCount(size_t depth);
   /// Loops over a window in steps of `step`, and calls `inside` with the index.
   void sweep(size_t depth, int64_t step, MutableArrayRef<Value> held,
              function_ref<void(Value)> inside);
@@ -46,9 +84,9 @@ private:
   /// An ordered sum along the innermost loop, with no test after each term.
   void buildRow(MutableArrayRef<Value> held);
   void buildJammed(MutableArrayRef<Value> held);
-  /// How many trips the carrier has made before the present one.
-  Value numberTrip();
-  void endTrip(MutableArrayRef<Value> held);
+  /// How many iterations the carrier has made before the present one.
+  Value getIterationNumber();
+  void endIteration(MutableArrayRef<Value> held);
   void carryIf(Value condition, MutableArrayRef<Value> held);
   /// Takes a step for each total that the loops from `depth` inward reach.
   void forTotals(size_t depth, Blocks::Step step, MutableArrayRef<Value> held);
@@ -73,6 +111,11 @@ private:
   /// For each loop, the present part or tile.
   SmallVector<Window> windows;
 };
+
+/// Makes `loop` carry each running maximum or minimum as an integer that sorts
+/// as the float does. x86 needs five dependent instructions to respect NaN and
+/// signed zeros in a float maximum, and one for an integer's.
+void carryExtremaAsIntegers(scf::ForOp loop);
 
 } // namespace mlir::shoal
 

@@ -1,6 +1,4 @@
-#include "Object.h"
-#include "LaneSums.h"
-#include "Target/RunLlvm.h"
+#include "Target/Codegen.h"
 #include "shoal/Runtime/Abi.h"
 #include "shoal/Support/CpuFeatures.h"
 

@@ -2,18 +2,14 @@
 /// The loops of a kernel, or of one part of it. They are scalar, and shaped so
 /// that LLVM vectorizes the innermost.
 
-#include "Extrema.h"
 #include "LoopBuilder.h"
-#include "Parts.h"
-#include "Target/Kernel/Carry.h"
-#include "Target/Kernel/Outline.h"
+#include "Target/Lowering.h"
+#include "Target/Pointers.h"
+#include "shoal/Dialect/Host/Host.h"
 #include "shoal/Target/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_OUTLINECPUKERNELSPASS
@@ -23,7 +19,7 @@ using Loop = LoopNest::Loop;
 
 /// The edge of a tile of a transposing kernel, in elements.
 constexpr int64_t tileSize = 16;
-/// LLVM unrolls a loop of so few trips.
+/// LLVM unrolls a loop with such a trip count.
 constexpr int64_t shortRow = 16;
 
 /// Moves the loop with the least traffic innermost, though no reducing loop
@@ -99,13 +95,14 @@ void LoopBuilder::build(size_t depth, MutableArrayRef<Value> held) {
       body.store(std::exchange(value, {}), firstOutput + output, indices);
 }
 
-void LoopBuilder::keepToPart(const Cut &cut, Value part) {
-  windows[cut.loop] = {arith::MulIOp::create(b, part, constant(cut.width),
-                                             arith::IntegerOverflowFlags::nsw),
-                       cut.width};
+void LoopBuilder::keepToPart(const LoopSplit &split, Value part) {
+  windows[split.loop] = {
+      arith::MulIOp::create(b, part, constant(split.width),
+                            arith::IntegerOverflowFlags::nsw),
+      split.width};
 }
 
-Value LoopBuilder::countTrips(size_t depth) {
+Value LoopBuilder::getTripCount(size_t depth) {
   int64_t size = loops[depth].size;
   Window window = windows[depth];
   if (window.count)
@@ -120,7 +117,7 @@ Value LoopBuilder::countTrips(size_t depth) {
 void LoopBuilder::sweep(size_t depth, int64_t step, MutableArrayRef<Value> held,
                         function_ref<void(Value)> inside) {
   Window window = windows[depth];
-  Value zero = constant(0), end = countTrips(depth);
+  Value zero = constant(0), end = getTripCount(depth);
   buildFor(b, zero, end, constant(step), held, [&](Value index) {
     inside(window.start ? arith::AddIOp::create(b, window.start, index)
                         : index);
@@ -135,7 +132,7 @@ void LoopBuilder::buildLoop(size_t depth, MutableArrayRef<Value> held) {
     indices[depth] = index;
     build(depth + 1, held);
     if (depth == plan.carrier)
-      endTrip(held);
+      endIteration(held);
   });
 }
 
@@ -148,38 +145,41 @@ void LoopBuilder::buildTiles(size_t depth, MutableArrayRef<Value> held) {
   });
 }
 
-/// If it cuts the kernel, this adds an argument for a part's index, and enters
-/// the function in `parts`.
-static void buildLoops(ImplicitLocOpBuilder &b, Kernel &kernel,
-                       ValueRange arguments, llvm::StringMap<int64_t> &parts) {
+/// If it splits the kernel, this adds an argument for a part's index.
+static CallBuilder buildLoops(ImplicitLocOpBuilder &b, Kernel &kernel,
+                              func::FuncOp function) {
   bool tiled = false;
   if (kernel.nest.loops.size() > 1) {
     chooseInnermost(kernel);
     tiled = pairTransposedLoops(kernel);
   }
-  LoopBuilder builder(b, kernel, arguments, tiled);
-  if (std::optional<Cut> cut = Cut::find(kernel, tiled ? tileSize : 1)) {
-    auto function = cast<func::FuncOp>(b.getBlock()->getParentOp());
+  LoopBuilder builder(b, kernel, function.getArguments(), tiled);
+  std::optional<LoopSplit> split =
+      LoopSplit::find(kernel, tiled ? tileSize : 1);
+  if (split) {
     unsigned last = function.getNumArguments();
     (void)function.insertArgument(last, b.getIndexType(), {}, b.getLoc());
-    builder.keepToPart(*cut, function.getArgument(last));
-    parts[function.getName()] = cut->parts;
+    builder.keepToPart(*split, function.getArgument(last));
   }
   SmallVector<Value> held(kernel.op.getNumDpsInits());
   builder.build(0, held);
   b.getBlock()->walk(carryExtremaAsIntegers);
+  StringRef name = function.getName();
+  return [name, split](ImplicitLocOpBuilder &b, ValueRange arguments) {
+    if (split)
+      host::SpreadOp::create(b, name, arguments, split->parts);
+    else
+      func::CallOp::create(b, name, TypeRange(), toPointers(b, arguments));
+  };
 }
 
 namespace {
 struct OutlineCpuKernelsPass final
     : impl::OutlineCpuKernelsPassBase<OutlineCpuKernelsPass> {
   void runOnOperation() override {
-    llvm::StringMap<int64_t> parts;
-    outlineKernels(getOperation(), [&](ImplicitLocOpBuilder &b, Kernel &kernel,
-                                       ValueRange arguments) {
-      buildLoops(b, kernel, arguments, parts);
-    });
-    offerParts(getOperation(), parts);
+    if (failed(checkLoweredOps(getOperation())))
+      return signalPassFailure();
+    outlineKernels(getOperation(), buildLoops);
   }
 };
 } // namespace

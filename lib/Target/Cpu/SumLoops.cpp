@@ -1,10 +1,78 @@
 /// \file
-/// The loops that add a kernel's long sums in blocks, as its `SumPlan` says.
+/// The loops that add a kernel's long sums in blocks, and their `SumPlan`.
 
 #include "LoopBuilder.h"
-#include "Target/Kernel/Carry.h"
+#include "shoal/Analysis/Sums.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
 
 namespace mlir::shoal {
+
+/// For all sums together. A row of a tile is then still long enough to stream.
+constexpr int64_t maxSlots = 8192;
+/// Tiles are whole vectors.
+constexpr int64_t widthUnit = 64;
+/// A larger body hides the cost of its totals.
+constexpr unsigned maxJammedOps = 8;
+constexpr int64_t jammedRows = 4;
+/// Short rows wait for their totals, and large matrices for memory. Others come
+/// from the cache, which is fastest one row at a time.
+constexpr int64_t shortRow = 128, largeMatrix = 1 << 22;
+
+static int64_t chooseWidth(int64_t size, int64_t most) {
+  if (size <= most)
+    return size;
+  int64_t even =
+      llvm::divideCeilSigned(size, llvm::divideCeilSigned(size, most));
+  return std::min<int64_t>(llvm::alignTo(even, widthUnit), most);
+}
+
+SumPlan::SumPlan(const Kernel &kernel, const Blocks &blocks) {
+  if (blocks.sums.empty())
+    return;
+  ArrayRef<LoopNest::Loop> loops = kernel.nest.loops;
+  SmallVector<size_t> reducing;
+  for (auto [depth, loop] : llvm::enumerate(loops))
+    if (loop.reduces)
+      reducing.push_back(depth);
+
+  // A block has whole inner loops if it can.
+  int64_t room = blockTerms;
+  auto fits = [&](size_t depth) {
+    if (blocks.ordered)
+      return room % loops[depth].size == 0;
+    return depth + 1 == loops.size() || loops[depth].size <= room;
+  };
+  while (!reducing.empty() && fits(reducing.back()))
+    room = std::max<int64_t>(room / loops[reducing.pop_back_val()].size, 1);
+  if (reducing.empty())
+    return;
+  first = reducing.front();
+  carrier = reducing.back();
+  period = int64_t(llvm::bit_floor(uint64_t(room)));
+
+  int64_t most = std::max<int64_t>(
+      maxSlots / int64_t(llvm::PowerOf2Ceil(blocks.sums.size())), 1);
+  widths.resize(loops.size());
+  for (size_t depth = loops.size() - 1; depth > first; --depth) {
+    if (loops[depth].reduces)
+      continue;
+    widths[depth] = chooseWidth(loops[depth].size, most / slots);
+    slots *= widths[depth];
+  }
+
+  linalg::LinalgOp op = kernel.op;
+  if (first + 2 == loops.size() && !loops.back().reduces &&
+      (loops.back().size <= shortRow ||
+       loops[first].size >= largeMatrix / loops.back().size) &&
+      int64_t(blocks.sums.size()) == op.getNumDpsInits() &&
+      llvm::hasNItemsOrLess(*op.getBlock(), maxJammedOps) &&
+      llvm::none_of(*op.getBlock(), [](Operation &inner) {
+        return isa<math::MathDialect>(inner.getDialect()) ||
+               inner.getNumRegions() > 0;
+      }))
+    jammed = jammedRows;
+}
 
 void LoopBuilder::buildSums(size_t depth, MutableArrayRef<Value> held) {
   if (depth == loops.size()) {
@@ -18,7 +86,7 @@ void LoopBuilder::buildSums(size_t depth, MutableArrayRef<Value> held) {
   int64_t width = plan.widths[depth];
   if (loops[depth].reduces || windows[depth].width <= width)
     return buildSums(depth + 1, held);
-  Value end = countTrips(depth);
+  Value end = getTripCount(depth);
   if (Value start = windows[depth].start)
     end = arith::AddIOp::create(b, start, end);
   sweep(depth, width, held, [&](Value start) {
@@ -36,7 +104,7 @@ void LoopBuilder::buildRow(MutableArrayRef<Value> held) {
   indices.back() = zero;
   // The first block may have begun in an earlier row.
   Value before =
-      SubIOp::create(b, zero, RemUIOp::create(b, numberTrip(), period));
+      SubIOp::create(b, zero, RemUIOp::create(b, getIterationNumber(), period));
   buildFor(b, before, size, period, held, [&](Value start) {
     Value end = AddIOp::create(b, start, period);
     Value first = MaxSIOp::create(b, start, zero);
@@ -70,22 +138,22 @@ void LoopBuilder::buildJammed(MutableArrayRef<Value> held) {
   Value zero = constant(0), end = constant(loops[rows].size - rest);
   buildFor(b, zero, end, constant(plan.jammed), {}, [&](Value first) {
     addRows(first, plan.jammed);
-    endTrip(held);
+    endIteration(held);
   });
   if (rest > 0)
     addRows(end, rest);
 }
 
-Value LoopBuilder::numberTrip() {
-  Value trip = constant(0);
+Value LoopBuilder::getIterationNumber() {
+  Value iteration = constant(0);
   for (size_t depth = plan.first; depth <= plan.carrier; ++depth)
     if (loops[depth].reduces)
-      trip = scaleAndAdd(trip, loops[depth].size, indices[depth]);
-  return trip;
+      iteration = scaleAndAdd(iteration, loops[depth].size, indices[depth]);
+  return iteration;
 }
 
-void LoopBuilder::endTrip(MutableArrayRef<Value> held) {
-  Value done = arith::AddIOp::create(b, numberTrip(), constant(1));
+void LoopBuilder::endIteration(MutableArrayRef<Value> held) {
+  Value done = arith::AddIOp::create(b, getIterationNumber(), constant(1));
   carryIf(Blocks::isBoundary(b, done, plan.period), held);
 }
 

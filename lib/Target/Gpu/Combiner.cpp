@@ -1,4 +1,7 @@
-#include "Combiner.h"
+/// \file
+/// Reductions whose terms may be taken in any order.
+
+#include "LaunchConfig.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 

@@ -1,3 +1,5 @@
+#include "Target/Lowering.h"
+#include "shoal/Dialect/Host/Host.h"
 #include "shoal/Target/Passes.h"
 
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
@@ -9,6 +11,8 @@
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_CONVERTGPUTONVVMPASS
+#include "Target/Lowering.h"
+#include "shoal/Dialect/Host/Host.h"
 #include "shoal/Target/Passes.h.inc"
 
 static LogicalResult convertKernels(ModuleOp kernels) {
@@ -20,9 +24,15 @@ static LogicalResult convertKernels(ModuleOp kernels) {
 
   ConversionTarget target(*context);
   target.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
-  target.addIllegalDialect<gpu::GPUDialect, MathDialect>();
+  target.addIllegalOp<gpu::ThreadIdOp, gpu::BlockIdOp, gpu::GridDimOp,
+                      gpu::ShuffleOp, gpu::BarrierOp>();
+  auto declines = [](Operation *op) {
+    return !op->getParentOfType<func::FuncOp>() ||
+           !llvm::all_of(op->getOperandTypes(), host::isScalar);
+  };
+  target.addDynamicallyLegalDialect<MathDialect>(declines);
   // LLVM's remainder is not exact on GPUs. The ops after it are instructions.
-  target.addIllegalOp<arith::RemFOp>();
+  target.addDynamicallyLegalOp<arith::RemFOp>(declines);
   target.addLegalOp<AbsFOp, AbsIOp, CeilOp, CopySignOp, CountLeadingZerosOp,
                     CountTrailingZerosOp, CtPopOp, FloorOp, FmaOp, IsFiniteOp,
                     IsNaNOp, RoundEvenOp, RoundOp, RsqrtOp, SqrtOp, TruncOp>();

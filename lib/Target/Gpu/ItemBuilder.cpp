@@ -1,5 +1,4 @@
 #include "ItemBuilder.h"
-#include "Target/Kernel/Carry.h"
 #include "shoal/Analysis/Sums.h"
 #include "shoal/Dialect/Shoal/Types.h"
 
@@ -8,27 +7,27 @@
 namespace mlir::shoal {
 
 using namespace arith;
-using Digit = Schedule::Digit;
+using Digit = LaunchConfig::Digit;
 
 ItemBuilder::ItemBuilder(ScalarBuilder &b, const Kernel &kernel,
-                         const Schedule &schedule, ValueRange arguments)
-    : b(b), kernel(kernel), schedule(schedule), body(b, kernel, arguments),
+                         const LaunchConfig &config, ValueRange arguments)
+    : b(b), kernel(kernel), config(config), body(b, kernel, arguments),
       blocks(kernel),
-      firstOutput(kernel.op->getNumOperands() - schedule.outputs.size()),
+      firstOutput(kernel.op->getNumOperands() - config.outputs.size()),
       indices(kernel.nest.loops.size()) {
   llvm::erase_if(blocks.sums, [&](const Blocks::Sum &sum) {
-    return !schedule.outputs[sum.output].held;
+    return !config.outputs[sum.output].held;
   });
-  int64_t lanes = schedule.isFastItem() ? schedule.lanes : 1;
-  int64_t trips = llvm::divideCeilSigned(schedule.getTrips(),
-                                         schedule.spread * schedule.parts);
-  if (trips <= blockTerms / (schedule.lanes / lanes))
+  int64_t lanes = config.isFastItem() ? config.lanes : 1;
+  int64_t tripCount = llvm::divideCeilSigned(config.getTripCount(),
+                                             config.spread * config.parts);
+  if (tripCount <= blockTerms / (config.lanes / lanes))
     blocks.sums.clear();
   blocks.allocate(b, lanes);
 }
 
 Value ItemBuilder::number(int64_t value) {
-  return b.integer(b.getIntegerType(schedule.needs64Bits() ? 64 : 32), value);
+  return b.integer(b.getIntegerType(config.needs64Bits() ? 64 : 32), value);
 }
 
 void ItemBuilder::decode(Value position, ArrayRef<Digit> digits) {
@@ -50,8 +49,8 @@ void ItemBuilder::decode(Value position, ArrayRef<Digit> digits) {
 SmallVector<Value> ItemBuilder::getIndices(int64_t lane) {
   SmallVector<Value> moved = indices;
   if (lane > 0)
-    moved[schedule.fast] =
-        b.make<AddIOp>(moved[schedule.fast], b.integer(b.getIndexType(), lane));
+    moved[config.fast] =
+        b.make<AddIOp>(moved[config.fast], b.integer(b.getIndexType(), lane));
   return moved;
 }
 
@@ -59,12 +58,12 @@ llvm::MaybeAlign ItemBuilder::getAlignment(unsigned operand, int64_t lane,
                                            int64_t lanes) const {
   // LLVM would widen an aligned load of fewer lanes, past the end of its
   // buffer.
-  if (lanes == 1 || lanes != schedule.lanes ||
-      kernel.nest.loops[schedule.fast].strides[operand] != 1)
+  if (lanes == 1 || lanes != config.lanes ||
+      kernel.nest.loops[config.fast].strides[operand] != 1)
     return std::nullopt;
   int64_t bytes =
       getElementBytes(getElementTypeOrSelf(kernel.op->getOperand(operand)));
-  return commonAlignment(llvm::Align(schedule.lanes * bytes), lane * bytes);
+  return commonAlignment(llvm::Align(config.lanes * bytes), lane * bytes);
 }
 
 SmallVector<Value> ItemBuilder::load(unsigned operand, int64_t lanes) {
@@ -82,9 +81,9 @@ void ItemBuilder::store(ArrayRef<Value> lanes, unsigned operand) {
 }
 
 SmallVector<Value> ItemBuilder::loadTotals(int64_t lanes) {
-  size_t outputs = schedule.outputs.size();
+  size_t outputs = config.outputs.size();
   SmallVector<Value> totals(lanes * outputs);
-  for (auto [i, output] : llvm::enumerate(schedule.outputs))
+  for (auto [i, output] : llvm::enumerate(config.outputs))
     if (output.held)
       for (auto [lane, value] : llvm::enumerate(load(firstOutput + i, lanes)))
         totals[lane * outputs + i] = value;
@@ -92,8 +91,8 @@ SmallVector<Value> ItemBuilder::loadTotals(int64_t lanes) {
 }
 
 void ItemBuilder::storeTotals(ArrayRef<Value> totals) {
-  size_t outputs = schedule.outputs.size();
-  for (auto [i, output] : llvm::enumerate(schedule.outputs)) {
+  size_t outputs = config.outputs.size();
+  for (auto [i, output] : llvm::enumerate(config.outputs)) {
     SmallVector<Value> lanes;
     for (size_t at = i; output.held && at < totals.size(); at += outputs)
       lanes.push_back(totals[at]);
@@ -102,7 +101,7 @@ void ItemBuilder::storeTotals(ArrayRef<Value> totals) {
 }
 
 void ItemBuilder::forSums(Blocks::Step step, MutableArrayRef<Value> totals) {
-  size_t outputs = schedule.outputs.size();
+  size_t outputs = config.outputs.size();
   for (const Blocks::Sum &sum : blocks.sums)
     for (size_t at = sum.output; at < totals.size(); at += outputs)
       totals[at] = Blocks::take(
@@ -114,23 +113,23 @@ void ItemBuilder::forSums(Blocks::Step step, MutableArrayRef<Value> totals) {
 /// from becoming one access, even in place.
 void ItemBuilder::computeLanes(int64_t lanes, MutableArrayRef<Value> totals) {
   linalg::LinalgOp op = kernel.op;
-  size_t outputs = schedule.outputs.size();
+  size_t outputs = config.outputs.size();
   SmallVector<SmallVector<Value>> values(op->getNumOperands());
   for (auto [i, operand] : llvm::enumerate(op->getOpOperands())) {
-    bool held = i >= firstOutput && schedule.outputs[i - firstOutput].held;
+    bool held = i >= firstOutput && config.outputs[i - firstOutput].held;
     values[i] = !held && op.payloadUsesValueFromOperand(&operand)
                     ? load(i, lanes)
                     : SmallVector<Value>(lanes);
   }
   for (int64_t lane = 0; lane < lanes; ++lane) {
-    if (!blocks.sums.empty() && (lane == 0 || !schedule.isFastItem())) {
+    if (!blocks.sums.empty() && (lane == 0 || !config.isFastItem())) {
       Value before =
           b.make<AddIOp>(termsBefore, b.integer(b.getIndexType(), lane));
       buildIf(b, Blocks::isBoundary(b, before, blockTerms), totals,
               [&] { forSums(Blocks::Step::Carry, totals); });
     }
     MutableArrayRef<Value> own =
-        totals.slice(schedule.isFastItem() ? lane * outputs : 0, outputs);
+        totals.slice(config.isFastItem() ? lane * outputs : 0, outputs);
     auto present =
         llvm::map_to_vector(values, [&](auto &all) { return all[lane]; });
     for (auto [i, total] : llvm::enumerate(own))
@@ -142,40 +141,40 @@ void ItemBuilder::computeLanes(int64_t lanes, MutableArrayRef<Value> totals) {
     for (auto [i, total] : llvm::enumerate(own))
       (total ? total : values[firstOutput + i][lane]) = results[i];
   }
-  for (auto [i, output] : llvm::enumerate(schedule.outputs))
+  for (auto [i, output] : llvm::enumerate(config.outputs))
     if (!output.held)
       store(values[firstOutput + i], firstOutput + i);
 }
 
 void ItemBuilder::forLaneCounts(MutableArrayRef<Value> totals,
                                 function_ref<void(int64_t)> build) {
-  int64_t size = kernel.nest.loops[schedule.fast].size;
-  int64_t rest = size % schedule.lanes;
-  Value index = indices[schedule.fast];
+  int64_t size = kernel.nest.loops[config.fast].size;
+  int64_t rest = size % config.lanes;
+  Value index = indices[config.fast];
   auto buildIfIndex = [&](ScalarBuilder::I how, int64_t lanes) {
     Value end = b.integer(index.getType(), size - rest);
     buildIf(b, b.compare(how, index, end), totals, [&] { build(lanes); });
   };
   // The last tile of a transposing kernel may reach past the end too.
-  if (rest == 0 && !schedule.isFastItem())
-    return build(schedule.lanes);
-  buildIfIndex(ScalarBuilder::I::ult, schedule.lanes);
+  if (rest == 0 && !config.isFastItem())
+    return build(config.lanes);
+  buildIfIndex(ScalarBuilder::I::ult, config.lanes);
   if (rest != 0)
     buildIfIndex(ScalarBuilder::I::eq, rest);
 }
 
 /// `lanes` is the number that the item has.
-void ItemBuilder::buildTrip(int64_t lanes, MutableArrayRef<Value> totals) {
-  if (!indices.empty() && !schedule.isFastItem())
+void ItemBuilder::buildIteration(int64_t lanes, MutableArrayRef<Value> totals) {
+  if (!indices.empty() && !config.isFastItem())
     forLaneCounts(totals, [&](int64_t count) { computeLanes(count, totals); });
   else
     computeLanes(lanes, totals);
 }
 
-Value ItemBuilder::numberTrip() {
+Value ItemBuilder::getIterationNumber() {
   Type index = b.getIndexType();
   Value count = b.integer(index, 0);
-  for (const Digit &digit : schedule.tripDigits) {
+  for (const Digit &digit : config.serialDigits) {
     Value size = b.integer(index, kernel.nest.loops[digit.loop].size);
     count = b.make<AddIOp>(b.make<MulIOp>(count, size), indices[digit.loop]);
   }
@@ -186,8 +185,8 @@ void ItemBuilder::buildLoops(ArrayRef<Digit> digits, int64_t lanes,
                              MutableArrayRef<Value> totals) {
   if (digits.empty()) {
     if (!blocks.sums.empty())
-      termsBefore = numberTrip();
-    return buildTrip(lanes, totals);
+      termsBefore = getIterationNumber();
+    return buildIteration(lanes, totals);
   }
   Value zero = number(0), size = number(digits.front().size);
   buildFor(b, zero, size, number(1), totals, [&](Value position) {
@@ -196,19 +195,19 @@ void ItemBuilder::buildLoops(ArrayRef<Digit> digits, int64_t lanes,
   });
 }
 
-void ItemBuilder::buildTrips(Value first, int64_t step,
-                             MutableArrayRef<Value> totals) {
-  Value trips = number(schedule.getTrips());
+void ItemBuilder::buildIterations(Value first, int64_t step,
+                                  MutableArrayRef<Value> totals) {
+  Value tripCount = number(config.getTripCount());
   forSums(Blocks::Step::Start, totals);
-  buildFor(b, first, trips, number(step), totals, [&](Value position) {
-    decode(position, schedule.tripDigits);
+  buildFor(b, first, tripCount, number(step), totals, [&](Value position) {
+    decode(position, config.serialDigits);
     if (!blocks.sums.empty()) {
-      Value trip = b.make<DivUIOp>(position, number(step));
-      Value terms = number(schedule.isFastItem() ? 1 : schedule.lanes);
-      termsBefore =
-          b.make<IndexCastUIOp>(b.getIndexType(), b.make<MulIOp>(trip, terms));
+      Value iteration = b.make<DivUIOp>(position, number(step));
+      Value terms = number(config.isFastItem() ? 1 : config.lanes);
+      termsBefore = b.make<IndexCastUIOp>(b.getIndexType(),
+                                          b.make<MulIOp>(iteration, terms));
     }
-    buildTrip(schedule.lanes, totals);
+    buildIteration(config.lanes, totals);
   });
   forSums(Blocks::Step::Finish, totals);
 }
@@ -217,11 +216,11 @@ void ItemBuilder::buildWholeItem() {
   auto build = [&](int64_t lanes) {
     SmallVector<Value> totals = loadTotals(lanes);
     forSums(Blocks::Step::Start, totals);
-    buildLoops(schedule.tripDigits, lanes, totals);
+    buildLoops(config.serialDigits, lanes, totals);
     forSums(Blocks::Step::Finish, totals);
     storeTotals(totals);
   };
-  if (schedule.isFastItem())
+  if (config.isFastItem())
     forLaneCounts({}, build);
   else
     build(1);

@@ -1,4 +1,4 @@
-#include "Libdevice.h"
+#include "Target/Codegen.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Bitcode/BitcodeReader.h"

@@ -1,12 +1,10 @@
-#include "Target/Host/DeviceOps.h"
-#include "Target/Kernel/Outline.h"
-#include "Threads.h"
+#include "LaunchConfig.h"
+#include "Target/Lowering.h"
 #include "shoal/Analysis/BufferRange.h"
-#include "shoal/Dialect/Shoal/Types.h"
+#include "shoal/Dialect/Host/Host.h"
 #include "shoal/Target/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -33,31 +31,25 @@ static void runOnOneThread(Operation *op) {
 }
 
 /// The host cannot touch the device's memory. It has its own constants.
-static void replaceHostAccesses(ModuleOp module) {
-  SmallVector<Operation *> stores;
-  module.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (isa<linalg::LinalgOp>(op))
-      return WalkResult::skip();
-    if (isa<memref::StoreOp>(op))
-      stores.push_back(op);
-    auto load = dyn_cast<memref::LoadOp>(op);
-    if (load && !BufferRange::of(load.getMemRef())
-                     .root.getDefiningOp<memref::GetGlobalOp>())
-      load->setAttr(readAttrName, UnitAttr::get(load.getContext()));
-    return WalkResult::advance();
-  });
-  llvm::for_each(stores, runOnOneThread);
+static void replaceHostAccess(Operation *op) {
+  if (isa<memref::StoreOp>(op))
+    return runOnOneThread(op);
+  auto load = dyn_cast<memref::LoadOp>(op);
+  if (load && !BufferRange::of(load.getMemRef())
+                   .root.getDefiningOp<memref::GetGlobalOp>())
+    IRRewriter(op).replaceOpWithNewOp<host::ReadOp>(
+        op, load.getType(), load.getMemRef(), load.getIndices());
 }
 
-static LogicalResult checkParameters(func::CallOp call) {
+static LogicalResult checkParameters(func::FuncOp kernel) {
   uint64_t bytes = 0;
-  for (Type type : call.getOperandTypes()) {
+  for (Type type : kernel.getArgumentTypes()) {
     int64_t size = isa<LLVM::LLVMPointerType>(type) ? 8 : getElementBytes(type);
     bytes = llvm::alignTo(bytes, size) + size;
   }
   if (bytes <= maxParameterBytes)
     return success();
-  return emitError(call.getLoc())
+  return emitError(kernel.getLoc())
          << "expected a kernel's buffers and scalars to fit CUDA's "
          << maxParameterBytes << " bytes of parameters, but they take " << bytes
          << "; gather the scalars in a tensor";
@@ -67,36 +59,30 @@ namespace {
 struct OutlineGpuKernelsPass final
     : impl::OutlineGpuKernelsPassBase<OutlineGpuKernelsPass> {
   void runOnOperation() override {
-    replaceHostAccesses(getOperation());
-    // For each function, the launches that make up a call of it.
-    llvm::StringMap<SmallVector<DenseI64ArrayAttr>> launches;
+    if (failed(checkLoweredOps(getOperation())))
+      return signalPassFailure();
+    walkHostOps(getOperation(), replaceHostAccess);
     auto build = [&](ImplicitLocOpBuilder &b, Kernel &kernel,
-                     ValueRange arguments) {
-      auto function = cast<func::FuncOp>(b.getBlock()->getParentOp());
-      Schedule schedule(kernel);
-      buildThread(b, kernel, schedule, arguments);
-
-      int64_t number = launches.size(), threads = schedule.getBlockThreads();
-      auto [x, z] = schedule.getBlocks();
-      auto launch = [&](int64_t y) {
-        launches[function.getName()].push_back(
-            b.getDenseI64ArrayAttr({number, x, y, z, threads, 1, 1}));
+                     func::FuncOp function) -> CallBuilder {
+      if (failed(checkParameters(function)))
+        signalPassFailure();
+      LaunchConfig config(kernel);
+      buildThread(b, kernel, config, function.getArguments());
+      StringRef name = function.getName();
+      return [name, config](ImplicitLocOpBuilder &b, ValueRange arguments) {
+        auto [x, z] = config.getBlocks();
+        int64_t threads[] = {config.getBlockThreads(), 1, 1};
+        if (config.parts > 1)
+          host::LaunchOp::create(b, name, arguments,
+                                 ArrayRef<int64_t>{x, config.parts, z},
+                                 threads);
+        host::LaunchOp::create(b, name, arguments, ArrayRef<int64_t>{x, 1, z},
+                               threads);
       };
-      if (schedule.parts > 1)
-        launch(schedule.parts);
-      launch(1);
     };
-    // Of a schedule, only the lanes depend on where the buffers lie.
-    outlineKernels(getOperation(), build,
-                   [](const Kernel &kernel) { return Schedule(kernel).lanes; });
-
-    getOperation().walk([&](func::CallOp call) {
-      if (failed(checkParameters(call)))
-        return signalPassFailure();
-      OpBuilder b(call);
-      for (DenseI64ArrayAttr launch : launches[call.getCallee()])
-        b.clone(*call)->setAttr(launchAttrName, launch);
-      call.erase();
+    // Only the lanes depend on where the buffers lie.
+    outlineKernels(getOperation(), build, [](const Kernel &kernel) {
+      return LaunchConfig(kernel).lanes;
     });
   }
 };

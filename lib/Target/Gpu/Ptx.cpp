@@ -1,7 +1,5 @@
-#include "Ptx.h"
-#include "Libdevice.h"
-#include "Schedule.h"
-#include "Target/RunLlvm.h"
+#include "LaunchConfig.h"
+#include "Target/Codegen.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
@@ -34,7 +32,7 @@ static std::unique_ptr<llvm::TargetMachine> createMachine(const Gpu &gpu) {
       std::nullopt));
 }
 
-static void markKernels(ModuleOp kernels) {
+static void setKernelAttributes(ModuleOp kernels) {
   Builder b(kernels);
   for (auto function : kernels.getOps<LLVM::LLVMFuncOp>()) {
     if (function.isExternal())
@@ -60,7 +58,7 @@ static LLVM::CallOp findCall(ModuleOp kernels) {
 }
 
 FailureOr<std::string> compilePtx(ModuleOp kernels, const Gpu &gpu) {
-  markKernels(kernels);
+  setKernelAttributes(kernels);
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> code =
       translateModuleToLLVMIR(kernels, context, "shoal");

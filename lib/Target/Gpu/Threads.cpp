@@ -1,6 +1,8 @@
-#include "Threads.h"
+/// \file
+/// A kernel's function on a GPU: which item a thread takes, and how the threads
+/// that share one combine their totals.
+
 #include "ItemBuilder.h"
-#include "Target/Kernel/Carry.h"
 #include "Target/Pointers.h"
 #include "shoal/Dialect/Shoal/Types.h"
 
@@ -21,9 +23,9 @@ namespace {
 class ThreadBuilder {
 public:
   ThreadBuilder(ScalarBuilder &b, const Kernel &kernel,
-                const Schedule &schedule, ValueRange arguments)
+                const LaunchConfig &config, ValueRange arguments)
       : b(b), module(b.getBlock()->getParentOp()->getParentOfType<ModuleOp>()),
-        schedule(schedule), item(b, kernel, schedule, arguments) {}
+        config(config), item(b, kernel, config, arguments) {}
 
   void build();
 
@@ -42,8 +44,7 @@ private:
   /// Visits the position and the combiner of each total that is not null.
   void forEachTotal(function_ref<void(size_t, const Combiner &)> visit) {
     for (size_t i = 0; i < totals.size(); ++i)
-      if (auto &combiner =
-              schedule.outputs[i % schedule.outputs.size()].combiner)
+      if (auto &combiner = config.outputs[i % config.outputs.size()].combiner)
         visit(i, *combiner);
   }
   template <typename Op>
@@ -64,7 +65,7 @@ private:
 
   ScalarBuilder &b;
   ModuleOp module;
-  const Schedule &schedule;
+  const LaunchConfig &config;
   ItemBuilder item;
   /// This thread's number in its block, its item, and its number among the
   /// block's threads for that item.
@@ -96,7 +97,7 @@ Value ThreadBuilder::getSlots(StringRef name, NVVMMemorySpace space,
 }
 
 std::pair<Value, Value> ThreadBuilder::getPartSlot(Value part, size_t total) {
-  int64_t items = schedule.getItems(), each = items * schedule.parts;
+  int64_t items = config.getItems(), each = items * config.parts;
   // Kernels run one after another, so one variable serves them all.
   Value slots = getSlots("parts", NVVMMemorySpace::Global, totals.size() * each,
                          totals[total].getType());
@@ -132,8 +133,8 @@ void ThreadBuilder::combineAcrossWarps(Value &total, const Combiner &combiner) {
   memref::StoreOp::create(b, total, slots, toIndex(thread));
   gpu::BarrierOp::create(b);
   buildIf(b, leads, total, [&] {
-    for (int64_t distance = warpSize;
-         distance < schedule.across * schedule.spread; distance += warpSize) {
+    for (int64_t distance = warpSize; distance < config.across * config.spread;
+         distance += warpSize) {
       Value slot = toIndex(apply<AddIOp>(thread, distance));
       total = combiner.combine(b, total, b.make<memref::LoadOp>(slots, slot));
     }
@@ -141,11 +142,11 @@ void ThreadBuilder::combineAcrossWarps(Value &total, const Combiner &combiner) {
 }
 
 void ThreadBuilder::combineInBlock() {
-  int64_t width = schedule.across * schedule.spread;
+  int64_t width = config.across * config.spread;
   bool slotsInUse = false;
   forEachTotal([&](size_t i, const Combiner &combiner) {
-    for (int64_t distance = schedule.across;
-         distance < std::min(width, warpSize); distance *= 2)
+    for (int64_t distance = config.across; distance < std::min(width, warpSize);
+         distance *= 2)
       totals[i] = combiner.combine(b, totals[i], shuffle(totals[i], distance));
     if (width <= warpSize)
       return;
@@ -158,8 +159,8 @@ void ThreadBuilder::combineInBlock() {
 /// With several parts the kernel is launched twice. A grid with a row for each
 /// part stores their totals, and then a grid of one row combines those.
 void ThreadBuilder::buildSharedItem() {
-  int64_t lanes = schedule.isFastItem() ? schedule.lanes : 1;
-  totals.resize(lanes * schedule.outputs.size());
+  int64_t lanes = config.isFastItem() ? config.lanes : 1;
+  totals.resize(lanes * config.outputs.size());
   forEachTotal([&](size_t i, const Combiner &combiner) {
     totals[i] = b.make<ConstantOp>(combiner.identity);
   });
@@ -170,9 +171,9 @@ void ThreadBuilder::buildSharedItem() {
     });
     item.storeTotals(initial);
   };
-  if (schedule.parts == 1) {
+  if (config.parts == 1) {
     buildIf(b, active, totals,
-            [&] { item.buildTrips(share, schedule.spread, totals); });
+            [&] { item.buildIterations(share, config.spread, totals); });
     combineInBlock();
     return buildIf(b, leads, {}, finish);
   }
@@ -182,12 +183,12 @@ void ThreadBuilder::buildSharedItem() {
   Value first = b.compare(I::ne, rows, item.number(1));
   Value second = b.compare(I::eq, rows, item.number(1));
   buildIf(b, b.make<AndIOp>(active, first), totals, [&] {
-    item.buildTrips(scaleAndAdd(part, schedule.spread, share),
-                    schedule.spread * schedule.parts, totals);
+    item.buildIterations(scaleAndAdd(part, config.spread, share),
+                         config.spread * config.parts, totals);
   });
   buildIf(b, b.make<AndIOp>(active, second), totals, [&] {
-    Value end = item.number(schedule.parts);
-    buildFor(b, share, end, item.number(schedule.spread), totals, [&](Value p) {
+    Value end = item.number(config.parts);
+    buildFor(b, share, end, item.number(config.spread), totals, [&](Value p) {
       forEachTotal([&](size_t i, const Combiner &combiner) {
         auto [slots, slot] = getPartSlot(p, i);
         totals[i] =
@@ -208,28 +209,28 @@ void ThreadBuilder::buildSharedItem() {
 void ThreadBuilder::build() {
   thread = getId<gpu::ThreadIdOp>(gpu::Dimension::x);
   Value block = getId<gpu::BlockIdOp>(gpu::Dimension::x);
-  if (auto [x, z] = schedule.getBlocks(); z > 1)
+  if (auto [x, z] = config.getBlocks(); z > 1)
     block = scaleAndAdd(getId<gpu::BlockIdOp>(gpu::Dimension::z), x, block);
-  position = scaleAndAdd(block, schedule.getBlockThreads(), thread);
-  if (schedule.spread > 1) {
-    Value low = apply<RemUIOp>(position, schedule.across);
-    Value rest = apply<DivUIOp>(position, schedule.across);
-    share = apply<RemUIOp>(rest, schedule.spread);
-    position = scaleAndAdd(apply<DivUIOp>(rest, schedule.spread),
-                           schedule.across, low);
+  position = scaleAndAdd(block, config.getBlockThreads(), thread);
+  if (config.spread > 1) {
+    Value low = apply<RemUIOp>(position, config.across);
+    Value rest = apply<DivUIOp>(position, config.across);
+    share = apply<RemUIOp>(rest, config.spread);
+    position =
+        scaleAndAdd(apply<DivUIOp>(rest, config.spread), config.across, low);
   }
-  active = b.compare(I::ult, position, item.number(schedule.getItems()));
-  item.decode(position, schedule.itemDigits);
-  if (schedule.spread == 1)
+  active = b.compare(I::ult, position, item.number(config.getItems()));
+  item.decode(position, config.itemDigits);
+  if (config.spread == 1)
     return buildIf(b, active, {}, [&] { item.buildWholeItem(); });
   leads = b.make<AndIOp>(active, b.compare(I::eq, share, item.number(0)));
   buildSharedItem();
 }
 
 void buildThread(ImplicitLocOpBuilder &b, const Kernel &kernel,
-                 const Schedule &schedule, ValueRange arguments) {
+                 const LaunchConfig &config, ValueRange arguments) {
   ScalarBuilder scalars(b.getLoc(), b);
-  ThreadBuilder(scalars, kernel, schedule, arguments).build();
+  ThreadBuilder(scalars, kernel, config, arguments).build();
 }
 
 } // namespace mlir::shoal

@@ -1,99 +1,115 @@
-#include "DeviceOps.h"
-#include "Matmul.h"
+/// \file
+/// Converts the `host` dialect to LLVM. Only this file knows the table of
+/// services and how arguments are passed, and `Records.cpp` the records.
+
 #include "Records.h"
-#include "Spread.h"
+#include "Target/Lowering.h"
 #include "Target/Pointers.h"
-#include "Target/Scalar/Branches.h"
 #include "shoal/Runtime/Abi.h"
 #include "shoal/Target/Passes.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_CALLRUNTIMEPASS
 #include "shoal/Target/Passes.h.inc"
 
+/// The pointers that make up a slot, in which any scalar fits.
+constexpr int32_t slotWords = 2;
+
 namespace {
 /// Rewrites the program's function into a `ShoalEntry`.
 class EntryBuilder {
 public:
-  EntryBuilder(ModuleOp module, func::FuncOp function)
-      : function(function), records(module),
+  EntryBuilder(func::FuncOp function, SymbolTable &symbols,
+               RecordBuilder &records)
+      : function(function), symbols(symbols), records(records),
         b(function.getLoc(), function.getContext()),
         pointer(getPointerType(b.getContext())), i64(b.getI64Type()) {}
 
-  LogicalResult build();
+  /// `ops` are the function's `host` ops, ranks and returns.
+  void build(ArrayRef<Operation *> ops);
 
 private:
   void replaceArguments();
-  void lower(Operation *op);
-  void lowerCall(nccl::Call call);
-  void lowerGroup(nccl::GroupOp group);
-  void lowerMatmul(linalg::BatchMatmulOp matmul);
-  void lowerInvoke(InvokeOp invoke);
-  void lowerRank(RankOp rank);
-  void lowerLaunch(Operation *call);
-  void lowerSpread(func::CallOp call);
-  void lowerRead(memref::LoadOp load);
-  void lowerDeviceConstant(Operation *address);
-  void pollUnlessCalling(Block &trip);
+  /// Each returns what replaces the op's result, if it has one.
+  Value lower(Operation *op);
+  Value lowerStart(host::StartOp start);
+  Value lowerLaunch(host::LaunchOp launch);
+  Value lowerRead(host::ReadOp read);
+  Value lowerSpread(host::SpreadOp spread);
+  Value lowerRank(RankOp rank);
+  LLVM::LLVMFuncOp createPart(host::SpreadOp spread);
   void returnOnFailure();
 
   /// Calls the function at that offset in `ShoalFunctions`.
   Value callService(size_t offset, ValueRange arguments = {});
-  /// Waits for `started` at once, or else lets it stand for `request`.
-  void finishLaunch(Value started, Value request);
-  /// Memory on the stack for one scalar of any type, or for some pointers.
-  Value getSlot(size_t index);
-  Value allocate(int64_t pointers);
-  Value loadWord(Type type, Value array, LLVM::GEPArg index) {
-    return LLVM::LoadOp::create(
-        b, type, LLVM::GEPOp::create(b, pointer, type, array, index));
+  /// An array of pointers on the stack. All calls share those with one `key`.
+  Value getArray(size_t words, int64_t key = -1);
+  /// Returns an array that holds `values`, each `stride` pointers after the
+  /// last.
+  Value pack(ValueRange values, int32_t stride = 1, int64_t key = -1);
+  Value getWord(Value array, LLVM::GEPArg index) {
+    return LLVM::GEPOp::create(b, pointer, pointer, array, index);
   }
-  /// Stores a pointer or a scalar for a kernel.
-  void storeOperand(Value value, Value address);
-  /// Returns an array on the stack that holds `addresses`.
-  Value storeAddresses(ValueRange addresses);
+  Value load(Type type, Value address) {
+    if (type == pointer)
+      return LLVM::LoadOp::create(b, type, address);
+    return memref::LoadOp::create(
+        b, toBuffer(b, address, MemRefType::get({}, type)));
+  }
+  Value addressOf(LLVM::GlobalOp record) {
+    return LLVM::AddressOfOp::create(b, record);
+  }
   Value constant(int64_t value) {
     return arith::ConstantIntOp::create(b, i64, value);
   }
 
   func::FuncOp function;
-  Records records;
+  SymbolTable &symbols;
+  RecordBuilder &records;
   ImplicitLocOpBuilder b;
   Type pointer, i64;
   Value functions, replica, id;
-  int64_t externals = 0;
-  /// What the calls of kernels share. Each is made when it is first needed.
-  SmallVector<Value> slots;
-  DenseMap<int64_t, Value> argumentLists;
-  Value deviceConstants;
-  /// The results of all services, and the blocks that call one.
-  DenseSet<Operation *> statuses;
-  DenseSet<Block *> calling;
+  DenseMap<std::pair<size_t, int64_t>, Value> arrays;
+  llvm::StringMap<LLVM::LLVMFuncOp> parts;
+  SmallVector<LLVM::CallOp> calls;
 };
 } // namespace
 
 Value EntryBuilder::callService(size_t offset, ValueRange arguments) {
-  SmallVector<Value> operands = {
-      loadWord(pointer, functions, int32_t(offset / sizeof(void *))), replica};
+  Value entry = getWord(functions, int32_t(offset / sizeof(void *)));
+  SmallVector<Value> operands = {load(pointer, entry), replica};
   llvm::append_range(operands, arguments);
   auto type = LLVM::LLVMFunctionType::get(
       i64, llvm::to_vector(ValueRange(operands).drop_front().getTypes()));
-  auto call = LLVM::CallOp::create(b, type, operands);
-  statuses.insert(call);
-  calling.insert(call->getBlock());
-  return call.getResult();
+  calls.push_back(LLVM::CallOp::create(b, type, operands));
+  return calls.back().getResult();
 }
 
-void EntryBuilder::finishLaunch(Value started, Value request) {
-  if (request)
-    request.replaceAllUsesWith(started);
-  else
-    callService(offsetof(ShoalFunctions, wait), started);
+Value EntryBuilder::getArray(size_t words, int64_t key) {
+  Value &array = arrays[{words, key}];
+  if (array)
+    return array;
+  // In a loop, an allocation would grow the stack with every iteration.
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(&function.front());
+  return array = LLVM::AllocaOp::create(b, pointer, pointer, constant(words),
+                                        /*alignment=*/16);
+}
+
+Value EntryBuilder::pack(ValueRange values, int32_t stride, int64_t key) {
+  Value array = getArray(values.size() * stride, key);
+  for (auto [index, value] : llvm::enumerate(toPointers(b, values))) {
+    Value address = index ? getWord(array, int32_t(index) * stride) : array;
+    if (value.getType() == pointer)
+      LLVM::StoreOp::create(b, value, address);
+    else
+      memref::StoreOp::create(
+          b, value, toBuffer(b, address, MemRefType::get({}, value.getType())));
+  }
+  return array;
 }
 
 void EntryBuilder::replaceArguments() {
@@ -109,7 +125,7 @@ void EntryBuilder::replaceArguments() {
   for (BlockArgument old : entry.getArguments().take_front(count)) {
     int32_t index = old.getArgNumber();
     Value address =
-        index + 1u == count ? pool : loadWord(pointer, buffers, index);
+        index + 1u == count ? pool : load(pointer, getWord(buffers, index));
     old.replaceAllUsesWith(toBuffer(b, address, old.getType()));
   }
   entry.eraseArguments(0, count);
@@ -118,273 +134,231 @@ void EntryBuilder::replaceArguments() {
   function.removeArgAttrsAttr();
   function.removeResAttrsAttr();
   function.setFunctionType(b.getFunctionType(entry.getArgumentTypes(), i64));
+  function.setPublic();
 }
 
-void EntryBuilder::lowerCall(nccl::Call call) {
-  auto address = [&](OpOperand *buffer) -> Value {
-    return buffer ? toPointer(b, buffer->get())
-                  : LLVM::ZeroOp::create(b, pointer);
+Value EntryBuilder::lowerStart(host::StartOp start) {
+  auto address = [&](Value buffer) -> Value {
+    return buffer ? toPointer(b, buffer) : LLVM::ZeroOp::create(b, pointer);
   };
   auto number = [&](Value index) -> Value {
     return index ? arith::IndexCastOp::create(b, i64, index) : constant(0);
   };
-  Value started =
-      callService(offsetof(ShoalFunctions, start),
-                  {LLVM::AddressOfOp::create(b, records.addCall(call)),
-                   address(call.findSend()), address(call.findRecv()),
-                   number(call.findPeer()), number(call.findOffset())});
-  if (!call->getParentOfType<nccl::GroupOp>())
-    finishLaunch(started, call.getRequest());
+  return callService(offsetof(ShoalFunctions, start),
+                     {addressOf(records.addCall(start)),
+                      address(start.getSend()), address(start.getRecv()),
+                      number(start.getPeer()), number(start.getOffset())});
 }
 
-void EntryBuilder::lowerGroup(nccl::GroupOp group) {
-  callService(offsetof(ShoalFunctions, groupStart));
-  calling.erase(group.getBody());
-  group->getBlock()->getOperations().splice(group->getIterator(),
-                                            group.getBody()->getOperations());
-  finishLaunch(callService(offsetof(ShoalFunctions, groupEnd)),
-               group.getRequest());
+Value EntryBuilder::lowerLaunch(host::LaunchOp launch) {
+  SmallVector<Value> slots;
+  for (Value argument : launch.getArguments())
+    slots.push_back(pack(argument, slotWords, /*key=*/std::ssize(slots)));
+  return callService(offsetof(ShoalFunctions, launch),
+                     {addressOf(records.addLaunch(launch)), pack(slots)});
 }
 
-void EntryBuilder::lowerMatmul(linalg::BatchMatmulOp matmul) {
-  SmallVector<Value> arguments = {
-      LLVM::AddressOfOp::create(b, records.addMatmul(matmul))};
-  for (Value buffer : matmul->getOperands())
-    arguments.push_back(toPointer(b, buffer));
-  callService(offsetof(ShoalFunctions, matmul), arguments);
-}
-
-Value EntryBuilder::storeAddresses(ValueRange addresses) {
-  Value array;
-  {
-    // In a loop, an allocation would grow the stack with every trip.
-    OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPointToStart(&function.front());
-    array = LLVM::AllocaOp::create(b, pointer, pointer,
-                                   constant(std::ssize(addresses)));
-  }
-  for (auto [index, address] : llvm::enumerate(addresses))
-    LLVM::StoreOp::create(b, address,
-                          LLVM::GEPOp::create(b, pointer, pointer, array,
-                                              LLVM::GEPArg(int32_t(index))));
-  return array;
-}
-
-void EntryBuilder::lowerInvoke(InvokeOp invoke) {
-  auto addresses = llvm::map_to_vector(
-      invoke.getOperands(), [&](Value buffer) { return toPointer(b, buffer); });
-  callService(offsetof(ShoalFunctions, invoke),
-              {constant(externals++), storeAddresses(addresses)});
-}
-
-void EntryBuilder::lowerRank(RankOp rank) {
-  int64_t replicas = getReplicas(rank).value_or(1);
-  GroupAttr group = rank.getGroup();
-  Value result;
-  if (std::optional<int64_t> stride = group.getStrideFor(replicas)) {
-    Value quotient = arith::DivUIOp::create(b, id, constant(*stride));
-    result = arith::RemUIOp::create(b, quotient,
-                                    constant(group.getLargestSize(replicas)));
-  } else {
-    result =
-        loadWord(i64, LLVM::AddressOfOp::create(b, records.getRanks(rank)), id);
-  }
-  rank->replaceAllUsesWith(
-      arith::IndexCastOp::create(b, rank.getType(), result));
-}
-
-Value EntryBuilder::allocate(int64_t pointers) {
-  OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPointToStart(&function.front());
-  return LLVM::AllocaOp::create(b, pointer, pointer, constant(pointers),
-                                /*alignment=*/16);
-}
-
-Value EntryBuilder::getSlot(size_t index) {
-  while (slots.size() <= index)
-    slots.push_back(allocate(2));
-  return slots[index];
-}
-
-void EntryBuilder::storeOperand(Value value, Value address) {
-  Type type = value.getType();
-  if (type == pointer)
-    LLVM::StoreOp::create(b, value, address);
-  else
-    memref::StoreOp::create(b, value,
-                            toBuffer(b, address, MemRefType::get({}, type)));
-}
-
-void EntryBuilder::lowerSpread(func::CallOp call) {
-  int64_t words = int64_t(call.getNumOperands()) * operandWords;
-  Value &list = argumentLists[words];
-  if (!list)
-    list = allocate(words);
-  for (auto [index, value] : llvm::enumerate(call.getOperands()))
-    storeOperand(value, LLVM::GEPOp::create(
-                            b, pointer, pointer, list,
-                            LLVM::GEPArg(int32_t(index) * operandWords)));
-  Value kernel = LLVM::AddressOfOp::create(b, pointer, call.getCallee());
-  int64_t parts = call->getAttrOfType<IntegerAttr>(partsAttrName).getInt();
-  callService(offsetof(ShoalFunctions, spread),
-              {kernel, list, constant(parts)});
-}
-
-void EntryBuilder::lowerLaunch(Operation *call) {
-  Value &list = argumentLists[call->getNumOperands()];
-  if (!list)
-    list = allocate(call->getNumOperands());
-  for (auto [index, value] : llvm::enumerate(call->getOperands())) {
-    Value slot = getSlot(index);
-    storeOperand(value, slot);
-    LLVM::StoreOp::create(b, slot,
-                          LLVM::GEPOp::create(b, pointer, pointer, list,
-                                              LLVM::GEPArg(int32_t(index))));
-  }
-  callService(offsetof(ShoalFunctions, launch),
-              {LLVM::AddressOfOp::create(b, records.addLaunch(call)), list});
-}
-
-void EntryBuilder::lowerRead(memref::LoadOp load) {
-  int64_t bytes = getElementBytes(load.getType());
-  Value offset = arith::ConstantIndexOp::create(b, 0);
-  for (auto [index, stride] :
-       llvm::zip_equal(load.getIndices(), getStrides(load.getMemRefType()))) {
-    Value step = arith::ConstantIndexOp::create(b, stride * bytes);
-    offset =
-        arith::AddIOp::create(b, offset, arith::MulIOp::create(b, index, step));
-  }
-  auto type = MemRefType::get({}, load.getType());
-  Value element = ViewOp::create(b, type, load.getMemRef(), offset);
+Value EntryBuilder::lowerRead(host::ReadOp read) {
+  Value slot = getArray(slotWords);
   callService(offsetof(ShoalFunctions, read),
-              {toPointer(b, element), getSlot(0), constant(bytes)});
-  load->replaceAllUsesWith(
-      memref::LoadOp::create(b, toBuffer(b, getSlot(0), type)));
+              {toPointer(b, viewElements(b, read.getBuffer(), read.getIndices(),
+                                         getStrides(read.getBuffer().getType()),
+                                         MemRefType::get({}, read.getType()))),
+               slot, constant(getElementBytes(read.getType()))});
+  return load(read.getType(), slot);
 }
 
-void EntryBuilder::lowerDeviceConstant(Operation *address) {
-  if (!deviceConstants) {
-    OpBuilder::InsertionGuard guard(b);
-    // What `allocate` makes must stay in the first block, which a call ends.
-    b.setInsertionPoint(&*llvm::find_if_not(function.front(), [](auto &op) {
-      return isa<arith::ConstantOp, LLVM::AllocaOp>(op);
-    }));
-    deviceConstants = callService(offsetof(ShoalFunctions, constants));
+/// A `ShoalPart` that unpacks the kernel's arguments and calls it.
+LLVM::LLVMFuncOp EntryBuilder::createPart(host::SpreadOp spread) {
+  auto kernel = symbols.lookup<func::FuncOp>(spread.getKernel());
+  OpBuilder::InsertionGuard guard(b);
+  b.clearInsertionPoint();
+  auto part = LLVM::LLVMFuncOp::create(
+      b, (kernel.getName() + ".part").str(),
+      LLVM::LLVMFunctionType::get(b.getType<LLVM::LLVMVoidType>(),
+                                  {pointer, i64}));
+  symbols.insert(part);
+  b.setInsertionPointToStart(part.addEntryBlock(b));
+  SmallVector<Value> arguments;
+  for (Type type : kernel.getArgumentTypes().drop_back()) {
+    int32_t word = int32_t(arguments.size()) * slotWords;
+    arguments.push_back(load(type, getWord(part.getArgument(0), word)));
   }
-  auto offset = address->getAttrOfType<IntegerAttr>(deviceOffsetAttrName);
-  Value sum =
-      arith::AddIOp::create(b, deviceConstants, constant(offset.getInt()));
-  address->replaceAllUsesWith(LLVM::IntToPtrOp::create(b, pointer, sum));
+  arguments.push_back(
+      arith::IndexCastOp::create(b, b.getIndexType(), part.getArgument(1)));
+  func::CallOp::create(b, kernel, arguments);
+  LLVM::ReturnOp::create(b, ValueRange());
+  return part;
 }
 
-void EntryBuilder::pollUnlessCalling(Block &trip) {
-  b.setInsertionPointToStart(&trip);
-  if (!calling.contains(&trip))
-    callService(offsetof(ShoalFunctions, poll));
+Value EntryBuilder::lowerSpread(host::SpreadOp spread) {
+  LLVM::LLVMFuncOp &part = parts[spread.getKernel()];
+  if (!part)
+    part = createPart(spread);
+  Value arguments = pack(spread.getArguments(), slotWords);
+  return callService(offsetof(ShoalFunctions, spread),
+                     {LLVM::AddressOfOp::create(b, part), arguments,
+                      constant(spread.getParts())});
 }
 
-void EntryBuilder::lower(Operation *op) {
-  b.setLoc(op->getLoc());
-  b.setInsertionPoint(op);
-  if (isa<scf::ForOp, scf::WhileOp>(op))
-    return pollUnlessCalling(op->getRegion(0).front());
-  if (auto call = dyn_cast<nccl::Call>(op))
-    lowerCall(call);
-  else if (auto group = dyn_cast<nccl::GroupOp>(op))
-    lowerGroup(group);
-  else if (isa<nccl::WaitOp>(op))
-    callService(offsetof(ShoalFunctions, wait), op->getOperand(0));
-  else if (isRuntimeMatmul(op))
-    lowerMatmul(cast<linalg::BatchMatmulOp>(op));
-  else if (auto invoke = dyn_cast<InvokeOp>(op))
-    lowerInvoke(invoke);
-  else if (auto rank = dyn_cast<RankOp>(op))
-    lowerRank(rank);
-  else if (isa<func::CallOp>(op) && op->hasAttr(launchAttrName))
-    lowerLaunch(op);
-  else if (isa<func::CallOp>(op) && op->hasAttr(partsAttrName))
-    lowerSpread(cast<func::CallOp>(op));
-  else if (isa<memref::LoadOp>(op) && op->hasAttr(readAttrName))
-    lowerRead(cast<memref::LoadOp>(op));
-  else if (isa<LLVM::ZeroOp>(op) && op->hasAttr(deviceOffsetAttrName))
-    lowerDeviceConstant(op);
-  else if (isa<func::ReturnOp>(op))
-    func::ReturnOp::create(b, constant(0));
-  else
-    return;
-  op->erase();
+Value EntryBuilder::lowerRank(RankOp rank) {
+  int64_t replicas = *getReplicas(rank);
+  GroupAttr group = rank.getGroup();
+  std::optional<int64_t> stride = group.getStrideFor(replicas);
+  if (!stride)
+    return load(rank.getType(),
+                getWord(addressOf(records.getRanks(group)), id));
+  Value quotient = arith::DivUIOp::create(b, id, constant(*stride));
+  Value size = constant(group.getLargestSize(replicas));
+  return arith::IndexCastOp::create(b, rank.getType(),
+                                    arith::RemUIOp::create(b, quotient, size));
+}
+
+Value EntryBuilder::lower(Operation *op) {
+  return llvm::TypeSwitch<Operation *, Value>(op)
+      .Case([&](host::StartOp start) { return lowerStart(start); })
+      .Case([&](host::GroupStartOp) {
+        return callService(offsetof(ShoalFunctions, groupStart));
+      })
+      .Case([&](host::GroupEndOp) {
+        return callService(offsetof(ShoalFunctions, groupEnd));
+      })
+      .Case([&](host::WaitOp) {
+        return callService(offsetof(ShoalFunctions, wait), op->getOperands());
+      })
+      .Case([&](host::MatmulOp matmul) {
+        SmallVector<Value> arguments = {addressOf(records.addMatmul(matmul))};
+        arguments.append(toPointers(b, op->getOperands()));
+        return callService(offsetof(ShoalFunctions, matmul), arguments);
+      })
+      .Case([&](host::PollOp) {
+        return callService(offsetof(ShoalFunctions, poll));
+      })
+      .Case([&](host::LaunchOp launch) { return lowerLaunch(launch); })
+      .Case([&](host::ReadOp read) { return lowerRead(read); })
+      .Case([&](host::ConstantsOp constants) {
+        Value address = callService(offsetof(ShoalFunctions, constants));
+        return toBuffer(b, LLVM::IntToPtrOp::create(b, pointer, address),
+                        constants.getType());
+      })
+      .Case([&](host::InvokeOp invoke) {
+        return callService(
+            offsetof(ShoalFunctions, invoke),
+            {constant(invoke.getExternal()), pack(invoke.getBuffers())});
+      })
+      .Case([&](host::SpreadOp spread) { return lowerSpread(spread); })
+      .Case([&](RankOp rank) { return lowerRank(rank); })
+      .Case([&](func::ReturnOp) {
+        func::ReturnOp::create(b, constant(0));
+        return Value();
+      });
 }
 
 void EntryBuilder::returnOnFailure() {
-  SmallVector<Operation *> calls;
-  for (Operation &op : function.getOps())
-    if (statuses.contains(&op))
-      calls.push_back(&op);
   if (calls.empty())
     return;
   Block *exit = b.createBlock(&function.getBody(), function.end());
   func::ReturnOp::create(b, constant(-1));
   // Splitting a block moves all that follows, so the last call goes first.
-  for (Operation *call : llvm::reverse(calls)) {
+  for (LLVM::CallOp call : llvm::reverse(calls)) {
     Block *block = call->getBlock();
     Block *rest = block->splitBlock(call->getNextNode());
-    Value status = call->getResult(0);
     b.setLoc(call->getLoc());
     b.setInsertionPointToEnd(block);
-    Value negative = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, status,
-                                           constant(0));
+    Value negative = arith::CmpIOp::create(b, arith::CmpIPredicate::slt,
+                                           call.getResult(), constant(0));
     cf::CondBranchOp::create(b, negative, exit, rest);
   }
 }
 
-LogicalResult EntryBuilder::build() {
+void EntryBuilder::build(ArrayRef<Operation *> ops) {
   replaceArguments();
-  // An op comes after those inside it, so a loop knows whether its body calls.
-  function.walk([&](Operation *op) { lower(op); });
-  if (failed(lowerToBranches(function)))
-    return failure();
+  for (Operation *op : ops) {
+    b.setLoc(op->getLoc());
+    b.setInsertionPoint(op);
+    Value result = lower(op);
+    for (Value old : op->getResults())
+      old.replaceAllUsesWith(result);
+    op->erase();
+  }
   returnOnFailure();
+}
+
+/// Returns the ops to convert, or reports one that cannot be.
+static FailureOr<SmallVector<Operation *>> collectOps(ModuleOp module,
+                                                      func::FuncOp entry) {
+  SmallVector<Operation *> ops;
+  int constants = 0;
+  auto visit = [&](Operation *op) -> WalkResult {
+    if (op != module && isa<ModuleOp>(op))
+      return WalkResult::skip();
+    if (op->getParentOp() == entry && isa<func::ReturnOp>(op))
+      ops.push_back(op);
+    if (!isa_and_present<host::HostDialect>(op->getDialect()) &&
+        !isa<RankOp>(op)) {
+      // The entry changes its name and type, and the communicators go.
+      auto call = dyn_cast<func::CallOp>(op);
+      if (call ? call.getCallee() != entry.getName()
+               : !isa<SymbolUserOpInterface>(op) ||
+                     isa<LLVM::AddressOfOp, memref::GetGlobalOp>(op))
+        return WalkResult::advance();
+      return op->emitOpError() << "has no lowering to native code";
+    }
+    if (op->getParentOp() != entry)
+      return op->emitOpError() << "expected only scf loops and branches around "
+                                  "it, but got '"
+                               << op->getParentOp()->getName() << "'";
+    if (isa<host::ConstantsOp>(op) && ++constants > 1)
+      return op->emitOpError() << "expected to be the program's only one";
+    ops.push_back(op);
+    return isa<RankOp>(op) ? requireReplicas(op) : success();
+  };
+  if (module.walk<WalkOrder::PreOrder>(visit).wasInterrupted())
+    return failure();
+  return ops;
+}
+
+static LogicalResult rename(Operation *op, StringRef name,
+                            SymbolTable &symbols) {
+  if (Operation *other = symbols.lookup(name); other && other != op)
+    return other->emitOpError() << "has a name that the image must export";
+  symbols.remove(op);
+  SymbolTable::setSymbolName(op, name);
+  symbols.insert(op);
   return success();
 }
 
-/// The host only takes the addresses of these kernels.
-static void redeclareParts(ModuleOp module, const DenseSet<StringRef> &names) {
-  for (auto kernel :
-       llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
-    if (!names.contains(kernel.getName()))
-      continue;
-    ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
-    LLVM::LLVMFuncOp::create(
-        b, kernel.getName(),
-        LLVM::LLVMFunctionType::get(
-            b.getType<LLVM::LLVMVoidType>(),
-            {getPointerType(b.getContext()), b.getI64Type()}));
-    kernel.erase();
-  }
+static LogicalResult callRuntime(ModuleOp module, int64_t computeCapability,
+                                 bool allowsTf32) {
+  std::optional<func::FuncOp> entry = getEntry(module);
+  if (!entry || failed(convertNcclToHost(module)) ||
+      failed(lowerToBranches(*entry)))
+    return failure();
+  std::optional<SmallVector<Operation *>> ops = collectOps(module, *entry);
+  if (!ops)
+    return failure();
+  SymbolTable symbols(module);
+  RecordBuilder records(symbols, *ops);
+  LLVM::GlobalOp summary =
+      computeCapability ? records.addGpuCode(computeCapability, allowsTf32)
+                        : records.addMostParts();
+  summary.setLinkage(LLVM::Linkage::External);
+  EntryBuilder(*entry, symbols, records).build(*ops);
+  for (auto op : llvm::to_vector(module.getOps<nccl::CommunicatorOp>()))
+    symbols.erase(op);
+  module->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+  StringRef summaryName =
+      computeCapability ? SHOAL_GPU_CODE_SYMBOL : SHOAL_MOST_PARTS_SYMBOL;
+  return failure(failed(rename(*entry, SHOAL_ENTRY_SYMBOL, symbols)) ||
+                 failed(rename(summary, summaryName, symbols)));
 }
 
 namespace {
 struct CallRuntimePass final : impl::CallRuntimePassBase<CallRuntimePass> {
+  using Base::Base;
   void runOnOperation() override {
-    ModuleOp module = getOperation();
-    DenseSet<StringRef> spread;
-    module.walk([&](func::CallOp call) {
-      if (call->hasAttr(partsAttrName))
-        spread.insert(call.getCallee());
-    });
-    for (auto function : llvm::to_vector(module.getOps<func::FuncOp>())) {
-      if (function.isDeclaration())
-        continue;
-      if (failed(EntryBuilder(module, function).build()))
-        return signalPassFailure();
-      function.setName(SHOAL_ENTRY_SYMBOL);
-      function.setPublic();
-    }
-    redeclareParts(module, spread);
-    for (auto communicator :
-         llvm::make_early_inc_range(module.getOps<nccl::CommunicatorOp>()))
-      communicator.erase();
-    module->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+    if (failed(callRuntime(getOperation(), computeCapability, tf32)))
+      signalPassFailure();
   }
 };
 } // namespace

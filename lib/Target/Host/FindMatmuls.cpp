@@ -1,9 +1,10 @@
-#include "Matmul.h"
+#include "Target/Lowering.h"
+#include "Target/Pointers.h"
 #include "shoal/Analysis/BufferRange.h"
 #include "shoal/Analysis/Contraction.h"
 #include "shoal/Analysis/LoopNest.h"
+#include "shoal/Dialect/Host/Host.h"
 #include "shoal/Dialect/Shoal/Precision.h"
-#include "shoal/Dialect/Shoal/Shoal.h"
 #include "shoal/Target/Passes.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -148,28 +149,20 @@ static bool eraseZeroFill(linalg::LinalgOp op, const Product &product) {
   return true;
 }
 
-/// The three dimensions of one operand, for the given trip of each other loop.
+/// The three dimensions of one operand, for the given index of each other loop.
 static Value createView(ImplicitLocOpBuilder &b, linalg::LinalgOp op,
                         const Product &product, Operand operand,
                         ValueRange indices) {
-  Type element = getType(op, operand).getElementType();
-  auto inBytes = [&](int64_t elements) -> Value {
-    return arith::ConstantIndexOp::create(b,
-                                          elements * getElementBytes(element));
-  };
-  Value offset = inBytes(0);
-  for (auto [loop, index] : llvm::zip_equal(product.rest.loops, indices))
-    offset = arith::AddIOp::create(
-        b, offset,
-        arith::MulIOp::create(b, index, inBytes(loop.strides[operand])));
-
+  auto steps = llvm::map_to_vector(
+      product.rest.loops, [&](auto &loop) { return loop.strides[operand]; });
   SmallVector<int64_t> shape, strides;
   for (Role role : {Batch, operand == B ? K : M, operand == A ? K : N}) {
     shape.push_back(product.byRole[role].size);
     strides.push_back(product.byRole[role].strides[operand]);
   }
-  return ViewOp::create(b, getBufferType(shape, element, strides),
-                        op->getOperand(operand), offset);
+  Type element = getType(op, operand).getElementType();
+  return viewElements(b, op->getOperand(operand), indices, steps,
+                      getBufferType(shape, element, strides));
 }
 
 static void replaceByMatmul(linalg::LinalgOp op, const Product &product,
@@ -188,12 +181,9 @@ static void replaceByMatmul(linalg::LinalgOp op, const Product &product,
   SmallVector<Value> views;
   for (Operand operand : {A, B, C})
     views.push_back(createView(b, op, product, operand, indices));
-  auto matmul = linalg::BatchMatmulOp::create(b, ValueRange(views).drop_back(),
-                                              ValueRange(views).take_back());
-  matmul->setAttr(accumulateAttrName, b.getBoolAttr(accumulate));
-  if (forBlas && getType(op, A).getElementType().isF32() &&
-      hasFullPrecision(op))
-    matmul->setAttr(noTf32AttrName, b.getUnitAttr());
+  bool noTf32 = forBlas && getType(op, A).getElementType().isF32() &&
+                hasFullPrecision(op);
+  host::MatmulOp::create(b, views[A], views[B], views[C], accumulate, noTf32);
   op->erase();
 }
 
@@ -201,8 +191,9 @@ namespace {
 struct FindMatmulsPass final : impl::FindMatmulsPassBase<FindMatmulsPass> {
   using Base::Base;
   void runOnOperation() override {
+    if (failed(checkLoweredOps(getOperation())))
+      return signalPassFailure();
     getOperation().walk([&](linalg::LinalgOp op) {
-      op->removeDiscardableAttr(accumulateAttrName);
       std::optional<Product> product = matchProduct(op);
       if (product && (!blasStrides || hasBlasStrides(*product)))
         replaceByMatmul(op, *product, blasStrides);

@@ -1,21 +1,22 @@
 #include "Records.h"
-#include "DeviceOps.h"
-#include "Matmul.h"
 #include "shoal/Analysis/SourceLocation.h"
 #include "shoal/Runtime/Abi.h"
-
-#include "llvm/ADT/TypeSwitch.h"
 
 #include <bit>
 
 namespace mlir::shoal {
+
+static_assert(host::getMaxEnumValForCollective() == ShoalRecv &&
+                  nccl::getMaxEnumValForKind() == ShoalMinimum,
+              "the dialects number calls and kinds as the runtime does");
 
 template <typename Record>
 static auto toWords(const Record &record) {
   return std::bit_cast<std::array<int64_t, sizeof(Record) / 8>>(record);
 }
 
-static ShoalScalar getScalar(Type type) {
+static ShoalScalar getScalar(Value buffer) {
+  Type type = getElementTypeOrSelf(buffer);
   if (type.isBF16())
     return ShoalBF16;
   switch (type.getIntOrFloatBitWidth()) {
@@ -30,101 +31,173 @@ static ShoalScalar getScalar(Type type) {
   }
 }
 
-static ShoalOp getOp(Operation *call) {
-  return llvm::TypeSwitch<Operation *, ShoalOp>(call)
-      .Case([](nccl::AllReduceOp) { return ShoalAllReduce; })
-      .Case([](nccl::ReduceOp) { return ShoalReduce; })
-      .Case([](nccl::BroadcastOp) { return ShoalBroadcast; })
-      .Case([](nccl::ReduceScatterOp) { return ShoalReduceScatter; })
-      .Case([](nccl::AllGatherOp) { return ShoalAllGather; })
-      .Case([](nccl::AllToAllOp) { return ShoalAllToAll; })
-      .Case([](nccl::SendOp) { return ShoalSend; })
-      .Case([](nccl::RecvOp) { return ShoalRecv; })
-      .DefaultUnreachable("a call that the runtime does not have");
-}
-
-static ShoalKind getKind(nccl::Kind kind) {
-  static_assert(nccl::getMaxEnumValForKind() == ShoalMinimum,
-                "the dialect numbers its kinds as the runtime does");
-  return static_cast<ShoalKind>(kind);
-}
-
-static ShoalBlocks getBlocks(OpOperand *buffer, int64_t ranks) {
-  ArrayRef<int64_t> shape;
-  if (buffer)
-    shape = cast<MemRefType>(buffer->get().getType()).getShape();
-  if (shape.size() != 3)
+static ShoalBlocks getBlocks(TypedValue<MemRefType> buffer, int64_t ranks) {
+  if (!buffer || buffer.getType().getRank() != 3)
     return {};
+  ArrayRef<int64_t> shape = buffer.getType().getShape();
   return {llvm::divideCeilSigned(shape[1], ranks) * shape[2],
           shape[1] * shape[2]};
 }
 
-Records::Records(ModuleOp module)
-    : globals(module), replicas(getReplicas(module).value_or(1)) {
-  for (auto [index, op] :
-       llvm::enumerate(module.getOps<nccl::CommunicatorOp>()))
-    communicators[op.getSymNameAttr()] = {
-        int64_t(index), op.getGroup().getLargestSize(replicas)};
+static ShoalStrides getMatrixStrides(TypedValue<MemRefType> matrices) {
+  SmallVector<int64_t> strides = getStrides(matrices.getType());
+  return {strides[0], strides[1], strides[2]};
 }
 
-LLVM::GlobalOp Records::addCall(nccl::Call call) {
-  Communicator on = communicators.at(call.getCommunicatorAttr().getAttr());
-  auto words = toWords(
-      ShoalCall{.op = getOp(call),
-                .scalar = getScalar(call.getElementType()),
-                .kind = getKind(call.findKind().value_or(nccl::Kind::Sum)),
-                .communicator = on.index,
-                .count = call.getCount(),
-                .sendBlocks = getBlocks(call.findSend(), on.ranks),
-                .recvBlocks = getBlocks(call.findRecv(), on.ranks),
-                .location = nullptr});
-  static_assert(offsetof(ShoalCall, location) + 8 == sizeof(ShoalCall));
-  return globals.addWordsAndText(call.getLoc(), "call",
-                                 ArrayRef(words).drop_back(),
-                                 describeLocation(call.getLoc()));
+RecordBuilder::RecordBuilder(SymbolTable &symbols, ArrayRef<Operation *> ops)
+    : symbols(symbols), ops(ops),
+      b(symbols.getOp()->getLoc(), symbols.getOp()->getContext()),
+      replicas(getReplicas(symbols.getOp()).value_or(1)) {
+  for (auto op : cast<ModuleOp>(symbols.getOp()).getOps<nccl::CommunicatorOp>())
+    communicatorNumbers.try_emplace(op, communicatorNumbers.size());
+  for (Operation *op : ops)
+    if (auto launch = dyn_cast<host::LaunchOp>(op))
+      kernelNumbers.try_emplace(launch.getKernel(), kernelNumbers.size());
 }
 
-LLVM::GlobalOp Records::addMatmul(linalg::BatchMatmulOp matmul) {
-  auto type = [&](unsigned operand) {
-    return cast<MemRefType>(matmul->getOperand(operand).getType());
+LLVM::GlobalOp RecordBuilder::add(StringRef stem, Type type, Attribute value) {
+  b.clearInsertionPoint();
+  auto global = LLVM::GlobalOp::create(
+      b, type, /*isConstant=*/true, LLVM::Linkage::Private,
+      (stem + "." + Twine(count++)).str(), value);
+  symbols.insert(global);
+  return global;
+}
+
+LLVM::GlobalOp RecordBuilder::addBytes(StringRef stem, StringRef bytes) {
+  return add(stem, LLVM::LLVMArrayType::get(b.getI8Type(), bytes.size()),
+             b.getStringAttr(bytes));
+}
+
+LLVM::GlobalOp RecordBuilder::addText(StringRef text) {
+  return addBytes("text", text.str() + '\0');
+}
+
+LLVM::GlobalOp RecordBuilder::addWords(StringRef stem, ArrayRef<int64_t> words,
+                                       ArrayRef<Relocation> relocations) {
+  auto getArray = [&](ArrayRef<int64_t> run) {
+    return LLVM::LLVMArrayType::get(b.getI64Type(), run.size());
   };
-  auto strides = [&](unsigned operand) {
-    SmallVector<int64_t> all = getStrides(type(operand));
-    return ShoalStrides{all[0], all[1], all[2]};
+  if (relocations.empty())
+    return add(stem, getArray(words), b.getI64TensorAttr(words));
+
+  // The words between two addresses are one field, which compiles faster.
+  auto body = std::make_unique<Block>();
+  b.setInsertionPointToStart(body.get());
+  SmallVector<Value> fields;
+  auto addRun = [&](ArrayRef<int64_t> run) {
+    if (!run.empty())
+      fields.push_back(
+          LLVM::ConstantOp::create(b, getArray(run), b.getI64TensorAttr(run)));
   };
-  auto accumulate = matmul->getAttrOfType<BoolAttr>(accumulateAttrName);
-  ShoalScalar scalar = matmul->hasAttr(noTf32AttrName)
-                           ? ShoalFullF32
-                           : getScalar(type(0).getElementType());
-  return globals.addWords(
-      matmul.getLoc(), "matmul",
-      toWords(ShoalMatmul{.scalar = scalar,
-                          .accumulate = accumulate.getValue(),
-                          .batch = type(2).getDimSize(0),
-                          .m = type(2).getDimSize(1),
-                          .n = type(2).getDimSize(2),
-                          .k = type(0).getDimSize(2),
-                          .a = strides(0),
-                          .b = strides(1),
-                          .c = strides(2)}));
+  size_t done = 0;
+  for (auto [offset, target] : relocations) {
+    addRun(words.take_front(offset / 8).drop_front(done));
+    fields.push_back(LLVM::AddressOfOp::create(b, target));
+    done = offset / 8 + 1;
+  }
+  addRun(words.drop_front(done));
+  Type type = LLVM::LLVMStructType::getLiteral(
+      b.getContext(), llvm::to_vector(ValueRange(fields).getTypes()));
+  Value record = LLVM::ZeroOp::create(b, type);
+  for (auto [index, field] : llvm::enumerate(fields))
+    record = LLVM::InsertValueOp::create(b, record, field, int64_t(index));
+  LLVM::ReturnOp::create(b, record);
+  LLVM::GlobalOp global = add(stem, type, {});
+  global.getInitializerRegion().push_back(body.release());
+  return global;
 }
 
-LLVM::GlobalOp Records::addLaunch(Operation *call) {
-  return globals.addWordsAndText(
-      call->getLoc(), "launch",
-      call->getAttrOfType<DenseI64ArrayAttr>(launchAttrName).asArrayRef(),
-      describeLocation(call->getLoc()));
+LLVM::GlobalOp RecordBuilder::addCall(host::StartOp start) {
+  auto on = symbols.lookup<nccl::CommunicatorOp>(start.getCommunicator());
+  int64_t ranks = on.getGroup().getLargestSize(replicas);
+  ShoalCall call{.op = int64_t(start.getCollective()),
+                 .scalar = getScalar(start->getOperand(0)),
+                 .kind = int64_t(start.getKind().value_or(nccl::Kind::Sum)),
+                 .communicator = communicatorNumbers.at(on),
+                 .count = start.getCount(),
+                 .sendBlocks = getBlocks(start.getSend(), ranks),
+                 .recvBlocks = getBlocks(start.getRecv(), ranks),
+                 .location = nullptr};
+  return addWords("call", toWords(call),
+                  {{offsetof(ShoalCall, location),
+                    addText(describeLocation(start.getLoc()))}});
 }
 
-LLVM::GlobalOp Records::getRanks(RankOp rank) {
-  LLVM::GlobalOp &table = rankTables[rank.getGroup()];
+LLVM::GlobalOp RecordBuilder::addMatmul(host::MatmulOp matmul) {
+  ShoalMatmul record{.scalar = matmul.getNoTf32() ? ShoalFullF32
+                                                  : getScalar(matmul.getLhs()),
+                     .accumulate = matmul.getAccumulate(),
+                     .batch = matmul.getBatch(),
+                     .m = matmul.getM(),
+                     .n = matmul.getN(),
+                     .k = matmul.getK(),
+                     .a = getMatrixStrides(matmul.getLhs()),
+                     .b = getMatrixStrides(matmul.getRhs()),
+                     .c = getMatrixStrides(matmul.getOutput())};
+  return addWords("matmul", toWords(record));
+}
+
+LLVM::GlobalOp RecordBuilder::addLaunch(host::LaunchOp launch) {
+  ShoalLaunch record{};
+  record.kernel = kernelNumbers[launch.getKernel()];
+  llvm::copy(launch.getBlocks(), record.blocks);
+  llvm::copy(launch.getThreads(), record.threads);
+  return addWords("launch", toWords(record),
+                  {{offsetof(ShoalLaunch, location),
+                    addText(describeLocation(launch.getLoc()))}});
+}
+
+LLVM::GlobalOp RecordBuilder::addMostParts() {
+  uint64_t most = 1;
+  for (Operation *op : ops) {
+    if (auto spread = dyn_cast<host::SpreadOp>(op))
+      most = std::max(most, spread.getParts());
+    if (auto matmul = dyn_cast<host::MatmulOp>(op)) {
+      auto multiplications = llvm::SaturatingMultiply<uint64_t>(
+          matmul.getOutput().getType().getNumElements(), matmul.getK());
+      most = std::max(most, multiplications / SHOAL_MATMUL_PART);
+    }
+  }
+  return addWords("most_parts", int64_t(most));
+}
+
+LLVM::GlobalOp RecordBuilder::addGpuCode(int64_t computeCapability,
+                                         bool allowsTf32) {
+  SmallVector<Relocation> names, fields;
+  for (auto [name, number] : kernelNumbers)
+    names.push_back({number * sizeof(char *), addText(name)});
+  if (!names.empty()) {
+    LLVM::GlobalOp ptx = addText("");
+    ptx.setSection(ptxSection);
+    fields = {{offsetof(ShoalGpuCode, ptx), ptx},
+              {offsetof(ShoalGpuCode, kernelNames),
+               addWords("names", SmallVector<int64_t>(names.size()), names)}};
+  }
+  const auto *found = llvm::find_if(ops, llvm::IsaPred<host::ConstantsOp>);
+  StringRef constants =
+      found == ops.end() ? "" : cast<host::ConstantsOp>(*found).getBytes();
+  fields.push_back({offsetof(ShoalGpuCode, constants),
+                    addBytes("gpu_constants", constants)});
+  ShoalGpuCode code{};
+  code.kernelCount = std::ssize(names);
+  code.constantBytes = std::ssize(constants);
+  code.computeCapability = computeCapability;
+  code.replayable = llvm::none_of(ops, llvm::IsaPred<host::ReadOp>);
+  code.usesMatmul = llvm::any_of(ops, llvm::IsaPred<host::MatmulOp>);
+  code.allowsTf32 = allowsTf32;
+  return addWords("gpu_code", toWords(code), fields);
+}
+
+LLVM::GlobalOp RecordBuilder::getRanks(GroupAttr group) {
+  LLVM::GlobalOp &table = rankTables[group];
   if (table)
     return table;
   SmallVector<int64_t> ranks(replicas);
-  for (const std::vector<int32_t> &group : rank.getGroup().getGroups(replicas))
-    for (auto [position, member] : llvm::enumerate(group))
+  for (const std::vector<int32_t> &members : group.getGroups(replicas))
+    for (auto [position, member] : llvm::enumerate(members))
       ranks[member] = position;
-  return table = globals.addWords(rank.getLoc(), "ranks", ranks);
+  return table = addWords("ranks", ranks);
 }
 
 } // namespace mlir::shoal

@@ -1,38 +1,54 @@
 /// \file
-/// The constant data that the host program hands to the runtime or looks up.
+/// The constant data of `Abi.h`, as globals of the LLVM dialect.
 
 #ifndef SHOAL_TARGET_HOST_RECORDS_H
 #define SHOAL_TARGET_HOST_RECORDS_H
 
-#include "Globals.h"
-#include "shoal/Dialect/Nccl/Nccl.h"
+#include "shoal/Dialect/Host/Host.h"
 
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace mlir::shoal {
 
-class Records {
-public:
-  explicit Records(ModuleOp module);
+/// The section of the global that is to hold the kernels' PTX.
+constexpr StringLiteral ptxSection = ".shoal.ptx";
 
-  /// A `ShoalCall`.
-  LLVM::GlobalOp addCall(nccl::Call call);
-  /// A `ShoalMatmul`, for an op that `isRuntimeMatmul`.
-  LLVM::GlobalOp addMatmul(linalg::BatchMatmulOp matmul);
-  /// A `ShoalLaunch`, for a call that has a `launchAttrName`.
-  LLVM::GlobalOp addLaunch(Operation *call);
-  /// Each replica's rank, as an i64.
-  LLVM::GlobalOp getRanks(RankOp rank);
+/// Adds private constants to a module, under names that nothing else has.
+class RecordBuilder {
+public:
+  /// The records are for `ops`, which are all the module's `host` ops.
+  RecordBuilder(SymbolTable &symbols, ArrayRef<Operation *> ops);
+
+  LLVM::GlobalOp addCall(host::StartOp start);
+  LLVM::GlobalOp addMatmul(host::MatmulOp matmul);
+  LLVM::GlobalOp addLaunch(host::LaunchOp launch);
+  /// The value of `SHOAL_MOST_PARTS_SYMBOL`.
+  LLVM::GlobalOp addMostParts();
+  /// A `ShoalGpuCode`, whose PTX is empty so far.
+  LLVM::GlobalOp addGpuCode(int64_t computeCapability, bool allowsTf32);
+  /// Each replica's rank in its group, as an i64.
+  LLVM::GlobalOp getRanks(GroupAttr group);
 
 private:
-  struct Communicator {
-    int64_t index;
-    int64_t ranks;
+  /// The address of `target`, which a record holds at `offset` bytes.
+  struct Relocation {
+    size_t offset;
+    LLVM::GlobalOp target;
   };
 
-  Globals globals;
-  int64_t replicas;
-  DenseMap<StringAttr, Communicator> communicators;
+  LLVM::GlobalOp add(StringRef stem, Type type, Attribute value);
+  LLVM::GlobalOp addBytes(StringRef stem, StringRef bytes);
+  LLVM::GlobalOp addText(StringRef text);
+  /// `relocations` are in the order of their offsets.
+  LLVM::GlobalOp addWords(StringRef stem, ArrayRef<int64_t> words,
+                          ArrayRef<Relocation> relocations = {});
+
+  SymbolTable &symbols;
+  ArrayRef<Operation *> ops;
+  ImplicitLocOpBuilder b;
+  int64_t replicas, count = 0;
+  DenseMap<Operation *, int64_t> communicatorNumbers;
+  llvm::MapVector<StringRef, int64_t> kernelNumbers;
   DenseMap<GroupAttr, LLVM::GlobalOp> rankTables;
 };
 

@@ -7,7 +7,11 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
 
+#include <numeric>
+
 namespace mlir::shoal {
+
+using Loop = LoopNest::Loop;
 
 static bool isSameArgument(Value a, Value b) {
   if (a == b || !isa<MemRefType>(a.getType()) || !isa<MemRefType>(b.getType()))
@@ -48,7 +52,7 @@ static void proveNoAlias(MutableArrayRef<Kernel::Parameter> parameters) {
 }
 
 Kernel::Kernel(linalg::LinalgOp op) : op(op), nest(LoopNest::of(op)) {
-  nest.orderBy([&](const LoopNest::Loop &loop) {
+  nest.orderBy([&](const Loop &loop) {
     int64_t bytes = 0;
     for (unsigned operand = 0; operand < loop.strides.size(); ++operand)
       bytes += getStrideBytes(loop, operand);
@@ -66,13 +70,12 @@ Kernel::Kernel(linalg::LinalgOp op) : op(op), nest(LoopNest::of(op)) {
   proveNoAlias(parameters);
 }
 
-int64_t Kernel::getStrideBytes(const LoopNest::Loop &loop,
-                               unsigned operand) const {
+int64_t Kernel::getStrideBytes(const Loop &loop, unsigned operand) const {
   return std::abs(loop.strides[operand]) *
          getElementBytes(getElementTypeOrSelf(op->getOperand(operand)));
 }
 
-int64_t Kernel::getTraffic(const LoopNest::Loop &loop) const {
+int64_t Kernel::getTraffic(const Loop &loop) const {
   int64_t traffic = 0;
   for (OpOperand &operand : op->getOpOperands())
     traffic += (linalg::LinalgOp(op).isDpsInit(&operand) ? 2 : 1) *
@@ -85,6 +88,38 @@ bool Kernel::canHold(unsigned operand) const {
   const Parameter &parameter =
       parameters[parameterOf.at(op->getOperand(operand))];
   return parameter.noAlias && parameter.uses == 1 && nest.offsets[operand];
+}
+
+bool Kernel::separates(const Loop &loop, unsigned output) const {
+  if (!nest.offsets[output])
+    return loop.pinned &&
+           llvm::is_contained(
+               linalg::LinalgOp(op)
+                   .getMatchingIndexingMap(&op->getOpOperand(output))
+                   .getResults(),
+               getAffineDimExpr(*loop.pinned, op->getContext()));
+
+  SmallVector<const Loop *> byStride(llvm::make_pointer_range(nest.loops));
+  auto stride = [&](const Loop *l) { return std::abs(l->strides[output]); };
+  llvm::sort(byStride, [&](const Loop *a, const Loop *b) {
+    return std::pair(stride(a), a == &loop) < std::pair(stride(b), b == &loop);
+  });
+  // Shorter strides must not add up to this one. Longer ones must either each
+  // clear all that lies below, or all be multiples of something that does.
+  int64_t extent = 1, ownExtent = 0, common = 0;
+  bool nested = true;
+  for (const Loop *other : byStride) {
+    if (other == &loop && stride(other) < extent)
+      return false;
+    if (ownExtent) {
+      nested &= stride(other) >= extent;
+      common = std::gcd(common, stride(other));
+    }
+    extent += (other->size - 1) * stride(other);
+    if (other == &loop)
+      ownExtent = extent;
+  }
+  return nested || common >= ownExtent;
 }
 
 namespace {
@@ -158,7 +193,7 @@ std::string Kernel::getKey() const {
     }
   }
   writer.add(nest.loops.size());
-  for (const LoopNest::Loop &loop : nest.loops) {
+  for (const Loop &loop : nest.loops) {
     writer.add(loop.size);
     writer.add(loop.reduces);
     writer.add(loop.pinned ? *loop.pinned + 1 : 0);

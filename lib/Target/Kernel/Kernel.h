@@ -6,6 +6,7 @@
 
 #include "shoal/Analysis/LoopNest.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace mlir::shoal {
@@ -30,11 +31,14 @@ struct Kernel {
   std::string getKey() const;
   /// The distance in bytes that `loop` moves an operand, in either direction.
   int64_t getStrideBytes(const LoopNest::Loop &loop, unsigned operand) const;
-  /// How many new bytes of cache a trip of `loop` brings in. Those of an output
-  /// count twice, since they are written back.
+  /// How many new bytes of cache an iteration of `loop` brings in. Those of an
+  /// output count twice, since they are written back.
   int64_t getTraffic(const LoopNest::Loop &loop) const;
   /// Whether an output may stay in a register during loops that do not move it.
   bool canHold(unsigned operand) const;
+  /// Whether iterations that differ in `loop`, which is one of the kernel's
+  /// own, never meet in `output`. They may then run on different threads.
+  bool separates(const LoopNest::Loop &loop, unsigned output) const;
 
   linalg::LinalgOp op;
   /// Merged, with the loops that move the operands furthest outermost.
@@ -45,6 +49,19 @@ struct Kernel {
   /// For every operand and capture except constants, which are compiled in.
   DenseMap<Value, unsigned> parameterOf;
 };
+
+/// Builds the host's ops that run a kernel on some buffers and scalars.
+using CallBuilder = std::function<void(ImplicitLocOpBuilder &, ValueRange)>;
+/// Builds a kernel's work in its function, and returns how to call that. It may
+/// reorder the kernel's loops, and add arguments to the function.
+using KernelBuilder =
+    function_ref<CallBuilder(ImplicitLocOpBuilder &, Kernel &, func::FuncOp)>;
+
+/// Replaces each linalg op by a call of a function that is declared in `module`
+/// and defined in a new module inside it. Equal kernels share a function,
+/// unless `getVariant` tells them apart. `module` must pass `checkLoweredOps`.
+void outlineKernels(ModuleOp module, KernelBuilder buildKernel,
+                    function_ref<int64_t(const Kernel &)> getVariant = {});
 
 } // namespace mlir::shoal
 

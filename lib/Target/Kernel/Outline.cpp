@@ -1,58 +1,60 @@
-#include "Outline.h"
-#include "Target/Host/Matmul.h"
-#include "Target/Pointers.h"
+/// \file
+/// Separates the kernels from the host program.
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "Kernel.h"
+
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace mlir::shoal {
 
-static void define(ImplicitLocOpBuilder b, func::FuncOp declaration,
-                   ModuleOp kernels, Kernel &kernel,
-                   KernelBuilder buildKernel) {
+static CallBuilder define(Kernel &kernel, const std::string &name,
+                          SymbolTable &symbols, ModuleOp kernels,
+                          KernelBuilder buildKernel) {
+  ImplicitLocOpBuilder b(kernel.op.getLoc(), kernels.getContext());
+  SmallVector<Type> types;
+  for (const Kernel::Parameter &parameter : kernel.parameters) {
+    Type type = parameter.argument.getType();
+    types.push_back(isa<MemRefType>(type) ? b.getType<LLVM::LLVMPointerType>()
+                                          : type);
+  }
+  FunctionType type = b.getFunctionType(types, {});
+  auto declaration = func::FuncOp::create(b, name, type);
+  declaration.setPrivate();
+  symbols.insert(declaration);
+
   b.setInsertionPointToEnd(kernels.getBody());
-  auto function = func::FuncOp::create(b, declaration.getName(),
-                                       declaration.getFunctionType());
+  auto function = func::FuncOp::create(b, declaration.getName(), type);
   for (auto [index, parameter] : llvm::enumerate(kernel.parameters))
     if (parameter.noAlias)
       function.setArgAttr(index, LLVM::LLVMDialect::getNoAliasAttrName(),
                           b.getUnitAttr());
   b.setInsertionPointToStart(function.addEntryBlock());
-  buildKernel(b, kernel, function.getArguments());
+  CallBuilder buildCall = buildKernel(b, kernel, function);
   func::ReturnOp::create(b);
+  declaration.setFunctionType(function.getFunctionType());
+  return buildCall;
 }
 
 void outlineKernels(ModuleOp module, KernelBuilder buildKernel,
                     function_ref<int64_t(const Kernel &)> getVariant) {
   SymbolTable symbols(module);
   auto kernels = ModuleOp::create(module.getLoc());
-  llvm::StringMap<func::FuncOp> byKey;
+  llvm::StringMap<CallBuilder> byKey;
   module.walk([&](linalg::LinalgOp op) {
-    if (isRuntimeMatmul(op))
-      return;
     Kernel kernel(op);
     if (kernel.nest.isEmpty())
       return op->erase();
-
-    ImplicitLocOpBuilder b(op.getLoc(), op);
-    SmallVector<Value> arguments;
-    for (const Kernel::Parameter &parameter : kernel.parameters) {
-      Value value = parameter.argument;
-      arguments.push_back(isa<MemRefType>(value.getType()) ? toPointer(b, value)
-                                                           : value);
-    }
     int64_t variant = getVariant ? getVariant(kernel) : 0;
-    func::FuncOp &callee =
+    CallBuilder &buildCall =
         byKey[std::to_string(variant) + ":" + kernel.getKey()];
-    if (!callee) {
-      callee = func::FuncOp::create(
-          op.getLoc(), "kernel_" + std::to_string(byKey.size() - 1),
-          b.getFunctionType(ValueRange(arguments), {}));
-      callee.setPrivate();
-      symbols.insert(callee);
-      define(b, callee, kernels, kernel, buildKernel);
-    }
-    func::CallOp::create(b, callee, arguments);
+    if (!buildCall)
+      buildCall = define(kernel, "kernel_" + std::to_string(byKey.size() - 1),
+                         symbols, kernels, buildKernel);
+    SmallVector<Value> arguments;
+    for (const Kernel::Parameter &parameter : kernel.parameters)
+      arguments.push_back(parameter.argument);
+    ImplicitLocOpBuilder b(op.getLoc(), op);
+    buildCall(b, arguments);
     op->erase();
   });
   module.push_back(kernels);

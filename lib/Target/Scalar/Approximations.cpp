@@ -3,7 +3,6 @@
 /// zero, so those three are here. The coefficients are weighted minimax fits,
 /// rounded to f32 one at a time.
 
-#include "Expansions.h"
 #include "ScalarBuilder.h"
 
 #include "mlir/Dialect/Math/Transforms/Passes.h"

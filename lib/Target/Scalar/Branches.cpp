@@ -1,5 +1,8 @@
-#include "Branches.h"
+/// \file
+/// From structured control flow to branches.
+
 #include "ScalarBuilder.h"
+#include "Target/Lowering.h"
 
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -20,10 +23,19 @@ static void renumberCases(scf::IndexSwitchOp op) {
   op.setCases(llvm::to_vector(llvm::seq<int64_t>(op.getNumCases())));
 }
 
+static bool isStructured(Operation *op) {
+  return isa<scf::ForOp, scf::WhileOp, scf::IfOp, scf::IndexSwitchOp>(op);
+}
+
+bool isInControlFlow(Operation *op) {
+  return isa<func::FuncOp>(op->getParentOp()) ||
+         isStructured(op->getParentOp());
+}
+
 LogicalResult lowerToBranches(Operation *root) {
   SmallVector<Operation *> ops;
   root->walk([&](Operation *op) {
-    if (isa<scf::ForOp, scf::WhileOp, scf::IfOp, scf::IndexSwitchOp>(op))
+    if (isStructured(op))
       ops.push_back(op);
     if (auto choice = dyn_cast<scf::IndexSwitchOp>(op))
       renumberCases(choice);
@@ -37,7 +49,8 @@ LogicalResult lowerToBranches(Operation *root) {
   // Splitting a block moves all that follows, so the last op goes first.
   PatternRewriter rewriter(root->getContext());
   for (Operation *op : llvm::reverse(ops))
-    if (failed(applicator.matchAndRewrite(op, rewriter)))
+    if (!isInControlFlow(op) ||
+        failed(applicator.matchAndRewrite(op, rewriter)))
       return op->emitOpError() << "has no lowering to branches";
   return success();
 }

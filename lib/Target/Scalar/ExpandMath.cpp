@@ -1,5 +1,6 @@
-#include "Expansions.h"
 #include "ScalarBuilder.h"
+#include "Target/Lowering.h"
+#include "shoal/Dialect/Host/Host.h"
 #include "shoal/Target/Passes.h"
 
 #include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
@@ -12,6 +13,8 @@
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_EXPANDMATHPASS
+#include "Target/Lowering.h"
+#include "shoal/Dialect/Host/Host.h"
 #include "shoal/Target/Passes.h.inc"
 
 using namespace arith;
@@ -130,7 +133,9 @@ static SmallVector<Operation *> collectOps(ModuleOp module) {
   SmallVector<Operation *> ops;
   module.walk([&](Operation *op) {
     if (isa_and_present<Dialects...>(op->getDialect()) &&
-        !op->hasTrait<OpTrait::ConstantLike>())
+        !op->hasTrait<OpTrait::ConstantLike>() && isInControlFlow(op) &&
+        llvm::all_of(op->getOperandTypes(), host::isScalar) &&
+        llvm::all_of(op->getResultTypes(), host::isScalar))
       ops.push_back(op);
   });
   return ops;

@@ -1,10 +1,10 @@
 #include "ScalarBuilder.h"
-#include "shoal/Dialect/Shoal/Shoal.h"
+#include "Target/Pointers.h"
+#include "shoal/Dialect/Host/Host.h"
 #include "shoal/Target/Passes.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Iterators.h"
 
@@ -28,20 +28,31 @@ static Value advance(ScalarBuilder &b, Value pointer, int64_t bytes,
                              LLVM::GEPNoWrapFlags::inbounds);
 }
 
+template <typename From, typename To>
+static bool isCast(Operation *op) {
+  return isa_and_present<UnrealizedConversionCastOp>(op) &&
+         op->getNumOperands() == 1 && isa<From>(op->getOperand(0).getType()) &&
+         op->getNumResults() == 1 && isa<To>(op->getResult(0).getType());
+}
+
 /// Returns null unless `buffer` goes back to a pointer.
 static Value getAddress(ScalarBuilder &b, Value buffer,
                         ValueRange indices = {}) {
   auto type = cast<MemRefType>(buffer.getType());
-  // Both kinds of view have a source and then an offset in bytes.
+  // A scalar of any width may wait in a 0-D memref for a kernel.
+  if (!isBuffer(type) &&
+      !(type.getRank() == 0 && type.getLayout().isIdentity() &&
+        host::isScalar(type.getElementType())))
+    return {};
   SmallVector<Value> offsets;
-  while (isa_and_present<ViewOp, memref::ViewOp>(buffer.getDefiningOp())) {
+  while (isView(buffer.getDefiningOp())) {
     offsets.push_back(buffer.getDefiningOp()->getOperand(1));
     buffer = buffer.getDefiningOp()->getOperand(0);
   }
-  auto root = buffer.getDefiningOp<UnrealizedConversionCastOp>();
-  if (!root)
+  Operation *root = buffer.getDefiningOp();
+  if (!isCast<LLVM::LLVMPointerType, MemRefType>(root))
     return {};
-  Value address = root.getOperand(0);
+  Value address = root->getOperand(0);
   for (Value offset : llvm::reverse(offsets))
     address = advance(b, address, 1, offset);
   for (auto [index, stride] : llvm::zip(indices, getStrides(type)))
@@ -63,10 +74,12 @@ static Value convert(ScalarBuilder &b, Value value, Type to) {
     return value;
   if (from.isIndex() || to.isIndex())
     return b.make<arith::IndexCastOp>(to, value);
-  if (from.isInteger(1))
+  if (from.getIntOrFloatBitWidth() < to.getIntOrFloatBitWidth())
     return b.make<arith::ExtUIOp>(to, value);
   if (to.isInteger(1))
     return b.compare(ScalarBuilder::I::ne, value, b.integer(from, 0));
+  if (from.getIntOrFloatBitWidth() > to.getIntOrFloatBitWidth())
+    return b.make<arith::TruncIOp>(to, value);
   return b.make<arith::BitcastOp>(to, value);
 }
 
@@ -112,8 +125,7 @@ static void lowerUse(Operation *op) {
     address = getAddress(b, write.getMemRef(), write.getIndices());
     if (address)
       store(b, write.getValue(), address, write.getAlignment().value_or(0));
-  } else if (isa<UnrealizedConversionCastOp>(op) &&
-             isBuffer(op->getOperand(0).getType())) {
+  } else if (isCast<MemRefType, LLVM::LLVMPointerType>(op)) {
     address = getAddress(b, op->getOperand(0));
     if (address)
       op->getResult(0).replaceAllUsesWith(address);

@@ -3,7 +3,6 @@
 /// element or by an instruction that flushes denormals. Integer ops are exact,
 /// and they vectorize.
 
-#include "Expansions.h"
 #include "ScalarBuilder.h"
 
 #include <cmath>

@@ -60,6 +60,13 @@ LogicalResult expandWith(Op op, PatternRewriter &rewriter) {
   return success(result != nullptr);
 }
 
+/// Computes on f16, bf16 and fp8 in f32, and converts to and from the last two
+/// with integer ops.
+void populateNarrowFloatPatterns(RewritePatternSet &patterns);
+
+/// Branch-free polynomials for f32 functions.
+void populateApproximationPatterns(RewritePatternSet &patterns);
+
 } // namespace mlir::shoal
 
 #endif // SHOAL_TARGET_SCALAR_SCALARBUILDER_H

@@ -2,7 +2,7 @@
 // RUN:   | FileCheck %s --implicit-check-not=shoal.full_precision
 
 // The product is cut into tiles that overlap with the gather, and each keeps out of TF32.
-// CHECK-COUNT-2: linalg.batch_matmul {accumulate = {{.+}}, no_tf32}
+// CHECK-COUNT-2: host.matmul {{(accumulate )?}}no_tf32
 func.func @main(%x: tensor<2048x8192xf32>, %w: tensor<8192x1024xf32>) -> tensor<16384x1024xf32> {
   %zero = arith.constant dense<0.0> : tensor<16384x1024xf32>
   %rows = shoal.all_gather %x dim 0 : tensor<2048x8192xf32> -> tensor<16384x8192xf32>

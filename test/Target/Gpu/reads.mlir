@@ -1,9 +1,9 @@
 // RUN: shoal-opt %s --split-input-file --shoal-lower='replicas=2 target=a100' --shoal-outline-gpu-kernels \
-// RUN:   | FileCheck %s --implicit-check-not='{read}'
+// RUN:   | FileCheck %s --implicit-check-not=host.read
 
 // Nothing is read for a learning rate, for arithmetic on it, or for a scalar result.
 // CHECK-LABEL: func.func @main
-// CHECK:         launch
+// CHECK:         host.launch
 func.func @main(%w: tensor<64xf32>, %rate: f32, %step: i32) -> (tensor<64xf32>, f32) {
   %n = arith.sitofp %step : i32 to f32
   %late = arith.cmpf ogt, %n, %rate : f32
@@ -47,7 +47,7 @@ func.func @main(%x: tensor<4xf32>) -> (tensor<4xf32>, f32) {
 
 // A branch costs one read, however many elements decide it.
 // CHECK-LABEL: func.func @main
-// CHECK:         memref.load {{.*}} {read} : memref<i1>
+// CHECK:         host.read {{.*}} : memref<i1>
 // CHECK:         scf.if
 func.func @main(%x: tensor<4xf32>, %a: f32, %b: f32) -> tensor<4xf32> {
   %less = arith.cmpf olt, %a, %b : f32
