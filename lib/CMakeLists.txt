@@ -46,7 +46,11 @@ endforeach()
 
 shoal_add_compiler_layer(Conversion Conversion DEPENDS Analysis)
 shoal_add_compiler_layer(Target Target DEPENDS HostDialect TransformUtils)
-shoal_add_compiler_layer(Driver Compiler DEPENDS ${transforms} Conversion Target)
+shoal_add_compiler_layer(Pipelines Compiler/Pipelines include/shoal/Compiler/Options.h
+  include/shoal/Compiler/Passes.h DEPENDS ${transforms} Conversion Target)
+shoal_add_compiler_layer(Search Compiler/Search DEPENDS Pipelines)
+shoal_add_compiler_layer(Driver Compiler/Driver include/shoal/Compiler/*.h
+  EXCLUDE "include/shoal/Compiler/(Options|Passes).h" DEPENDS Search Trace)
 
 target_precompile_headers(ShoalShoalDialectLayer PRIVATE
   <mlir/Dialect/Arith/IR/Arith.h>

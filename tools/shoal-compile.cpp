@@ -1,10 +1,8 @@
 /// \file
 /// Compiles a program to a file that `shoal-exec` runs.
 
-#include "shoal/Compiler/Compile.h"
-#include "shoal/Compiler/Source.h"
+#include "shoal/Compiler/Tool.h"
 #include "shoal/Runtime/Cli/Paths.h"
-#include "shoal/Runtime/Error.h"
 #include "shoal/Support/OutputFiles.h"
 #include "shoal/Target/Emit.h"
 
@@ -21,9 +19,9 @@ struct Paths {
 };
 } // namespace
 
-static void compileFile(const std::string &file,
-                        const mlir::shoal::CompileOptions &options,
-                        const Paths &paths) {
+static void compileAndWrite(const std::string &file,
+                            const mlir::shoal::CompileOptions &options,
+                            const Paths &paths) {
   checkApart({{"-o", paths.output.value_or("")},
               {"--report", paths.report.value_or("")},
               {"--ptx", paths.ptx.value_or("")},
@@ -36,23 +34,20 @@ static void compileFile(const std::string &file,
   };
   const OutputFile *output = add(paths.output), *report = add(paths.report),
                    *ptx = add(paths.ptx);
-  std::optional<Image> image =
-      compile(mlir::shoal::readSource(file), options, llvm::errs(), &files);
-  if (!image)
-    failQuietly();
+  Image image = compileFile(file, options, files);
   if (output)
-    output->write(serialize(*image));
+    output->write(serialize(image));
   if (ptx)
-    ptx->write(mlir::shoal::getPtx(image->code));
+    ptx->write(mlir::shoal::getPtx(image.code));
   if (report)
-    report->write(toJson(image->manifest.report));
+    report->write(toJson(image.manifest.report));
   // With nothing to make, a person gets the summary and a pipe the report.
   bool onlyReports = !output && !ptx && !files.includesStandardOutput();
   if (paths.summary || (onlyReports && (report || isatty(STDOUT_FILENO))))
     (files.includesStandardOutput() ? std::cerr : std::cout)
-        << toSummary(image->manifest.report);
+        << toSummary(image.manifest.report);
   else if (onlyReports)
-    std::cout << toJson(image->manifest.report);
+    std::cout << toJson(image.manifest.report);
   files.commit();
 }
 
@@ -63,7 +58,7 @@ int main(int argc, char **argv) {
   Tool tool{"shoal-compile",
             "Compiles a program to one file. Without -o it checks and reports.",
             describeOptions(options), [&](const std::string &file) {
-              compileFile(file, options, paths);
+              compileAndWrite(file, options, paths);
             }};
   noteTargetFile(tool.options, paths.read);
   tool.options.push_back(
@@ -79,5 +74,6 @@ int main(int argc, char **argv) {
       {"--summary", "",
        "Print the report in words, as a terminal gets it without -o",
        [&](const std::string &) { paths.summary = true; }});
+  mlir::shoal::addMlirOptions(tool.options);
   return runTool(tool, argc, argv);
 }

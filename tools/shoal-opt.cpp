@@ -3,6 +3,7 @@
 
 #include "shoal/Compiler/Registration.h"
 #include "shoal/Compiler/Source.h"
+#include "shoal/Compiler/Tool.h"
 #include "shoal/Runtime/Cli/Paths.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Machine/Machine.h"
@@ -55,6 +56,7 @@ static bool optimize(int argc, char **argv) {
   const auto *file = output == "-" ? nullptr : &files.add(output);
   std::string text;
   bool done = false;
+  mlir::shoal::CrashHandler handler;
   mlir::shoal::runOnLargeStack([&] {
     llvm::raw_string_ostream stream(text);
     done = succeeded(

@@ -1,10 +1,8 @@
 /// \file
 /// Compiles a program for this machine, and runs it.
 
-#include "shoal/Compiler/Compile.h"
-#include "shoal/Compiler/Source.h"
+#include "shoal/Compiler/Tool.h"
 #include "shoal/Runtime/Cli/Paths.h"
-#include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Runner.h"
 
 int main(int argc, char **argv) {
@@ -16,13 +14,9 @@ int main(int argc, char **argv) {
             describeOptions(compileOptions), [&](const std::string &file) {
               checkPaths(runOptions, read, {{"--html", compileOptions.html}});
               OutputFiles files;
-              std::optional<Image> image =
-                  compile(mlir::shoal::readSource(file), compileOptions,
-                          llvm::errs(), &files);
-              if (!image)
-                failQuietly();
+              Image image = compileFile(file, compileOptions, files);
               mlir::shoal::releaseCompilerMemory();
-              run(*image, runOptions);
+              run(image, runOptions);
               files.commit();
             }};
   noteTargetFile(tool.options, read);
@@ -31,5 +25,6 @@ int main(int argc, char **argv) {
                 [](const Option &option) { return option.flag == "--trace"; });
   std::ranges::move(describeOptions(runOptions),
                     std::back_inserter(tool.options));
+  mlir::shoal::addMlirOptions(tool.options);
   return runTool(tool, argc, argv);
 }

@@ -17,8 +17,8 @@ class ModuleOp;
 
 namespace mlir::shoal {
 
-/// Compiles a program, or what `--shoal-lower` made of one. It reports through
-/// the module's context, and leaves the module in no useful state.
+/// Compiles a program, or what any stage made of one. It reports through the
+/// module's context, and leaves the module in no useful state.
 std::optional<::shoal::runtime::Image> compile(ModuleOp module,
                                                const CompileOptions &options);
 

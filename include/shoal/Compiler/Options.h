@@ -36,6 +36,8 @@ struct CompileOptions {
   int64_t shardState = -1;
   int64_t shardSize = 0;
   int64_t shardChunkBytes = 0;
+  /// The folder for the IR after each stage; empty for none.
+  std::string dumpDir;
 };
 
 /// Returns the flags that set `options`, which must outlive them.

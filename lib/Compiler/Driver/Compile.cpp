@@ -1,12 +1,12 @@
 #include "shoal/Compiler/Compile.h"
-#include "../Pipelines/TargetDescription.h"
+#include "Compiler/Pipelines/TargetDescription.h"
+#include "Compiler/Search/Search.h"
 #include "Manifest.h"
 #include "Outline.h"
-#include "Pipeline.h"
 #include "Views/Views.h"
 #include "shoal/Compiler/Registration.h"
 #include "shoal/Compiler/Source.h"
-#include "shoal/Dialect/Shoal/TargetAttrs.h"
+#include "shoal/Compiler/Tool.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Target/Emit.h"
 
@@ -18,92 +18,132 @@
 
 namespace mlir::shoal {
 
-static bool isLowered(ModuleOp module) {
-  return llvm::any_of(module.getOps<func::FuncOp>(), [](func::FuncOp function) {
-    return function->hasAttr(poolBytesAttrName);
-  });
-}
+namespace {
 
 /// Comments, spacing and source locations do not count.
-static std::string digest(ModuleOp module, const CompileOptions &options) {
+std::string digest(ModuleOp module, const CompileOptions &options) {
   llvm::raw_sha1_ostream stream;
   stream.SetBufferSize(1 << 16);
   stream << options.entry;
-  module.print(stream, OpPrintingFlags().printGenericOpForm());
+  module.print(stream, getExactPrintingFlags().printGenericOpForm());
   return llvm::toHex(stream.sha1(), /*LowerCase=*/true);
 }
 
-static LogicalResult lower(ModuleOp module, const CompileOptions &options) {
-  PassManager passes(module.getContext());
-  // That would take as long as the passes do. The tests ask for it.
-  passes.enableVerifier(llvm::sys::Process::GetEnv("SHOAL_VERIFY").has_value());
-  if (!isLowered(module)) {
-    addLowering(passes, options);
-  } else {
-    auto kept = module->getAttrOfType<StringAttr>(loweredWithAttrName);
-    for (StringRef flag : listPromises(options))
-      if (!kept || !kept.getValue().contains(flag))
-        return emitError(module.getLoc())
-               << "the program is lowered already, and not with --" << flag
-               << "; lower it again with '" << flag
-               << "', or leave the option out";
-    if (options.chunkBytes || options.shardState >= 0 || !options.optimize)
-      emitWarning(module.getLoc())
-          << "the program is lowered already, so --chunk-bytes, "
-             "--shard-state and -O0 change nothing";
-    addLoweredChecks(passes, options);
+/// Takes a module from whichever stage it is at to an image.
+class Driver {
+public:
+  Driver(CompileOptions options, llvm::MemoryBufferRef source,
+         runtime::OutputFiles *files)
+      : options(std::move(options)), source(source),
+        files(files ? *files : own) {
+    applyDefaultTimingManagerCLOptions(timer);
+    timing = timer.getRootScope();
   }
-  // Folding can show that a root is out of range, so the end is always checked.
-  return failure(failed(passes.run(module)) || failed(verify(module)));
-}
 
-static std::optional<runtime::Image> build(ModuleOp module,
-                                           const CompileOptions &options,
-                                           llvm::MemoryBufferRef source,
-                                           runtime::OutputFiles *files) {
-  std::optional<Cpu> cpu = findCpu(options.cpu);
-  if (!cpu) {
-    emitError(module.getLoc())
-        << "expected the name of a processor, but got '" << options.cpu << "'";
-    return std::nullopt;
+  TimingScope time(StringRef name) { return timing.nest(name); }
+
+  std::optional<runtime::Image> compile(ModuleOp module) {
+    try {
+      std::optional<runtime::Image> image = build(module);
+      if (image)
+        own.commit();
+      return image;
+    } catch (const runtime::Error &error) {
+      emitError(module.getLoc()) << error.what();
+      return std::nullopt;
+    }
   }
-  std::optional<Gpu> gpu;
-  try {
-    gpu = TargetDescription::of(options).gpu;
-  } catch (const runtime::Error &error) {
-    emitError(module.getLoc()) << error.what();
-    return std::nullopt;
+
+private:
+  LogicalResult run(ModuleOp module, StringRef title,
+                    function_ref<void(OpPassManager &)> add,
+                    bool verifyEach = false) {
+    TimingScope scope = time(title);
+    auto passes = PassManager::on<ModuleOp>(module.getContext());
+    add(passes);
+    passes.enableVerifier(verifyEach);
+    // This fails only where the process has not registered MLIR's flags.
+    (void)applyPassManagerCLOptions(passes);
+    passes.enableTiming(scope);
+    CrashHandler::notePasses(passes);
+    return passes.run(module);
   }
-  std::string sourceDigest = digest(module, options);
-  if (failed(verify(module)))
-    return std::nullopt;
-  runtime::Outline sourceOutline = outline(module, options.entry);
-  if (failed(lower(module, options)))
-    return std::nullopt;
-  std::optional<runtime::Manifest> manifest = buildManifest(module, options);
-  runtime::OutputFiles own;
-  if (!manifest || failed(writeViews(module, *manifest, options, source,
-                                     files ? *files : own)))
-    return std::nullopt;
-  manifest->sourceDigest = sourceDigest;
-  manifest->outline = std::move(sourceOutline);
-  manifest->cpu = cpu->name;
-  manifest->cpuFeatures = cpu->features;
-  std::optional<std::string> code = emitCode(module, *cpu, gpu);
-  if (!code)
-    return std::nullopt;
-  try {
-    own.commit();
-  } catch (const runtime::Error &error) {
-    emitError(module.getLoc()) << error.what();
-    return std::nullopt;
+
+  /// Runs the stages that remain.
+  std::optional<runtime::Manifest> runStages(ModuleOp module) {
+    CompileStage done = getStage(module);
+    if (done == CompileStage::Emit)
+      return readManifest(module, options);
+    runtime::Outline sourceOutline = outline(module, options.entry);
+    // That would take as long as the passes do. The tests ask for it.
+    bool verifyEach = llvm::sys::Process::GetEnv("SHOAL_VERIFY").has_value();
+    auto lower = [&](OpPassManager &passes) {
+      addLowering(passes, options, done);
+    };
+    // Folding can show that a root is out of range, so the end is always
+    // checked.
+    if (failed(run(module, "Lowering", lower, verifyEach)) ||
+        failed(verify(module)))
+      return std::nullopt;
+
+    std::optional<runtime::Manifest> manifest = buildManifest(module, options);
+    if (!manifest ||
+        failed(writeViews(module, *manifest, options, source, files)))
+      return std::nullopt;
+    manifest->outline = std::move(sourceOutline);
+    if (!options.dumpDir.empty())
+      attachManifest(module, *manifest);
+    auto emit = [&](OpPassManager &passes) {
+      addStage(passes, CompileStage::Emit, options);
+    };
+    return succeeded(run(module, "Emission", emit)) ? std::move(manifest)
+                                                    : std::nullopt;
   }
-  return runtime::Image{std::move(*manifest), std::move(*code)};
-}
+
+  std::optional<runtime::Image> build(ModuleOp module) {
+    std::string sourceDigest = digest(module, options);
+    auto check = [&](OpPassManager &checks) {
+      return run(module, "Checks",
+                 [&](OpPassManager &passes) { passes = std::move(checks); });
+    };
+    module.getContext()->loadDialect<ShoalDialect>();
+    if (failed(verify(module)) ||
+        failed(resume(module, options, check, /*isFromFile=*/true)))
+      return std::nullopt;
+    std::optional<Cpu> cpu = findCpu(options.cpu);
+    if (!cpu)
+      runtime::fail("expected the name of a processor, but got '", options.cpu,
+                    "'");
+    std::optional<Gpu> gpu = TargetDescription::of(options).gpu;
+
+    std::optional<runtime::Manifest> manifest = runStages(module);
+    auto toLlvm = [&](OpPassManager &passes) {
+      addLlvmPasses(passes, *cpu, gpu);
+    };
+    if (!manifest || failed(run(module, "To the LLVM dialect", toLlvm)))
+      return std::nullopt;
+    manifest->sourceDigest = sourceDigest;
+    manifest->cpu = cpu->name;
+    manifest->cpuFeatures = cpu->features;
+    TimingScope scope = time("LLVM");
+    std::optional<std::string> code = generateCode(module, *cpu, gpu);
+    if (!code)
+      return std::nullopt;
+    return runtime::Image{std::move(*manifest), std::move(*code)};
+  }
+
+  CompileOptions options;
+  llvm::MemoryBufferRef source;
+  runtime::OutputFiles own, &files;
+  DefaultTimingManager timer;
+  TimingScope timing;
+};
+
+} // namespace
 
 std::optional<runtime::Image> compile(ModuleOp module,
                                       const CompileOptions &options) {
-  return build(module, options, {}, nullptr);
+  return Driver(options, {}, nullptr).compile(module);
 }
 
 std::optional<runtime::Image>
@@ -116,20 +156,21 @@ compile(std::unique_ptr<llvm::MemoryBuffer> source,
     registerDialects(registry);
     MLIRContext context(registry, MLIRContext::Threading::DISABLED);
     context.printOpOnDiagnostic(false);
-    context.loadDialect<ShoalDialect>();
-    llvm::MemoryBufferRef text = *source;
+    Driver driver(options, *source, files);
     llvm::SourceMgr sources;
     sources.AddNewSourceBuffer(std::move(source), SMLoc());
     SourceMgrDiagnosticHandler handler(sources, &context, diagnostics);
     ParserConfig config(&context, /*verifyAfterParse=*/false);
+    TimingScope parsing = driver.time("Parser");
     auto module = parseSourceFile<ModuleOp>(sources, config);
+    parsing.stop();
     if (!module)
       return;
     // A module that the file leaves out has no line of its own.
     if (auto place = dyn_cast<FileLineColLoc>(module->getLoc());
         place && place.getLine() == 0 && !module->getBody()->empty())
       module.get()->setLoc(module->getBody()->front().getLoc());
-    image = build(*module, options, text, files);
+    image = driver.compile(*module);
   });
   return image;
 }

@@ -1,10 +1,11 @@
 #include "Manifest.h"
-#include "../Pipelines/TargetDescription.h"
-#include "../Search/MemoryLimit.h"
+#include "Compiler/Pipelines/TargetDescription.h"
+#include "Compiler/Search/Search.h"
+#include "Runtime/Image/ManifestJson.h"
+#include "shoal/Analysis/MemoryHolders.h"
 #include "shoal/Analysis/SourceLocation.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
-
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "shoal/Runtime/Error.h"
 
 namespace mlir::shoal {
 
@@ -17,11 +18,7 @@ static void countBytes(func::FuncOp entry, runtime::Manifest &manifest) {
   for (auto [index, bytes] : llvm::enumerate(signature.bufferBytes))
     if (entry.getArgAttr(index, nextAttrName))
       report.stateBytes += bytes;
-  report.peakBytes = llvm::sum_of(signature.bufferBytes, manifest.poolBytes);
-  for (auto constant :
-       entry->getParentOfType<ModuleOp>().getOps<memref::GlobalOp>())
-    if (isBuffer(constant.getType()))
-      report.peakBytes += getBytes(constant.getType());
+  report.peakBytes = getResidentBytes(entry);
 }
 
 static runtime::External describe(InvokeOp op) {
@@ -71,10 +68,39 @@ std::optional<runtime::Manifest> buildManifest(ModuleOp lowered,
   countCalls(entry, manifest.report);
 
   if (options.memoryLimit && manifest.report.peakBytes > options.memoryLimit) {
-    reportOverLimit(entry, manifest.report.peakBytes, options.memoryLimit);
+    InFlightDiagnostic error = emitError(entry.getLoc());
+    error << "expected a replica to fit the memory limit of "
+          << options.memoryLimit << " bytes, but it needs "
+          << manifest.report.peakBytes
+          << ", which is the least limit that can be met with these options";
+    explainMemory(error, entry);
     return std::nullopt;
   }
   return manifest;
+}
+
+void attachManifest(ModuleOp module, const runtime::Manifest &manifest) {
+  module->setAttr(manifestAttrName, StringAttr::get(module.getContext(),
+                                                    printManifest(manifest)));
+}
+
+std::optional<runtime::Manifest> readManifest(ModuleOp emitted,
+                                              const CompileOptions &options) {
+  try {
+    auto text = emitted->getAttrOfType<StringAttr>(manifestAttrName);
+    runtime::Manifest manifest =
+        runtime::parseManifest(text ? text.getValue() : "");
+    if (options.memoryLimit && manifest.report.peakBytes > options.memoryLimit)
+      runtime::fail("expected a replica to fit the memory limit of ",
+                    options.memoryLimit, " bytes, but it needs ",
+                    manifest.report.peakBytes);
+    if (!options.trace.empty() || !options.html.empty())
+      runtime::fail("--trace and --html need a program from an earlier stage");
+    return manifest;
+  } catch (const runtime::Error &error) {
+    emitError(emitted.getLoc()) << manifestAttrName << ": " << error.what();
+    return std::nullopt;
+  }
 }
 
 } // namespace mlir::shoal

@@ -1,4 +1,4 @@
-#include "shoal/Compiler/Options.h"
+#include "OptionTable.h"
 #include "TargetDescription.h"
 #include "shoal/Runtime/Device/Registry.h"
 #include "shoal/Runtime/Error.h"
@@ -33,76 +33,150 @@ static std::string parseCpu(const std::string &text) {
   return text;
 }
 
-std::vector<Option> describeOptions(CompileOptions &options) {
-  using Text = const std::string &;
+namespace {
+using Text = const std::string &;
+
+/// Binds an option to its field, which has the value `unset` by default.
+OptionInfo bindNumber(const char *flag, const char *name, const char *help,
+                      int64_t &field, std::function<int64_t(Text)> parse,
+                      int64_t unset = 0) {
   return {
-      {"--replicas", "N", "The number of replicas, unless the module gives it",
-       [&](Text text) {
-         options.replicas = parseInteger(text, 1, maxReplicas);
-       }},
-      {"--entry", "NAME", "The function to run (main)",
-       [&](Text text) { options.entry = text; }},
-      {"--backend", runtime::nameBackends(nullptr, "|"),
-       "What runs the replicas (threads, or nccl for a GPU target)",
-       [&](Text text) {
-         options.backend = text;
-         TargetDescription::of(options);
-       }},
-      {"--target", "cpu|a100|h100|h200|FILE.json",
-       "The machine to plan for (cpu, or a100 for nccl)",
-       [&](Text text) {
-         options.target = text;
-         // A file is read once, since it may be a pipe.
-         options.target = TargetDescription::of(options).source;
-       }},
-      {"--capabilities", "native|nccl",
-       "Use all that the back end offers, or only what NCCL does (native)",
-       [&](Text text) {
-         options.onlyNccl = parseChoice(text, {"native", "nccl"}) == "nccl";
-       }},
-      {"--cpu", "NAME", "The processor to compile for (" + options.cpu + ")",
-       [&](Text text) { options.cpu = parseCpu(text); }},
-      {"--chunk-bytes", "B", "The most bytes in a call's larger buffer",
-       [&](Text text) { options.chunkBytes = parseBytes(text); }},
-      {"--bucket-bytes", "B",
-       "Combine calls up to this size (chosen by predicted time)",
-       [&](Text text) { options.bucketBytes = parseBytes(text); }},
-      {"-O0", "", "Only lower the collectives, and wait for each at once",
-       [&](Text) { options.optimize = false; }},
-      {"--deterministic", "", "Never reassociate a float sum",
-       [&](Text) { options.deterministic = true; }},
-      {"--tf32", "", "Let a GPU round the inputs of f32 matmuls to TF32",
-       [&](Text) { options.tf32 = true; }},
-      {"--wire", "f32|bf16", "What sums of f32 are sent as (f32)",
-       [&](Text text) {
-         options.bf16Wire = parseChoice(text, {"f32", "bf16"}) == "bf16";
-       }},
-      {"--check-shared", "", "Test each shoal.assume_shared while running",
-       [&](Text) { options.checkShared = true; }},
-      {"--trace", "FILE.json",
-       "Where to write the predicted timeline, for Perfetto",
-       [&](Text text) { options.trace = parsePath(text); }},
-      {"--html", "FILE.html",
-       "Where to write a page with the predicted timeline, the pool and the "
-       "calls",
-       [&](Text text) { options.html = parsePath(text); }},
-      {"--remarks", "", "Tell of each rewrite that is made or declined",
-       [&](Text) { options.remarks = true; }},
-      {"--shard-state", "0|1|2|3",
-       "Shard no state, the optimizer's, gradients too, or weights too (1 if "
-       "it is faster)",
-       [&](Text text) { options.shardState = parseInteger(text, 0, 3); }},
-      {"--shard-size", "K",
-       "How many replicas share one copy of sharded state (all that can)",
-       [&](Text text) {
-         options.shardSize = parseInteger(text, 2, maxReplicas);
-       }},
-      {"--shard-chunk-bytes", "B",
-       "The size of the chunks that state is packed in",
-       [&](Text text) { options.shardChunkBytes = parseBytes(text); }},
-      {"--memory-limit", "BYTES", "The most memory that a replica may use",
-       [&](Text text) { options.memoryLimit = parseBytes(text); }},
+      {flag, name, help, [&field, parse](Text text) { field = parse(text); }},
+      field == unset ? "" : std::to_string(field)};
+}
+
+OptionInfo bindSwitch(const char *flag, const char *help, bool &field,
+                      bool unset = false) {
+  return {{flag, "", help, [&field, unset](Text) { field = !unset; }},
+          field == unset ? "" : "true"};
+}
+
+OptionInfo bindChoice(const char *flag, StringRef unset, StringRef set,
+                      const char *help, bool &field) {
+  return {{flag, (unset + "|" + set).str(), help,
+           [&field, unset, set](Text text) {
+             field = parseChoice(text, {unset, set}) == set;
+           }},
+          field ? set.str() : ""};
+}
+
+OptionInfo bindOutput(const char *flag, const char *name, const char *help,
+                      std::string &field) {
+  return {{flag, name, help, [&field](Text text) { field = parsePath(text); }},
+          field,
+          std::nullopt,
+          OptionKind::Any};
+}
+
+/// Notes the first stage that an option steers.
+OptionInfo from(CompileStage stage, OptionInfo info,
+                OptionKind kind = OptionKind::Recorded) {
+  info.stage = stage;
+  info.kind = kind;
+  return info;
+}
+
+auto between(int64_t low, int64_t high) {
+  return [=](Text text) { return parseInteger(text, low, high); };
+}
+
+} // namespace
+
+std::vector<OptionInfo> getOptionTable(CompileOptions &options) {
+  using enum CompileStage;
+  using enum OptionKind;
+  return {
+      bindNumber("--replicas", "N",
+                 "The number of replicas, unless the module gives it",
+                 options.replicas, between(1, maxReplicas)),
+      from(Emit,
+           {{"--entry", "NAME", "The function to run (main)",
+             [&](Text text) { options.entry = text; }},
+            options.entry == CompileOptions().entry ? "" : options.entry}),
+      {{"--backend", nameBackends(nullptr, "|"),
+        "What runs the replicas (threads, or nccl for a GPU target)",
+        [&](Text text) {
+          options.backend = text;
+          TargetDescription::of(options);
+        }},
+       options.backend},
+      {{"--target", "cpu|a100|h100|h200|FILE.json",
+        "The machine to plan for (cpu, or a100 for nccl)",
+        [&](Text text) {
+          options.target = text;
+          // A file is read once, since it may be a pipe.
+          options.target = TargetDescription::of(options).source;
+        }},
+       options.target},
+      bindChoice(
+          "--capabilities", "native", "nccl",
+          "Use all that the back end offers, or only what NCCL does (native)",
+          options.onlyNccl),
+      {{"--cpu", "NAME", "The processor to compile for (" + options.cpu + ")",
+        [&](Text text) { options.cpu = parseCpu(text); }},
+       options.cpu == CompileOptions().cpu ? "" : options.cpu},
+      from(Schedule, bindNumber("--chunk-bytes", "B",
+                                "The most bytes in a call's larger buffer",
+                                options.chunkBytes, parseBytes)),
+      from(
+          Schedule,
+          bindNumber("--bucket-bytes", "B",
+                     "Combine calls up to this size (chosen by predicted time)",
+                     options.bucketBytes, parseBytes)),
+      from(Distribute,
+           bindSwitch("-O0",
+                      "Only lower the collectives, and wait for each at once",
+                      options.optimize, /*unset=*/true)),
+      from(Distribute,
+           bindSwitch("--deterministic", "Never reassociate a float sum",
+                      options.deterministic),
+           Semantic),
+      bindSwitch("--tf32", "Let a GPU round the inputs of f32 matmuls to TF32",
+                 options.tf32),
+      from(Fuse,
+           bindChoice("--wire", "f32", "bf16",
+                      "What sums of f32 are sent as (f32)", options.bf16Wire),
+           Semantic),
+      from(Distribute,
+           bindSwitch("--check-shared",
+                      "Test each shoal.assume_shared while running",
+                      options.checkShared),
+           Semantic),
+      bindOutput("--trace", "FILE.json",
+                 "Where to write the predicted timeline, for Perfetto",
+                 options.trace),
+      bindOutput("--html", "FILE.html",
+                 "Where to write a page with the predicted timeline, the pool "
+                 "and the calls",
+                 options.html),
+      bindOutput("--dump-dir", "FOLDER",
+                 "Where to write the IR after each stage", options.dumpDir),
+      bindSwitch("--remarks", "Tell of each rewrite that is made or declined",
+                 options.remarks),
+      from(Distribute,
+           bindNumber("--shard-state", "0|1|2|3",
+                      "Shard no state, the optimizer's, gradients too, or "
+                      "weights too (1 if it is faster)",
+                      options.shardState, between(0, 3), /*unset=*/-1)),
+      from(Distribute, bindNumber("--shard-size", "K",
+                                  "How many replicas share one copy of sharded "
+                                  "state (all that can)",
+                                  options.shardSize, between(2, maxReplicas))),
+      from(Distribute,
+           bindNumber("--shard-chunk-bytes", "B",
+                      "The size of the chunks that state is packed in",
+                      options.shardChunkBytes, parseBytes)),
+      bindNumber("--memory-limit", "BYTES",
+                 "The most memory that a replica may use", options.memoryLimit,
+                 parseBytes),
   };
+}
+
+std::vector<Option> describeOptions(CompileOptions &options) {
+  std::vector<Option> flags;
+  for (OptionInfo &info : getOptionTable(options))
+    flags.push_back(std::move(info.option));
+  return flags;
 }
 
 } // namespace mlir::shoal

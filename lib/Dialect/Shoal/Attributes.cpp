@@ -5,6 +5,7 @@
 #include "shoal/Dialect/Shoal/LogicalTensors.h"
 #include "shoal/Dialect/Shoal/PaddingAttrs.h"
 #include "shoal/Dialect/Shoal/Pinned.h"
+#include "shoal/Dialect/Shoal/Plan.h"
 #include "shoal/Dialect/Shoal/Precision.h"
 #include "shoal/Dialect/Shoal/Shoal.h"
 #include "shoal/Dialect/Shoal/TargetAttrs.h"
@@ -189,6 +190,32 @@ static LogicalResult verifyTarget(Operation *module, EmitError emitError) {
   return success();
 }
 
+static LogicalResult verifyPlan(NamedAttribute attr, EmitError emitError) {
+  if (failed(expect<DictionaryAttr>(attr, "a dictionary", emitError)))
+    return failure();
+  auto names = llvm::map_range(planFields, std::mem_fn(&PlanField::name));
+  for (NamedAttribute entry : cast<DictionaryAttr>(attr.getValue())) {
+    const PlanField *field =
+        llvm::find(names, entry.getName().strref()).getCurrent();
+    if (field == std::end(planFields))
+      return emitError() << "expected shoal.plan to have only "
+                         << llvm::join(names, ", ") << ", but got "
+                         << entry.getName().strref();
+    if (failed(getInteger(entry, 0, field->most, emitError)))
+      return failure();
+  }
+  return success();
+}
+
+static LogicalResult verifyStage(Attribute value, EmitError emitError) {
+  if (auto name = dyn_cast<StringAttr>(value);
+      name && llvm::is_contained(stageNames, name.getValue()))
+    return success();
+  return emitError() << "expected shoal.stage to be one of "
+                     << llvm::join(ArrayRef(stageNames), ", ") << ", but got "
+                     << value;
+}
+
 LogicalResult ShoalDialect::verifyOperationAttribute(Operation *op,
                                                      NamedAttribute attr) {
   auto emitError = [&] { return mlir::emitError(op->getLoc()); };
@@ -198,7 +225,12 @@ LogicalResult ShoalDialect::verifyOperationAttribute(Operation *op,
       (attr.getName() == targetAttrName || attr.getName() == backendAttrName))
     return failure(failed(expect<StringAttr>(attr, "a string", emitError)) ||
                    failed(verifyTarget(op, emitError)));
-  if (isa<ModuleOp>(op) && attr.getName() == loweredWithAttrName)
+  if (isa<ModuleOp>(op) && attr.getName() == planAttrName)
+    return verifyPlan(attr, emitError);
+  if (isa<ModuleOp>(op) && attr.getName() == stageAttrName)
+    return verifyStage(attr.getValue(), emitError);
+  if (isa<ModuleOp>(op) && (attr.getName() == loweredWithAttrName ||
+                            attr.getName() == manifestAttrName))
     return expect<StringAttr>(attr, "a string", emitError);
   if (isa<ModuleOp>(op) &&
       (attr.getName() == tf32AttrName || attr.getName() == remarksAttrName))

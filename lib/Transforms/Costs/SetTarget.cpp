@@ -13,6 +13,15 @@ namespace {
 
 struct SetTargetPass final : impl::SetTargetPassBase<SetTargetPass> {
   using Base::Base;
+
+  LogicalResult initializeOptions(
+      StringRef text,
+      function_ref<LogicalResult(const Twine &)> onError) override {
+    LogicalResult result = Base::initializeOptions(text, onError);
+    target = restoreBraces(target);
+    return result;
+  }
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
     runtime::Machine machine;

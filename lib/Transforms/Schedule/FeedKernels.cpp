@@ -2,6 +2,7 @@
 #include "LiveBytes.h"
 #include "shoal/Analysis/CostModel.h"
 #include "shoal/Analysis/Remarks.h"
+#include "shoal/Dialect/Shoal/Plan.h"
 #include "shoal/Transforms/Schedule/Passes.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -228,11 +229,14 @@ struct FeedKernelsPass final : impl::FeedKernelsPassBase<FeedKernelsPass> {
   void runOnOperation() override {
     CostModel costs = CostModel::of(getOperation());
     SymbolTableCollection symbols;
-    FeedKernelsPassOptions options = {poolBytes, chunkBytes, deterministic};
-    forEachBlock(getOperation(), poolBytes, [&](Block &block, int64_t budget) {
-      if (!block.getOps<nccl::Call>().empty())
-        BlockTiler(block, budget, costs, options, symbols).run();
-    });
+    FeedKernelsPassOptions options = {
+        Plan::of(getOperation()).poolBytes.value_or(poolBytes), chunkBytes,
+        deterministic};
+    forEachBlock(getOperation(), options.poolBytes,
+                 [&](Block &block, int64_t budget) {
+                   if (!block.getOps<nccl::Call>().empty())
+                     BlockTiler(block, budget, costs, options, symbols).run();
+                 });
   }
 };
 

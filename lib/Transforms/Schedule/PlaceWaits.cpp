@@ -1,6 +1,7 @@
 #include "LiveBytes.h"
 #include "shoal/Analysis/CostModel.h"
 #include "shoal/Analysis/Remarks.h"
+#include "shoal/Dialect/Shoal/Plan.h"
 #include "shoal/Transforms/Schedule/Passes.h"
 
 namespace mlir::shoal {
@@ -111,7 +112,8 @@ struct PlaceWaitsPass final : impl::PlaceWaitsPassBase<PlaceWaitsPass> {
   using Base::Base;
   void runOnOperation() override {
     CostModel costs = CostModel::of(getOperation());
-    forEachBlock(getOperation(), poolBytes, [&](Block &block, int64_t budget) {
+    int64_t pool = Plan::of(getOperation()).poolBytes.value_or(poolBytes);
+    forEachBlock(getOperation(), pool, [&](Block &block, int64_t budget) {
       if (llvm::any_of(llvm::make_pointer_range(block), isBlockingLaunch))
         WaitPlacer(block, budget, costs).run();
     });

@@ -1,6 +1,7 @@
 #include "Reorder.h"
 #include "Simulation.h"
 #include "shoal/Analysis/Remarks.h"
+#include "shoal/Dialect/Shoal/Plan.h"
 #include "shoal/Transforms/Schedule/Passes.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -213,14 +214,20 @@ struct ScheduleCallsPass final
     : impl::ScheduleCallsPassBase<ScheduleCallsPass> {
   using Base::Base;
   void runOnOperation() override {
+    Plan plan = Plan::of(getOperation());
+    if (plan.moveCalls == 0)
+      return markAllAnalysesPreserved();
     CostModel costs = CostModel::of(getOperation());
     SymbolTableCollection symbols;
-    ScheduleCallsPassOptions options = {poolBytes, spareBytes, bucketBytes,
+    ScheduleCallsPassOptions options = {plan.poolBytes.value_or(poolBytes),
+                                        plan.spareBytes.value_or(spareBytes),
+                                        plan.bucketBytes.value_or(bucketBytes),
                                         chunkBytes};
-    forEachBlock(getOperation(), poolBytes, [&](Block &block, int64_t budget) {
-      if (llvm::any_of(llvm::make_pointer_range(block), isBlockingLaunch))
-        BlockScheduler(block, costs, options, symbols).run(budget);
-    });
+    forEachBlock(
+        getOperation(), options.poolBytes, [&](Block &block, int64_t budget) {
+          if (llvm::any_of(llvm::make_pointer_range(block), isBlockingLaunch))
+            BlockScheduler(block, costs, options, symbols).run(budget);
+        });
     getOperation().walk([](BarrierOp barrier) {
       if (barrier.use_empty())
         barrier.erase();

@@ -222,34 +222,31 @@ void eraseViews(Value weight) {
 
 } // namespace
 
-Blocks placeAccesses(func::FuncOp function, ArrayRef<WeightChunk> chunks,
-                     int64_t blocks,
-                     function_ref<bool(Operation *)> isTakenAlike) {
+void placeAccesses(func::FuncOp function, ArrayRef<WeightChunk> chunks,
+                   int64_t blocks,
+                   function_ref<bool(Operation *)> isTakenAlike) {
   Planner planner(function, chunks, isTakenAlike);
-  Blocks shared;
+  int64_t most = 0, bytes = 0;
   for (WeightChunk chunk : chunks)
     if (!chunk.isPrivate) {
-      shared.most += 1;
-      shared.bytes =
-          std::max(shared.bytes, getBytes(chunk.declaration.getType()));
+      most += 1;
+      bytes = std::max(bytes, getBytes(chunk.declaration.getType()));
     }
-  shared.count =
-      std::min(shared.most, std::max(blocks, planner.countLeastBlocks()));
-  planner.place(shared.count);
+  int64_t count = std::min(most, std::max(blocks, planner.countLeastBlocks()));
+  planner.place(count);
 
   BlocksOp declaration;
-  if (shared.count) {
+  if (count) {
     TensorBuilder builder(function);
-    declaration = BlocksOp::create(
-        builder, (function.getName() + ".blocks").str(), shared.count,
-        RankedTensorType::get({shared.bytes}, builder.getI8Type()));
+    declaration =
+        BlocksOp::create(builder, (function.getName() + ".blocks").str(), count,
+                         RankedTensorType::get({bytes}, builder.getI8Type()));
   }
   for (WeightChunk chunk : chunks) {
     if (!chunk.isPrivate)
       chunk.declaration.setBlocks(declaration.getSymName());
     llvm::for_each(chunk.weights, eraseViews);
   }
-  return shared;
 }
 
 } // namespace mlir::shoal

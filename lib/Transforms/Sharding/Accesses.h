@@ -19,19 +19,12 @@ struct WeightChunk {
   bool isPrivate;
 };
 
-/// The shared blocks of a program.
-struct Blocks {
-  /// How many it has, and the most that would save a gather.
-  int64_t count = 0, most = 0;
-  int64_t bytes = 0;
-};
-
 /// Gives every reader of a weight a view of its gathered chunk, with at least
 /// `blocks` shared blocks. Chunks are gathered inside a loop or branch only if
 /// they do not all fit, and `isTakenAlike` says that all members go through it.
-Blocks placeAccesses(func::FuncOp function, ArrayRef<WeightChunk> chunks,
-                     int64_t blocks,
-                     function_ref<bool(Operation *)> isTakenAlike);
+void placeAccesses(func::FuncOp function, ArrayRef<WeightChunk> chunks,
+                   int64_t blocks,
+                   function_ref<bool(Operation *)> isTakenAlike);
 
 } // namespace mlir::shoal
 

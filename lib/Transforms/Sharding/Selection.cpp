@@ -24,7 +24,7 @@ bool isStreamed(func::FuncOp function, const Update &update) {
 
 class Explainer {
 public:
-  Explainer(func::FuncOp function, bool isOn) : function(function), isOn(isOn) {
+  explicit Explainer(func::FuncOp function) : function(function) {
     Block &body = function.front();
     for (Operation &op : llvm::reverse(body))
       if (op.walk([](AllReduceOp) {
@@ -45,8 +45,6 @@ public:
   }
 
   void explain(Value argument, StringRef why, Operation *cause = nullptr) {
-    if (!isOn)
-      return;
     auto name =
         function.getArgAttrOfType<StringAttr>(getIndex(argument), nameAttrName);
     InFlightDiagnostic remark = emitRemark(argument.getLoc());
@@ -68,7 +66,6 @@ public:
 
 private:
   func::FuncOp function;
-  bool isOn;
   DenseSet<Operation *> beforeGradients;
 };
 
@@ -131,8 +128,8 @@ bool isShardable(func::FuncOp function, const Update &update, int64_t stage,
 } // namespace
 
 void keepShardable(func::FuncOp function, std::vector<Update> &updates,
-                   int64_t stage, Equality &equality, bool explain) {
-  Explainer explainer(function, explain);
+                   int64_t stage, Equality &equality) {
+  Explainer explainer(function);
   llvm::erase_if(updates, [&](const Update &update) {
     return !isShardable(function, update, stage, equality, explainer);
   });

@@ -9,9 +9,9 @@
 namespace mlir::shoal {
 
 /// Keeps the updates that gain from the stage that the user asked for, and at
-/// stage 3 adds frozen weights. With `explain`, other state gets a remark.
+/// stage 3 adds frozen weights. Other state gets a remark.
 void keepShardable(func::FuncOp function, std::vector<Update> &updates,
-                   int64_t stage, Equality &equality, bool explain);
+                   int64_t stage, Equality &equality);
 
 /// Keeps the updates for which stage 1 changes no result, and sends no more.
 void keepHarmless(func::FuncOp function, std::vector<Update> &updates);

@@ -2,7 +2,7 @@
 #include "Selection.h"
 #include "Shards.h"
 
-#include "shoal/Analysis/MemoryHolders.h"
+#include "shoal/Dialect/Shoal/Plan.h"
 #include "shoal/Transforms/Compute/Passes.h"
 #include "shoal/Transforms/Sharding/Passes.h"
 
@@ -12,10 +12,6 @@ namespace mlir::shoal {
 #define GEN_PASS_DEF_SHARDSTATEPASS
 #include "shoal/Transforms/Sharding/Passes.h.inc"
 namespace {
-
-/// Trials of the number of blocks lower about this many ops in all.
-constexpr int64_t trialOps = 200'000;
-constexpr int64_t mostTrials = 8;
 
 func::FuncOp findEntry(ModuleOp module) {
   for (auto function : module.getOps<func::FuncOp>())
@@ -42,11 +38,10 @@ bool hasCandidates(func::FuncOp function, int64_t stage) {
 
 std::vector<Chunk> planChunks(func::FuncOp function,
                               std::vector<Update> &updates, Equality &equality,
-                              const ShardStatePassOptions &options,
-                              bool explain) {
+                              const ShardStatePassOptions &options) {
   bool isAsked = options.stage > 0;
   if (isAsked)
-    keepShardable(function, updates, options.stage, equality, explain);
+    keepShardable(function, updates, options.stage, equality);
   else
     keepHarmless(function, updates);
   if (updates.empty())
@@ -91,26 +86,22 @@ void viewWholeWeights(func::FuncOp function, ArrayRef<WeightChunk> chunks) {
   }
 }
 
-std::optional<Blocks> shardState(func::FuncOp function,
-                                 const ShardStatePassOptions &options,
-                                 bool explain) {
+LogicalResult shardState(func::FuncOp function,
+                         const ShardStatePassOptions &options) {
   Equality equality(function);
   std::vector<Update> updates =
       findUpdates(function, equality, options.deterministic);
-  std::vector<Chunk> chunks =
-      planChunks(function, updates, equality, options, explain);
+  std::vector<Chunk> chunks = planChunks(function, updates, equality, options);
 
   int64_t replicas = equality.getPartitions().getReplicas();
   for (const Update &update : updates)
     if (int64_t k = update.group.getLargestSize(replicas);
-        options.members && k % options.members) {
-      emitError(update.parts.front().value.getLoc())
-          << "expected a shard size that divides the " << k
-          << " members that share this state, but got " << options.members;
-      return std::nullopt;
-    }
+        options.members && k % options.members)
+      return emitError(update.parts.front().value.getLoc())
+             << "expected a shard size that divides the " << k
+             << " members that share this state, but got " << options.members;
   if (chunks.empty())
-    return Blocks();
+    return success();
 
   DenseSet<Operation *> alike = findTakenAlike(function, chunks, equality);
   Repacker repacker(function);
@@ -123,99 +114,23 @@ std::optional<Blocks> shardState(func::FuncOp function,
   repacker.replaceResults();
   reorder.finish();
 
-  Blocks blocks;
   if (options.stage == 3)
-    blocks = placeAccesses(function, sharder.getWeights(), options.blocks,
-                           [&](Operation *op) { return alike.contains(op); });
+    placeAccesses(function, sharder.getWeights(), options.blocks,
+                  [&](Operation *op) { return alike.contains(op); });
   else
     viewWholeWeights(function, sharder.getWeights());
   repacker.eraseArguments();
-  return blocks;
+  return success();
 }
-
-/// Only the planned pool tells what fits, so this lowers copies of the module.
-class Fitter {
-public:
-  Fitter(ModuleOp module, const MemoryBudget &budget)
-      : module(module), budget(budget) {}
-
-  /// Sets the most blocks that fit, with smaller chunks if that is needed. What
-  /// is wrong with the program itself is left for its own lowering to report.
-  LogicalResult fit(ShardStatePassOptions &options) {
-    std::optional<Trial> fitting = run(options), least;
-    for (bool maySplit = !options.chunkBytes;
-         fitting && fitting->peak > budget.bytes; fitting = run(options)) {
-      int64_t smaller = fitting->blocks.bytes / 4;
-      if (!least || fitting->peak <= least->peak)
-        least = std::move(fitting);
-      // Once no chunk holds two tensors, the blocks stop shrinking.
-      if (!maySplit)
-        return reportTooSmall(*least);
-      maySplit = !options.chunkBytes || smaller < options.chunkBytes / 2;
-      options.chunkBytes = maySplit ? std::max<int64_t>(smaller, 1) : 1;
-    }
-    if (!fitting)
-      return success();
-
-    int64_t ops = 0;
-    module.walk([&](Operation *) { ++ops; });
-    int64_t tooMany = fitting->blocks.most + 1;
-    for (int64_t trials = std::clamp<int64_t>(trialOps / ops, 1, mostTrials);
-         trials && fitting->blocks.count + 1 < tooMany; --trials) {
-      int64_t room = (budget.bytes - fitting->peak) / fitting->blocks.bytes;
-      options.blocks = std::min(tooMany - 1, fitting->blocks.count +
-                                                 std::max<int64_t>(room, 1));
-      std::optional<Trial> trial = run(options);
-      if (trial && trial->peak <= budget.bytes)
-        fitting = std::move(trial);
-      else
-        tooMany = options.blocks;
-    }
-    options.blocks = fitting->blocks.count;
-    return success();
-  }
-
-private:
-  struct Trial {
-    Blocks blocks;
-    int64_t peak;
-    OwningOpRef<ModuleOp> lowered;
-  };
-
-  std::optional<Trial> run(const ShardStatePassOptions &options) {
-    ScopedDiagnosticHandler silence(module.getContext(), [](Diagnostic &) {});
-    OwningOpRef<ModuleOp> copy = module.clone();
-    std::optional<Blocks> blocks =
-        shardState(findEntry(*copy), options, /*explain=*/false);
-    std::optional<int64_t> peak = blocks ? budget.measure(*copy) : std::nullopt;
-    if (!blocks || !peak)
-      return std::nullopt;
-    return Trial{*blocks, *peak, std::move(copy)};
-  }
-
-  LogicalResult reportTooSmall(const Trial &least) {
-    if (!least.blocks.count)
-      return success();
-    InFlightDiagnostic error = emitError(findEntry(module).getLoc());
-    error << "expected a memory limit of at least " << least.peak
-          << " bytes, with room for the largest chunk of " << least.blocks.bytes
-          << " bytes in each of " << least.blocks.count
-          << (least.blocks.count == 1 ? " block" : " blocks") << ", but got "
-          << budget.bytes;
-    explainMemory(error, findEntry(*least.lowered));
-    return error;
-  }
-
-  ModuleOp module;
-  const MemoryBudget &budget;
-};
 
 struct ShardStatePass final : impl::ShardStatePassBase<ShardStatePass> {
   using Base::Base;
 
   void runOnOperation() override {
-    ShardStatePassOptions options{stage, members, chunkBytes, blocks,
-                                  deterministic};
+    Plan plan = Plan::of(getOperation());
+    ShardStatePassOptions options{plan.shardState.value_or(stage), members,
+                                  plan.shardChunkBytes.value_or(chunkBytes),
+                                  plan.blocks.value_or(blocks), deterministic};
     if (stage < -1 || stage > 3 || members < 0 || members == 1 ||
         chunkBytes < 0) {
       emitError(getOperation().getLoc())
@@ -236,9 +151,9 @@ struct ShardStatePass final : impl::ShardStatePassBase<ShardStatePass> {
       return signalPassFailure();
     }
     func::FuncOp function = findEntry(getOperation());
-    if (stage == 0 || getReplicas(getOperation()) == 1 || !function ||
-        !hasCandidates(function, stage) ||
-        (stage < 0 && !hasAllReduce(function)))
+    if (options.stage == 0 || getReplicas(getOperation()) == 1 || !function ||
+        !hasCandidates(function, options.stage) ||
+        (options.stage < 0 && !hasAllReduce(function)))
       return markAllAnalysesPreserved();
 
     OpPassManager toKernels(func::FuncOp::getOperationName());
@@ -249,12 +164,10 @@ struct ShardStatePass final : impl::ShardStatePassBase<ShardStatePass> {
     if (failed(runPipeline(toKernels, function)))
       return signalPassFailure();
     transposeBeforeReducing(function);
-    if (stage >= 2 && !deterministic)
+    if (options.stage >= 2 && !deterministic)
       reduceBeforeAccumulating(function);
 
-    if ((stage == 3 && budget.bytes &&
-         failed(Fitter(getOperation(), budget).fit(options))) ||
-        !shardState(function, options, /*explain=*/true))
+    if (failed(shardState(function, options)))
       signalPassFailure();
   }
 
@@ -262,17 +175,7 @@ struct ShardStatePass final : impl::ShardStatePassBase<ShardStatePass> {
     return function.walk([](AllReduceOp) { return WalkResult::interrupt(); })
         .wasInterrupted();
   }
-
-  MemoryBudget budget;
 };
 
 } // namespace
-
-std::unique_ptr<Pass> createShardStatePass(const ShardStatePassOptions &options,
-                                           MemoryBudget budget) {
-  auto pass = std::make_unique<ShardStatePass>(options);
-  pass->budget = std::move(budget);
-  return pass;
-}
-
 } // namespace mlir::shoal

@@ -19,7 +19,8 @@ def OrderPass : Pass<"shoal-order", "::mlir::func::FuncOp"> {
 class Shoal_SchedulePass<string name, list<Option> own> : Pass<name, "::mlir::func::FuncOp"> {
   let options = [
     Option<"poolBytes", "pool-bytes", "int64_t", "0",
-           "What the temporaries may take at once, if that is more than they do">] # own;
+           "What the temporaries may take at once, if that is more than they do, "
+           "unless `shoal.plan` says">] # own;
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
     "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];

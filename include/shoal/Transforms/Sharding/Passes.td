@@ -19,6 +19,7 @@ def ShardStatePass : Pass<"shoal-shard-state", "::mlir::ModuleOp"> {
     chunk ops, and arguments and results that hold several tensors each.
 
     Without a stage, it makes stage 1 of what the cost model says gains by it.
+    The module's `shoal.plan` takes the place of `stage`, `chunk-bytes` and `blocks`.
   }];
   let options = [
     Option<"stage", "stage", "int64_t", "-1", "The stage, from 0 to 3">,

@@ -1,0 +1,39 @@
+/// \file
+/// What only a tool that has the process to itself may do.
+
+#ifndef SHOAL_COMPILER_TOOL_H
+#define SHOAL_COMPILER_TOOL_H
+
+#include "shoal/Compiler/Compile.h"
+
+namespace mlir {
+class OpPassManager;
+} // namespace mlir
+
+namespace mlir::shoal {
+
+/// Adds MLIR's flags for printing IR and timing passes, which `compile` obeys.
+void addMlirOptions(std::vector<::shoal::runtime::Option> &options);
+
+/// Compiles a file under a `CrashHandler`, and prints what it has to report.
+/// Throws a `runtime::Error` if it fails.
+::shoal::runtime::Image compileFile(const std::string &path,
+                                    const CompileOptions &options,
+                                    ::shoal::runtime::OutputFiles &files);
+
+/// While the one handler lives, a crash prints a stack trace, and writes a
+/// reproducer of `source` and of the passes that have been noted, if any.
+class CrashHandler {
+public:
+  explicit CrashHandler(llvm::MemoryBufferRef source = {});
+  CrashHandler(const CrashHandler &) = delete;
+  CrashHandler &operator=(const CrashHandler &) = delete;
+  ~CrashHandler();
+
+  /// Notes passes that are about to run, if there is a handler.
+  static void notePasses(OpPassManager &passes);
+};
+
+} // namespace mlir::shoal
+
+#endif // SHOAL_COMPILER_TOOL_H
