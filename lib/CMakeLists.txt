@@ -51,6 +51,11 @@ shoal_add_compiler_layer(Pipelines Compiler/Pipelines include/shoal/Compiler/Opt
 shoal_add_compiler_layer(Search Compiler/Search DEPENDS Pipelines)
 shoal_add_compiler_layer(Driver Compiler/Driver include/shoal/Compiler/*.h
   EXCLUDE "include/shoal/Compiler/(Options|Passes).h" DEPENDS Search Trace)
+shoal_add_compiler_layer(CompilerCAPI CAPI DEPENDS Driver)
+
+add_library(ShoalPlugin MODULE Plugin/Plugin.cpp)
+target_compile_definitions(ShoalPlugin PRIVATE SHOAL_VERSION="${PROJECT_VERSION}")
+target_link_libraries(ShoalPlugin PRIVATE ShoalCompiler)
 
 target_precompile_headers(ShoalShoalDialectLayer PRIVATE
   <mlir/Dialect/Arith/IR/Arith.h>

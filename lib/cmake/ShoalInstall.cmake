@@ -19,13 +19,15 @@ install(TARGETS ${tools})
 
 if(SHOAL_BUILD_COMPILER)
   shoal_install_library(Compiler)
+  install(TARGETS ShoalPlugin LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  set_target_properties(ShoalPlugin PROPERTIES INSTALL_RPATH $ORIGIN)
   install(DIRECTORY include/shoal ${PROJECT_BINARY_DIR}/include/shoal TYPE INCLUDE
           FILES_MATCHING PATTERN *.h PATTERN *.td PATTERN *.h.inc
           PATTERN CMakeFiles EXCLUDE PATTERN docs EXCLUDE)
   # The prefix may move; MLIR's libraries are looked for where they were linked.
   file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   set_target_properties(${tools} PROPERTIES INSTALL_RPATH $ORIGIN/${to_libraries})
-  set_target_properties(ShoalCompiler ${tools} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(ShoalCompiler ShoalPlugin ${tools} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 else()
   install(DIRECTORY include/shoal/Runtime include/shoal/Support
           DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/shoal)

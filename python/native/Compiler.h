@@ -1,5 +1,5 @@
 /// \file
-/// The compiler, behind an interface that needs none of LLVM's headers.
+/// The compiler's C interface, in the types that the bindings convert.
 
 #ifndef SHOAL_PYTHON_COMPILER_H
 #define SHOAL_PYTHON_COMPILER_H

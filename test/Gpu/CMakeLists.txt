@@ -1,7 +1,7 @@
 # What a build without CUDA makes. With this registration, the linker takes none from the library.
 add_executable(shoal-exec-without-cuda
   ${PROJECT_SOURCE_DIR}/tools/shoal-exec.cpp ${PROJECT_SOURCE_DIR}/lib/Runtime/Backends/Cuda/Register.cpp)
-target_compile_definitions(shoal-exec-without-cuda PRIVATE SHOAL_BACKEND_ANCHOR=shoalRegisterCuda)
+target_compile_definitions(shoal-exec-without-cuda PRIVATE SHOAL_BACKEND_ANCHOR=registerShoalCuda)
 target_include_directories(shoal-exec-without-cuda PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 target_link_libraries(shoal-exec-without-cuda PRIVATE ShoalRuntime)
 

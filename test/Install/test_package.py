@@ -9,6 +9,7 @@ import pytest
 
 CONSUMER = Path(__file__).with_name("consumer")
 FRONT_END = Path(__file__).parents[2] / "docs/examples/frontend"
+C_API = FRONT_END.with_name("capi")
 WITHOUT_MLIR = "-DCMAKE_DISABLE_FIND_PACKAGE_MLIR=ON"
 PROGRAM = """
 func.func @main(%x: tensor<2xi32>) -> tensor<2xi32> {
@@ -76,6 +77,30 @@ def test_the_example_front_end(configure, tmp_path):
     assert output_of(program, "square", "rows", "columns") == f"{1 + 4 + 9 + 16}\n"
     assert output_of(program, "columns", "square", "rows") == f"{(1 + 3) ** 2 + (2 + 4) ** 2}\n"
     assert "words:1:2: error" in output_of(program, "square", "rows", status=1)
+
+
+def test_the_examples_of_the_c_interface(prefix, configure, tmp_path):
+    configure(C_API)
+    output_of("cmake", "--build", tmp_path)
+    both = tmp_path / "compile-and-run"
+    assert output_of(both, "--replicas=2") == output_of(both, "--replicas", "2", "-O0") == "31 42\n"
+    assert "sum.mlir:2:10: error" in output_of(both, "--replicas=3", status=1)
+    assert "--replica" in output_of(both, "--replica=2", status=1)
+    assert "expected a flag, but got 'two'" in output_of(both, "two", status=1)
+
+    module, image = tmp_path / "compile-module", tmp_path / "sum.shoal"
+    image.write_bytes(subprocess.check_output([module, PROGRAM, "--replicas=2"]))
+    assert "[31, 42]" in output_of(prefix / "bin/shoal-exec", image, "--input=[[1,2],[30,40]]")
+    in_threes = PROGRAM.replace("%x :", "%x over <consecutive 3> :")
+    assert ":3:10: error" in output_of(module, in_threes, "--replicas=2", status=1)
+    assert "but got null" in output_of(module, "nonsense", status=1)
+
+
+def test_the_plugin_loads_without_the_build(prefix, build_dir):
+    libraries = output_of("ldd", *prefix.glob("lib*/libShoalPlugin.so"))
+    assert f"{prefix}/lib" in libraries
+    assert str(build_dir) not in libraries
+    assert "not found" not in libraries
 
 
 def test_asking_for_the_compiler_without_mlir_says_what_is_missing(configure):
