@@ -6,7 +6,6 @@
 #include "Bindings.h"
 #include "Runtime/Formats/Archive.h"
 #include "Runtime/Formats/Safetensors.h"
-#include "shoal/Support/OutputFiles.h"
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
@@ -31,20 +30,15 @@ static void write(const nb::bytes &path, const std::vector<Entry> &described,
   for (const auto &[key, type, bytes, shape] : described)
     entries.push_back(
         {key, shape, &types.emplace_back(ElementType{type, {}, bytes})});
-  std::string header = safetensorsHeader(entries, metadata);
 
   OutputFiles files;
   const OutputFile &file = files.add(toString(path));
-  int64_t total = std::ssize(header);
-  for (const SafetensorsEntry &entry : entries)
-    total += byteCount(entry.shape, entry.type->bytes).value_or(0);
-  file.reserve(total);
-  file.write(header);
+  startSafetensors(file, entries, metadata);
   for (size_t i = 0; i < entries.size(); ++i) {
     auto bytes = nb::cast<ConstBytes>(fetch(i));
     WithoutGil unlocked;
     file.write({reinterpret_cast<const char *>(bytes.data()), bytes.nbytes()},
-               std::ssize(header) + entries[i].offset);
+               entries[i].offset);
   }
   WithoutGil unlocked;
   file.sync();

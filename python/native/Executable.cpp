@@ -1,9 +1,8 @@
 #include "Gil.h"
 
 #include "Executable.h"
-#include "Runtime/Image/Naming.h"
+#include "Processes.h"
 #include "Sessions.h"
-#include "Spread.h"
 #include "shoal/Runtime/Device/Registry.h"
 #include "shoal/Runtime/Error.h"
 
@@ -11,10 +10,14 @@ namespace shoal::python {
 
 using namespace runtime;
 
-Devices place(const std::string &backend, int64_t replicas,
-              std::vector<int> chosen) {
+void checkReplicas(int64_t replicas) {
   if (replicas < 1 || replicas > maxReplicas)
     fail("expected 1 to ", maxReplicas, " replicas, but got ", replicas);
+}
+
+Devices place(const std::string &backend, int64_t replicas,
+              std::vector<int> chosen) {
+  checkReplicas(replicas);
   WithoutGil unlocked;
   bool usesGpus = findBackend(backend).usesGpus;
   if (usesGpus)
@@ -34,36 +37,11 @@ Devices place(const std::string &backend, int64_t replicas,
 
 Executable::Executable(Image compiled, SessionOptions options)
     : image(std::move(compiled)), options(std::move(options)) {
-  const Signature &signature = image.manifest.signature;
-  int64_t replicas = image.manifest.replicas;
-  for (bool isChunk : findChunks(signature))
-    chunks.push_back(isChunk ? std::make_shared<Chunk>(
-                                   Chunk{signature.bufferBytes[chunks.size()]})
-                             : nullptr);
-  contents.resize(chunks.size());
-  holdsResult.resize(chunks.size());
-  auto layOut = [&](const Tensor &tensor) {
-    return std::make_shared<Layout>(tensor, replicas, chunks[tensor.buffer]);
-  };
-
-  for (const Tensor &argument : signature.arguments) {
-    contents[argument.buffer].push_back(argumentNames.size());
+  for (const Tensor &argument : image.manifest.signature.arguments) {
+    if (argument.next)
+      states.push_back(argumentNames.size());
     argumentNames.push_back(concat("argument '", argument.name, "'"));
-    argumentLayouts.push_back(chunks[argument.buffer] ? layOut(argument)
-                                                      : nullptr);
   }
-  for (const Tensor &result : signature.results) {
-    resultLayouts.push_back(layOut(result));
-    isAlias.push_back(
-        !chunks[result.buffer] &&
-        (holdsResult[result.buffer] || !contents[result.buffer].empty()));
-    holdsResult[result.buffer] = true;
-  }
-  for (const Tensor &argument : signature.arguments)
-    if (argument.next) {
-      isAlias[*argument.next] = false;
-      hasState = true;
-    }
 }
 
 Executable::~Executable() {
@@ -71,132 +49,53 @@ Executable::~Executable() {
   endSessions(this);
 }
 
-Storage Executable::model(size_t position) const {
-  return {nullptr, argumentLayouts.at(position), " or never had a value"};
+const BufferAssignment &Executable::assignment() {
+  return assigned ? *assigned : assigned.emplace(image.manifest);
 }
 
-bool Executable::isInPlace(std::span<Storage *const> arguments,
-                           size_t buffer) const {
-  Storage *first = arguments[contents[buffer].front()];
-  if (!first || !first->recover() ||
-      first->memory->bytes() != chunks[buffer]->bytes)
-    return false;
-  return std::ranges::all_of(contents[buffer], [&](size_t position) {
-    Storage *given = arguments[position];
-    return given && given->recover() && given->memory == first->memory &&
-           given->packing &&
-           given->packing->storage() == argumentLayouts[position]->storage();
-  });
-}
-
-static void checkCount(std::span<Storage *const> arguments, size_t expected) {
-  if (arguments.size() != expected)
-    fail("expected ", expected, " arguments, but got ", arguments.size());
+void Executable::checkCount(std::span<Storage *const> arguments) const {
+  if (arguments.size() != argumentNames.size())
+    fail("expected ", argumentNames.size(), " arguments, but got ",
+         arguments.size());
 }
 
 Executable::Moved
 Executable::pack(std::span<Storage *const> arguments, const Devices &devices,
-                 const std::function<void(size_t, Storage &)> &fill) const {
-  checkCount(arguments, argumentNames.size());
+                 const std::function<void(size_t, Array &)> &fill) {
+  checkCount(arguments);
+  auto find = [&](size_t i) {
+    return arguments[i] && arguments[i]->recover() ? arguments[i] : nullptr;
+  };
   Moved moved;
   Packer packer;
-  for (size_t buffer = 0; buffer < chunks.size(); ++buffer) {
-    if (!chunks[buffer] || contents[buffer].empty() ||
-        isInPlace(arguments, buffer))
+  for (const BufferAssignment::Slot &slot : assignment().slots) {
+    if (!slot.chunk || slot.arguments.empty() ||
+        assigned->isInPlace(slot, find))
       continue;
-    for (size_t position : contents[buffer]) {
+    for (size_t position : slot.arguments) {
       Storage *given = arguments[position];
-      Storage source = given ? given->get(argumentNames[position]) : Storage();
-      Storage &packed = moved.emplace_back(position, Storage()).second;
+      Array source = given ? given->get(argumentNames[position]) : Array();
+      Array packed;
       {
         WithoutGil unlocked;
-        packed = packer.allocate(argumentLayouts[position], devices);
+        packed = packer.allocate(assigned->arguments[position], devices);
         if (given)
-          copyArray(source, packed);
+          packed.copyFrom(source, together);
       }
       if (!given)
         fill(position, packed);
       // An array that the step only reads moves in, and is in place next time.
       // One that another program has packed in its own way stays there,
       // as does one that is also another argument.
-      else if (!holdsResult[buffer] &&
-               std::ranges::count(arguments, given) == 1 &&
-               (!source.packing || mapOf(source) == mapOf(packed)) &&
+      else if (!slot.holdsResult && std::ranges::count(arguments, given) == 1 &&
+               (!source.map->chunk ||
+                haveSameStorage(source.map->layout, packed.map->layout)) &&
                given->memory == source.memory)
-        *given = packed;
+        given->assign(packed);
+      moved.emplace_back(position, Storage(std::move(packed)));
     }
   }
   return moved;
-}
-
-Executable::Buffers
-Executable::bind(std::span<Storage *const> arguments) const {
-  checkCount(arguments, argumentNames.size());
-  Buffers buffers(chunks.size());
-  for (size_t buffer = 0; buffer < buffers.size(); ++buffer) {
-    if (contents[buffer].empty())
-      continue;
-    size_t first = contents[buffer].front();
-    if (!arguments[first])
-      fail("expected an array as ", argumentNames[first], ", but got None");
-    buffers[buffer] = arguments[first]->get(argumentNames[first]);
-    if (!chunks[buffer])
-      continue;
-    if (!isInPlace(arguments, buffer))
-      fail("expected ", argumentNames[first],
-           " and the arrays that are packed "
-           "with it to be in place, but another call has taken one");
-    buffers[buffer].packing = nullptr;
-  }
-  return buffers;
-}
-
-/// Whether kernels can read a packed array where it lies.
-static bool isReadable(const Layout &packing) {
-  return !packing.storage().isSharded() &&
-         packing.offset % bufferAlignment == 0;
-}
-
-/// Makes the results' buffers, and copies of what cannot be used where it is.
-/// The call itself has `ownReferences` to each buffer that is state.
-void Executable::complete(Buffers &buffers,
-                          std::span<const int64_t> ownReferences,
-                          const Devices &devices) const {
-  const Signature &signature = image.manifest.signature;
-  for (size_t i = 0; i < buffers.size(); ++i) {
-    Storage &buffer = buffers[i];
-    int64_t bytes = signature.bufferBytes[i];
-    if (!buffer.memory) {
-      buffer.memory = std::make_shared<Memory>(bytes, devices);
-      continue;
-    }
-    const Tensor &argument = signature.arguments[contents[i].front()];
-    if ((buffer.packing ? buffer.packing->localBytes()
-                        : buffer.memory->bytes()) != bytes ||
-        buffer.memory->devices() != devices)
-      fail(describe("argument", argument), ": expected ", bytes,
-           " bytes on each of the program's devices");
-    if (buffer.packing && (holdsResult[i] || !isReadable(*buffer.packing)))
-      buffer = unpack(buffer);
-    else if (argument.next && buffer.memory.use_count() > ownReferences[i])
-      buffer.memory = buffer.memory->copy();
-  }
-}
-
-std::vector<Storage> Executable::collect(const Buffers &buffers) const {
-  std::vector<Storage> results(resultLayouts.size());
-  for (size_t i = 0; i < results.size(); ++i) {
-    const auto &memory =
-        buffers[image.manifest.signature.results[i].buffer].memory;
-    results[i].memory = isAlias[i] ? memory->copy() : memory;
-    results[i].isNew = false;
-    results[i].producer = this;
-    if (resultLayouts[i]->chunk)
-      results[i].packing = resultLayouts[i];
-  }
-  for (size_t i = 0; i < results.size(); ++i)
-    resultLayouts[i]->clearPadding(*results[i].memory);
-  return results;
 }
 
 } // namespace shoal::python

@@ -6,9 +6,11 @@
 #include "Bindings.h"
 #include "Compiler.h"
 #include "Executable.h"
+#include "Processes.h"
+#include "Runtime/Array/CachingAllocator.h"
 #include "Runtime/Array/Conversion.h"
+#include "Runtime/Image/VerifyManifest.h"
 #include "Signals.h"
-#include "Spread.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Runner.h"
 
@@ -64,12 +66,8 @@ bool convert(const Foreign &source, const std::string &from, const Shape &shape,
     return false;
   WithoutGil unlocked;
   Buffer whole = source.borrowDense();
-  if (!whole.place().isHost()) {
-    Buffer staged(whole.size());
-    staged.copyFrom(0, whole, 0, whole.size());
-    whole = std::move(staged);
-  }
-  conversion->convertArray(borrow(converted).data(), whole.data(), shape);
+  conversion->convertArray(borrow(converted).data(),
+                           onHost(whole, 0, whole.size()).data(), shape);
   return true;
 }
 
@@ -121,129 +119,119 @@ void bindForeign(nb::module_ &module) {
              });
 }
 
+void bindLayout(nb::module_ &module) {
+  nb::class_<Layout>(module, "Layout")
+      .def("__init__",
+           [](Layout *self, const std::string &element, Shape shape,
+              Groups shared, const std::vector<CutFields> &cuts) {
+             new (self) Layout{&elementType(element),
+                               std::move(shape),
+                               std::move(shared),
+                               {},
+                               0,
+                               {}};
+             for (const auto &[dim, size, over] : cuts)
+               self->cuts.push_back({dim, size, over});
+           })
+      .def_prop_ro("element",
+                   [](const Layout &self) { return toText(self.type->name); })
+      .def_ro("shape", &Layout::shape)
+      .def_ro("shared", &Layout::shared)
+      .def_prop_ro("cuts", [](const Layout &self) {
+        std::vector<CutFields> cuts;
+        cuts.reserve(self.cuts.size());
+        for (const Cut &cut : self.cuts)
+          cuts.emplace_back(cut.dim, cut.size, cut.over);
+        return cuts;
+      });
+  nb::class_<Tensor, Layout>(module, "Tensor")
+      .def_prop_ro("name", [](const Tensor &self) { return toText(self.name); })
+      .def_ro("next", &Tensor::next);
+}
+
+/// Returns a copy of what one replica sees.
+void readPiece(Storage &storage, int64_t replica, const Bytes &to) {
+  Array array = storage.get();
+  WithoutGil unlocked;
+  if (replica < 0 || replica >= array.map->replicas())
+    throw std::out_of_range("no such replica");
+  if (!array.memory->isLocal(replica))
+    fail("expected this process's own replica, but got ", replica,
+         "; np.asarray gathers the whole array");
+  array.read(replica, borrow(to), together);
+}
+
 void bindStorage(nb::module_ &module) {
   nb::class_<Storage>(module, "Storage")
+      .def("__init__",
+           [](Storage *self, const Layout &layout, int64_t replicas) {
+             checkReplicas(replicas);
+             verify(layout, replicas, "an array's layout");
+             new (self) Storage({std::make_shared<PieceMap>(layout, replicas)});
+           })
+      .def_prop_ro("shape", [](Storage &self) { return self.map->shape(); })
+      .def_prop_ro("explanation",
+                   [](Storage &self) { return self.map->explanation(); })
+      .def_prop_ro("is_given_up", [](Storage &self) { return !self.recover(); })
+      .def_prop_ro("is_packed",
+                   [](Storage &self) { return self.map->chunk != nullptr; })
+      .def_prop_ro("is_sharded",
+                   [](Storage &self) { return self.map->layout.isSharded(); })
+      .def("boxes",
+           [](Storage &self) {
+             std::vector<std::pair<Shape, Shape>> boxes;
+             for (int64_t i = 0; i < self.map->replicas(); ++i)
+               boxes.emplace_back((*self.map)[i].origin, (*self.map)[i].extent);
+             return boxes;
+           })
       .def("check",
            [](Storage &self, const std::string &what) { self.get(what); })
       .def("copy",
            [](Storage &self) {
-             Storage array = self.get();
+             Storage copy(self.get());
+             copy.producer = self.producer;
              WithoutGil unlocked;
              // A step copies a chunk that anything else refers to.
-             if (!array.packing)
-               array.memory = array.memory->copy();
-             return array;
+             if (!copy.map->chunk)
+               copy.memory = clone(*copy.memory);
+             return copy;
            })
-      .def("assign", [](Storage &self, Storage &other) { self = other.get(); })
+      .def("assign",
+           [](Storage &self, Storage &other) { self.assign(other.get()); })
       .def("give_up", &Storage::giveUp)
-      .def_prop_ro("is_given_up", [](Storage &self) { return !self.recover(); })
-      .def_prop_ro("is_packed",
-                   [](const Storage &self) { return self.packing != nullptr; })
-      .def_prop_ro("is_sharded",
-                   [](const Storage &self) {
-                     return self.packing && mapOf(self).isSharded();
-                   })
-      .def("read", [](Storage &self, size_t replica, const Bytes &to) {
-        Storage array = self.get();
-        WithoutGil unlocked;
-        Buffer piece = borrow(to);
-        if (replica >= array.memory->devices().size())
-          throw std::out_of_range("no such replica");
-        if (!array.memory->isHere(replica))
-          fail("expected this process's own replica, but got ", replica,
-               "; np.asarray gathers the whole array");
-        if (isSpread(array.memory->devices()) && mapOf(array).isSharded())
-          array = unpack(array);
-        mapOf(array).planCopies(
-            StorageMap(piece.size()), replica,
-            [&](int64_t holder, int64_t from, int64_t offset, int64_t bytes) {
-              piece.copyFrom(offset, (*array.memory)[holder], from, bytes);
-            });
-      });
-  nb::class_<Packer>(module, "Packer")
-      .def(nb::init<>())
-      .def("scatter", [](Packer &self, const Storage &like,
-                         const Foreign &whole, const Devices &devices) {
-        std::shared_ptr<const Layout> packing = like.packing;
-        if (!packing)
-          fail("expected a packed array");
-        WithoutGil unlocked;
-        Storage array = self.allocate(std::move(packing), devices);
-        fillPacked(whole.borrowDense(), array);
-        return array;
-      });
+      .def("read", readPiece)
+      .def("gather",
+           [](Storage &self, const Bytes &to) {
+             Array array = self.get();
+             WithoutGil unlocked;
+             array.gather(borrow(to), together);
+           })
+      .def(
+          "scatter",
+          [](Storage &self, const Foreign &whole, const Devices &devices,
+             Packer *packer) {
+            std::shared_ptr<const PieceMap> map = self.map;
+            WithoutGil unlocked;
+            Array array = packer ? packer->allocate(std::move(map), devices)
+                                 : Packer().allocate(std::move(map), devices);
+            array.scatter(whole.borrowDense());
+            return Storage(std::move(array));
+          },
+          nb::arg(), nb::arg(), nb::arg().none())
+      .def("from_local",
+           [](Storage &self, const Foreign &part, const Devices &devices) {
+             std::shared_ptr<const PieceMap> map = self.map;
+             WithoutGil unlocked;
+             Array array = Array::allocate(std::move(map), devices);
+             Memory &memory = *array.memory;
+             memory[memory.localReplica()].copyFrom(0, part.borrowDense(), 0,
+                                                    memory.bytes);
+             array.clearPadding();
+             return Storage(std::move(array));
+           });
+  nb::class_<Packer>(module, "Packer").def(nb::init<>());
   module.def("memory_used", memoryUsed);
   module.def("place", place);
-}
-
-Layout makeLayout(const std::string &type, Shape shape, int64_t replicas,
-                  Groups shared, const std::vector<CutFields> &cuts) {
-  Tensor tensor;
-  tensor.name = "array";
-  tensor.type = &elementType(type);
-  tensor.shape = std::move(shape);
-  tensor.shared = std::move(shared);
-  for (const auto &[dim, size, over] : cuts)
-    tensor.cuts.push_back({dim, size, over});
-  return {tensor, replicas};
-}
-
-void bindLayout(nb::module_ &module) {
-  module.def("make_layout", makeLayout);
-  nb::class_<Layout>(module, "Layout")
-      .def_prop_ro("shape", [](const Layout &self) { return self.shape(); })
-      .def_prop_ro("explanation",
-                   [](const Layout &self) { return self.explanation(); })
-      .def("boxes",
-           [](const Layout &self) {
-             std::vector<std::pair<Shape, Shape>> boxes;
-             for (int64_t replica = 0; replica < self.replicas; ++replica) {
-               const auto &piece = self.pieces()[self.pieceOf(replica)];
-               boxes.emplace_back(piece.origin, piece.extent);
-             }
-             return boxes;
-           })
-      .def("scatter",
-           [](const Layout &self, const Foreign &whole, Devices devices) {
-             WithoutGil unlocked;
-             auto memory = std::make_shared<Memory>(self.localBytes(),
-                                                    std::move(devices));
-             self.scatter(whole.borrowDense(), *memory);
-             return Storage{memory};
-           })
-      .def("assemble",
-           [](const Layout &self, const std::vector<Foreign> &pieces,
-              Devices devices) {
-             WithoutGil unlocked;
-             auto memory = std::make_shared<Memory>(self.localBytes(),
-                                                    std::move(devices));
-             for (int64_t replica = 0; replica < self.replicas; ++replica)
-               if (memory->isHere(replica))
-                 (*memory)[replica].copyFrom(
-                     0, pieces.at(replica).borrowDense(), 0, self.localBytes());
-             self.clearPadding(*memory);
-             return Storage{memory};
-           })
-      .def("gather", [](const Layout &self, Storage &storage, const Bytes &to) {
-        Storage array = storage.get();
-        WithoutGil unlocked;
-        Buffer whole = borrow(to);
-        (array.packing ? *array.packing : self).gather(*array.memory, whole);
-      });
-}
-
-nb::list describeTensors(const std::vector<Tensor> &tensors) {
-  nb::list described;
-  for (const Tensor &tensor : tensors) {
-    std::vector<CutFields> cuts;
-    cuts.reserve(tensor.cuts.size());
-    for (const Cut &cut : tensor.cuts)
-      cuts.emplace_back(cut.dim, cut.size, cut.over);
-    described.append(nb::make_tuple(toText(tensor.name),
-                                    toText(tensor.type->name), tensor.shape,
-                                    tensor.shared, cuts, tensor.next));
-  }
-  return described;
 }
 
 void bindCompiler(nb::module_ &module) {
@@ -253,13 +241,9 @@ void bindCompiler(nb::module_ &module) {
       .def_prop_ro("backend",
                    [](const Image &self) { return self.manifest.backend; })
       .def("arguments",
-           [](const Image &self) {
-             return describeTensors(self.manifest.signature.arguments);
-           })
+           [](const Image &self) { return self.manifest.signature.arguments; })
       .def("results",
-           [](const Image &self) {
-             return describeTensors(self.manifest.signature.results);
-           })
+           [](const Image &self) { return self.manifest.signature.results; })
       .def("report",
            [](const Image &self) {
              return toText(toJson(self.manifest.report));
@@ -314,18 +298,16 @@ void bindExecutable(nb::module_ &module) {
            })
       .def("model", &Executable::model)
       .def("pack",
-           [](const Executable &self, const std::vector<Storage *> &arguments,
+           [](Executable &self, const std::vector<Storage *> &arguments,
               const Devices &devices, const nb::callable &fetch) {
-             return self.pack(arguments, devices,
-                              [&](size_t position, Storage &to) {
-                                auto whole = nb::cast<Foreign>(fetch(position));
-                                WithoutGil unlocked;
-                                fillPacked(whole.borrowDense(), to);
-                              });
+             return self.pack(arguments, devices, [&](size_t i, Array &to) {
+               auto whole = nb::cast<Foreign>(fetch(i));
+               WithoutGil unlocked;
+               to.scatter(whole.borrowDense());
+             });
            })
-      .def("run",
-           [](const Executable &self, const std::vector<Storage *> &arguments,
-              bool lags) { return self.run(arguments, lags); });
+      .def("run", [](Executable &self, const std::vector<Storage *> &arguments,
+                     bool lags) { return self.run(arguments, lags); });
 }
 
 } // namespace
@@ -335,7 +317,7 @@ NB_MODULE(_native, module) {
   using namespace shoal::python;
   // Arrays that a daemon thread or a cycle holds at exit are not our leaks.
   nb::set_leak_warnings(false);
-  Py_AtExit(releaseSpares);
+  Py_AtExit(emptyCache);
   findMainThread();
   bindError(module);
   bindForeign(module);

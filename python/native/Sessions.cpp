@@ -1,9 +1,9 @@
 #include "Sessions.h"
 
-#include "Fork.h"
-#include "Memory.h"
+#include "Runtime/Array/CachingAllocator.h"
 #include "Runtime/Array/MemoryLimit.h"
 #include "Runtime/Processes/Processes.h"
+#include "Support/PerProcess.h"
 #include "shoal/Runtime/Device/Registry.h"
 #include "shoal/Runtime/Error.h"
 
@@ -80,7 +80,7 @@ Lease::Lease(const void *program, const Image &image,
     held.emplace_back(program, image, options);
   } catch (const Error &) {
     // What is idle may have the memory or the threads that it lacked.
-    releaseSpares();
+    emptyCache();
     idle.endIf([](const Loaded &) { return true; });
     held.emplace_back(program, image, options);
   }

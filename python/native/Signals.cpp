@@ -1,7 +1,7 @@
 #include "Bindings.h"
 
-#include "Fork.h"
 #include "Signals.h"
+#include "Support/PerProcess.h"
 
 #include <atomic>
 #include <csignal>
@@ -35,7 +35,7 @@ struct State {
   bool lingers = false;
 };
 
-State &state() { return perProcess<State>(); }
+State &state() { return runtime::perProcess<State>(); }
 
 std::atomic<pthread_t> mainThread;
 std::atomic<uint64_t> count = 0;

@@ -5,11 +5,12 @@
 #include "Gil.h"
 
 #include "Executable.h"
-#include "Fork.h"
+#include "Processes.h"
 #include "Sessions.h"
 #include "Signals.h"
-#include "Spread.h"
+#include "Support/PerProcess.h"
 #include "shoal/Runtime/Device/Registry.h"
+#include "shoal/Runtime/Error.h"
 #include "shoal/Support/OutputFiles.h"
 
 namespace shoal::python {
@@ -17,10 +18,8 @@ namespace shoal::python {
 using namespace runtime;
 
 /// Runs without the interpreter's lock.
-Executable::Results Executable::step(Buffers &buffers,
-                                     std::span<const int64_t> ownReferences,
-                                     std::span<const NewArgument> newArguments,
-                                     Processes *processes, bool &begun) const {
+Executable::Results Executable::step(Attempt &attempt,
+                                     Processes *processes) const {
   OutputFiles files;
   const OutputFile *trace =
       options.trace.empty() ? nullptr : &files.add(options.trace);
@@ -35,31 +34,23 @@ Executable::Results Executable::step(Buffers &buffers,
   if (!lease)
     return std::nullopt;
   Session &session = lease->session();
-  std::span<const Place> places = session.places();
-  complete(buffers, ownReferences, toDevices(places, processes));
-  std::vector<std::vector<void *>> addresses(places.size());
-  for (size_t localId = 0; localId < addresses.size(); ++localId) {
-    addresses[localId].reserve(buffers.size());
-    for (const Storage &buffer : buffers)
-      addresses[localId].push_back(
-          (*buffer.memory)[firstReplica(processes) + localId].data() +
-          (buffer.packing ? buffer.packing->offset : 0));
-  }
+  attempt.buffers = assigned->bind(
+      attempt.arguments, toDevices(session.places(), processes), together);
   Job job;
-  job.buffers = addresses;
-  job.newArguments = newArguments;
+  job.buffers = attempt.buffers->addresses;
+  job.newArguments = attempt.newArguments;
   job.interrupted = signalRaises;
   job.keepsBuffers = true;
   if (processes) {
     // They first compare what they share.
-    job.beforeStep = [&](int64_t, int64_t) { begun = true; };
+    job.beforeStep = [&](int64_t, int64_t) { attempt.hasBegun = true; };
     if (!poolSignals([&](int &signal) {
           job.signal = &signal;
           session.run(job);
         }))
       return std::nullopt;
   } else {
-    begun = true;
+    attempt.hasBegun = true;
     session.run(job);
   }
   // Of several processes, only the first has anything to write.
@@ -67,53 +58,56 @@ Executable::Results Executable::step(Buffers &buffers,
     trace->write(text);
     files.commit();
   }
-  return collect(buffers);
+  Results results(std::in_place);
+  results->reserve(assigned->results.size());
+  for (Array &array : assigned->collect(*attempt.buffers))
+    results->emplace_back(std::move(array)).producer = this;
+  return results;
 }
 
 Executable::Results Executable::attempt(std::span<Storage *const> arguments,
-                                        Processes *processes) const {
-  const Signature &signature = image.manifest.signature;
-  Buffers buffers = bind(arguments);
-  std::vector<std::pair<Storage *, std::shared_ptr<Memory>>> states;
-  std::vector<int64_t> ownReferences(buffers.size(), 1);
-  std::vector<NewArgument> newArguments;
+                                        Processes *processes) {
+  checkCount(arguments);
+  assignment();
+  Attempt attempt;
+  attempt.arguments.reserve(arguments.size());
   for (int64_t i = 0; i < std::ssize(arguments); ++i) {
+    if (!arguments[i])
+      fail("expected an array as ", argumentNames[i], ", but got None");
+    attempt.arguments.push_back(arguments[i]->get(argumentNames[i]));
     if (processes && arguments[i]->isNew)
-      newArguments.push_back({i, arguments[i]->digest});
-    if (signature.arguments[i].next && arguments[i]->memory) {
-      states.emplace_back(arguments[i], arguments[i]->memory);
-      ++ownReferences[signature.arguments[i].buffer];
-      arguments[i]->giveUp();
-    }
+      attempt.newArguments.push_back({i, arguments[i]->digest});
   }
+  for (size_t i : states)
+    arguments[i]->giveUp();
   auto restore = [&] {
-    for (auto &[storage, memory] : states)
-      storage->memory = std::move(memory);
+    for (size_t i : states)
+      arguments[i]->memory = attempt.arguments[i].memory;
   };
 
-  bool begun = false;
   Results results;
   try {
     WithoutGil unlocked;
-    results = step(buffers, ownReferences, newArguments, processes, begun);
+    results = step(attempt, processes);
   } catch (...) {
-    if (!begun) {
+    if (!attempt.hasBegun) {
       restore();
       throw;
     }
     // MPI keeps the messages of a failed step, and the script may yet call it.
     if (processes)
-      perProcess<std::list<Buffers>>().push_back(buffers);
-    for (const auto &state : states)
-      state.first->fate = " to a step that failed or was interrupted, and may "
-                          "have been partly updated; restore it from a copy";
+      perProcess<std::list<std::optional<JobBuffers>>>().push_back(
+          attempt.buffers);
+    for (size_t i : states)
+      arguments[i]->fate = " to a step that failed or was interrupted, and may "
+                           "have been partly updated; restore it from a copy";
     throw;
   }
   if (!results) {
     restore();
     return std::nullopt;
   }
-  for (const NewArgument &entry : newArguments) {
+  for (const NewArgument &entry : attempt.newArguments) {
     arguments[entry.argument]->isNew = false;
     arguments[entry.argument]->digest.reset();
   }
@@ -123,19 +117,11 @@ Executable::Results Executable::attempt(std::span<Storage *const> arguments,
 void Executable::handOver(std::span<Storage *const> arguments,
                           std::span<Storage> results,
                           uint64_t interruptionsBefore) const {
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    std::optional<int64_t> next = image.manifest.signature.arguments[i].next;
-    if (!next)
-      continue;
-    Storage &result = results[*next];
+  for (size_t i : states) {
+    Storage &result = results[*image.manifest.signature.arguments[i].next];
     result.producer = nullptr;
-    std::shared_ptr<Handover> handover = result.memory->handover.lock();
-    if (!handover) {
-      handover = std::make_shared<Handover>(Handover{
-          result.memory, result.packing != nullptr, interruptionsBefore});
-      result.memory->handover = handover;
-    }
-    arguments[i]->handover = std::move(handover);
+    result.fromPrevious = arguments[i]->toNext = std::make_shared<Handover>(
+        Handover{assigned->arguments[i], result.memory, interruptionsBefore});
   }
 }
 
@@ -149,11 +135,11 @@ bool Executable::carries(std::span<Storage *const> arguments) const {
 }
 
 std::vector<Storage> Executable::run(std::span<Storage *const> arguments,
-                                     bool lags) const {
+                                     bool lags) {
   const Manifest &manifest = image.manifest;
   const BackendInfo &backend = findBackend(manifest.backend);
   // Nothing is lost if such a step stops at once.
-  if (!hasState && backend.processes == ProcessModel::Single &&
+  if (states.empty() && backend.processes == ProcessModel::Single &&
       !backend.usesGpus)
     return attempt(arguments, nullptr).value_or(std::vector<Storage>());
 
@@ -176,7 +162,7 @@ std::vector<Storage> Executable::run(std::span<Storage *const> arguments,
     }
     handOver(arguments, *results, before);
     // The handover cannot bring all that the caller keeps to the same step.
-    if (hasState && (lags || carries(arguments)))
+    if (!states.empty() && (lags || carries(arguments)))
       hold.linger();
   }
   runHandlers();

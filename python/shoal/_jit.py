@@ -12,16 +12,15 @@ import numpy as np
 import numpy.typing as npt
 
 from ._core.compiler import check_keywords, compile
-from ._core.forms import Form
 from ._core.program import Program
 from ._core.resident import Resident, device_numbers, options_for
 from ._core.sources import as_source, bytes_of
 from ._inlining import Outer, inline
-from ._trace import Argument, Cut, Layout, Location, Module, Result, Traced, trace
+from ._trace import Argument, Layout, Location, Module, Result, Traced, trace
 from ._trace.arguments import Arguments, copy_argument
 from ._trace.binding import Subtree, annotate_arguments, annotate_results, leaves, name_arguments
 from ._trace.dtypes import supported
-from ._trace.groups import ALL, groups
+from ._trace.groups import ALL
 from ._trace.locations import blaming_user, naming
 from ._trace.scope import active_scope
 from ._trace.trees import NODES, Structure, Tree, flatten, unflatten
@@ -45,11 +44,6 @@ def _kind(x: Any) -> Hashable:
     return tuple(getattr(x, "shape", ())), getattr(x, "dtype", None)
 
 
-def _layout_of(form: Form) -> Layout:
-    cuts = tuple(Cut(dim, groups(over), size) for dim, size, over in form.cuts)
-    return Layout(groups(form.shared) if form.shared else None, cuts)
-
-
 def _describe(leaf: Subtree, replicas: int) -> Argument:
     name, x, layout = leaf[:3]
     if isinstance(x, Resident) and not (layout.shared or layout.cuts):
@@ -58,7 +52,7 @@ def _describe(leaf: Subtree, replicas: int) -> Argument:
                 f"expected an array on {replicas} replicas, but got one on {x.form.replicas}; "
                 "annotate it with shoal.shared() or shoal.split(dim) to have it moved"
             )
-        return Argument(name, x.form.piece_shape, x.dtype, _layout_of(x.form) | layout)
+        return Argument(name, x.form.piece_shape, x.dtype, x.form.annotation | layout)
     if not (type(x) in _NUMBERS or hasattr(x, "__array__") or hasattr(x, "__dlpack__")):
         raise TypeError(
             f"expected an array or a number, but got {type(x).__name__}; close over anything else"

@@ -1,7 +1,7 @@
 """The extension in python/native. Bytes are passed as dense arrays of `uint8`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, Final, NoReturn, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -9,8 +9,6 @@ import numpy.typing as npt
 _Bytes: TypeAlias = npt.NDArray[np.uint8]
 _Groups: TypeAlias = Sequence[Sequence[int]]
 _Cuts: TypeAlias = Sequence[tuple[int, int, _Groups]]
-# Name, element type, one replica's shape, shared groups, cuts, and the result that updates it.
-_Tensor: TypeAlias = tuple[str, str, list[int], _Groups, _Cuts, int | None]
 
 # In place of a device, for a replica that another process has.
 ELSEWHERE: int
@@ -37,42 +35,54 @@ class Archive:
         """Returns the element type, whether it is big-endian, the shape, the strides, the file
         from the first byte on, and a function that gives up the file's pages in memory."""
 
+class Layout:
+    """The runtime's `Layout`. Each cut is a dimension, its length, and the groups that cut it."""
+
+    def __init__(
+        self, element: str, shape: Sequence[int], shared: _Groups, cuts: _Cuts, /
+    ) -> None: ...
+    element: Final[str]
+    shape: Final[list[int]]
+    shared: Final[_Groups]
+    cuts: Final[_Cuts]
+
+class Tensor(Layout):
+    name: Final[str]
+    # For state, the result that updates it.
+    next: Final[int | None]
+
+class Packer: ...
+
 class Storage:
-    @property
-    def is_given_up(self) -> bool: ...
-    @property
-    def is_packed(self) -> bool:
-        """Whether it lies, or lay, in a chunk that a program made of several arrays."""
-    @property
-    def is_sharded(self) -> bool: ...
+    def __init__(self, layout: Layout, replicas: int, /) -> None:
+        """It has no value."""
+    # Of the whole array, and why it has that shape.
+    shape: Final[list[int]]
+    explanation: Final[str]
+    is_given_up: Final[bool]
+    # Whether it lies, or lay, in a chunk that a program made of several arrays.
+    is_packed: Final[bool]
+    is_sharded: Final[bool]
+    def boxes(self) -> list[tuple[list[int], list[int]]]:
+        """Returns the origin and extent of each replica's part of the whole array."""
     def assign(self, other: Storage, /) -> None: ...
     def check(self, what: str, /) -> None: ...
     def copy(self) -> Storage: ...
     def give_up(self) -> None: ...
     def read(self, replica: int, to: _Bytes, /) -> None: ...
-
-class Packer:
-    def scatter(self, like: Storage, whole: Foreign, devices: Sequence[int], /) -> Storage:
-        """Arrays whose models were packed together are packed together again."""
-
-class Layout:
-    @property
-    def shape(self) -> list[int]: ...
-    @property
-    def explanation(self) -> str: ...
-    def boxes(self) -> list[tuple[list[int], list[int]]]:
-        """Returns the origin and extent of each replica's part of the host array."""
-    def scatter(self, whole: Foreign, devices: Sequence[int], /) -> Storage: ...
-    def assemble(self, pieces: Sequence[Foreign], devices: Sequence[int], /) -> Storage: ...
-    def gather(self, storage: Storage, zeroed: _Bytes, /) -> None: ...
+    def gather(self, zeroed: _Bytes, /) -> None: ...
+    def scatter(self, whole: Foreign, devices: Sequence[int], packer: Packer | None, /) -> Storage:
+        """Returns an array laid out as this is. One packer keeps together what a chunk held."""
+    def from_local(self, part: Foreign, devices: Sequence[int], /) -> Storage:
+        """The same, from the piece of this process's one replica."""
 
 class Image:
     @property
     def replicas(self) -> int: ...
     @property
     def backend(self) -> str: ...
-    def arguments(self) -> list[_Tensor]: ...
-    def results(self) -> list[_Tensor]: ...
+    def arguments(self) -> list[Tensor]: ...
+    def results(self) -> list[Tensor]: ...
     def report(self) -> str: ...
     def serialize(self) -> bytes: ...
 
@@ -100,9 +110,6 @@ def compiler_identity() -> str: ...
 def holding_signals(function: Callable[[], Any], /) -> Any:
     """Calls it as if it were one step, which the first SIGINT or SIGTERM lets finish."""
 
-def make_layout(
-    element: str, shape: Sequence[int], replicas: int, shared: _Groups, cuts: _Cuts, /
-) -> Layout: ...
 def memory_used() -> int: ...
 def place(backend: str, replicas: int, devices: Sequence[int], /) -> list[int]: ...
 def read_image(path: bytes, /) -> Image: ...

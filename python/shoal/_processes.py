@@ -4,7 +4,7 @@ import numpy as np
 import numpy.typing as npt
 
 from ._core.forms import make_form
-from ._core.resident import Resident, assemble, find_places
+from ._core.resident import Resident, find_places
 from ._core.sources import as_source
 from ._native import count_processes
 from ._trace import Layout
@@ -45,13 +45,11 @@ def from_local(
     rank, replicas = count_processes(backend)
     layout = layout or Layout()
     source = as_source(_padded(part, layout, replicas) if layout.cuts else part)
-    fitted = layout.for_piece(source.shape, replicas)
-    shared = fitted.shared.members(replicas) if fitted.shared else ()
-    cuts = [(cut.dim, cut.size or 0, cut.over.members(replicas)) for cut in fitted.cuts]
-    form = make_form(source.dtype, source.shape, replicas, shared, cuts)
+    form = make_form(source.dtype, source.shape, replicas, layout.for_piece(source.shape, replicas))
 
     if layout.cuts:
-        given, extent = np.shape(part), form.layout.boxes()[rank][1]
+        given, extent = np.shape(part), form.model.boxes()[rank][1]
         if any(size < needed for size, needed in zip(given, extent, strict=True)):
             raise ValueError(f"expected a part of the shape {tuple(extent)}, but got {given}")
-    return assemble([source] * replicas, form, find_places(replicas, backend))
+    places = find_places(replicas, backend)
+    return Resident(form.model.from_local(source.data, places), form, places)

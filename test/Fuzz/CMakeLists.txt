@@ -10,8 +10,8 @@ add_compile_options(-O1 -gline-tables-only -fsanitize=address,undefined,fuzzer-n
 add_link_options(-fsanitize=address,undefined,fuzzer)
 
 set(common Image/ElementType.cpp Image/Shape.cpp
-  Array/ArraySource.cpp Array/Conversion.cpp Array/ElementText.cpp Array/HostLayout.cpp
-  Array/NarrowFloat.cpp Array/Rows.cpp Array/StorageMap.cpp)
+  Array/ArraySource.cpp Array/Conversion.cpp Array/ElementText.cpp Array/PieceMap.cpp
+  Array/NarrowFloat.cpp Array/Rows.cpp Image/Layout.cpp)
 list(TRANSFORM common PREPEND ${runtime}/)
 add_library(fuzz-common OBJECT Fuzz.cpp ${common} ${PROJECT_SOURCE_DIR}/lib/Support/Descriptor.cpp)
 add_custom_target(shoal-fuzzers)

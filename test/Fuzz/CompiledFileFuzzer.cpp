@@ -3,7 +3,7 @@
 /// inputs are given the right checksum.
 
 #include "Fuzz.h"
-#include "Runtime/Array/Rows.h"
+#include "Runtime/Array/PieceMap.h"
 #include "Runtime/Image/ManifestJson.h"
 
 #include <array>
@@ -40,11 +40,8 @@ void fuzz(std::string_view bytes) {
   // What has been accepted must be safe to lay out, and to write again.
   for (const auto *tensors :
        {&manifest.signature.arguments, &manifest.signature.results})
-    for (const Tensor &tensor : *tensors) {
-      HostLayout layout(tensor, manifest.replicas);
-      int64_t width = tensor.type->bytes;
-      Rows::of(layout, rowMajor(layout.shape(), width), width);
-    }
+    for (const Tensor &tensor : *tensors)
+      PieceMap::of(tensor, manifest.replicas);
   std::string text = printManifest(manifest);
   if (printManifest(parseManifest(text)) != text)
     throw std::logic_error("the manifest changed on its way through a file");

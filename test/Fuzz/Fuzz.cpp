@@ -43,7 +43,7 @@ std::shared_ptr<const Mapping> mapInput(const std::string &, std::string_view) {
 
 void loadAsArgument(const HostArray &array) {
   std::string_view name = array.typeName;
-  Tensor tensor;
+  Layout tensor;
   tensor.type = findElementType(name == "raw16"         ? "bf16"
                                 : name == "raw8"        ? "f8E5M2"
                                 : name.starts_with('u') ? name.substr(1)
@@ -52,9 +52,9 @@ void loadAsArgument(const HostArray &array) {
     return;
   tensor.shape = array.shape;
   tensor.shared = {{0}};
-  HostLayout layout(tensor, 1);
-  std::vector<std::byte> local(layout.localBytes());
-  makeArraySource(array, tensor, layout, 1)->load(0, 0, local.data());
+  PieceMap map(tensor, 1);
+  std::vector<std::byte> local(tensor.bytes());
+  makeArraySource(array, map, /*isStream=*/false)(0, 0, local.data());
 
   for (const char *narrower : {"i32", "f16", "complex<f32>"})
     if (auto conversion = Conversion::find(name, *findElementType(narrower)))

@@ -10,34 +10,40 @@
 
 namespace mlir::shoal {
 
-/// `holder` has the attributes of the argument or result that `buffer` is.
+/// Reads the attributes that say how a tensor lies on the replicas. `holder`
+/// has those of the argument or result that `buffer` is.
+static runtime::Layout getLayout(const LogicalTensor &logical,
+                                 BlockArgument buffer,
+                                 const NamedAttrList &holder) {
+  int64_t replicas = getReplicas(buffer.getOwner()->getParentOp()).value_or(1);
+  runtime::Layout layout;
+  layout.type = getRuntimeType(logical.type.getElementType());
+  layout.shape = logical.type.getShape().vec();
+  if (auto shared = logical.attrs.getAs<GroupAttr>(sharedAttrName))
+    layout.shared = shared.getGroups(replicas);
+  if (auto cuts = logical.attrs.getAs<ArrayAttr>(splitAttrName))
+    for (auto cut : cuts.getAsRange<CutAttr>())
+      layout.cuts.push_back(
+          {cut.getDim(), cut.getSize(), cut.getGroup().getGroups(replicas)});
+  layout.offset = logical.offset * layout.type->bytes;
+  if (auto over = cast_if_present<GroupAttr>(holder.get(shardAttrName));
+      over && over.getLargestSize(replicas) > 1) {
+    layout.shardedOver = over.getGroups(replicas);
+    layout.shardBytes = getBytes(cast<ShapedType>(buffer.getType()));
+  }
+  return layout;
+}
+
 static runtime::Tensor describe(const LogicalTensor &logical,
                                 BlockArgument buffer,
                                 const NamedAttrList &holder, StringRef role) {
-  int64_t replicas = getReplicas(buffer.getOwner()->getParentOp()).value_or(1);
-  DictionaryAttr attrs = logical.attrs;
-  auto name = attrs.getAs<StringAttr>(nameAttrName);
-
-  runtime::Tensor tensor;
-  tensor.name = name ? name.str() : (role + Twine(logical.position)).str();
-  tensor.location = describeLocation(logical.location);
-  tensor.type = getRuntimeType(logical.type.getElementType());
-  tensor.shape = logical.type.getShape().vec();
-  tensor.stream = attrs.get(streamAttrName) != nullptr;
-  tensor.buffer = buffer.getArgNumber();
-  tensor.offset = logical.offset * tensor.type->bytes;
-  if (auto over = cast_if_present<GroupAttr>(holder.get(shardAttrName));
-      over && over.getLargestSize(replicas) > 1) {
-    tensor.shardedOver = over.getGroups(replicas);
-    tensor.shardBytes = getBytes(cast<ShapedType>(buffer.getType()));
-  }
-  if (auto shared = cast_if_present<GroupAttr>(attrs.get(sharedAttrName)))
-    tensor.shared = shared.getGroups(replicas);
-  if (auto cuts = cast_if_present<ArrayAttr>(attrs.get(splitAttrName)))
-    for (auto cut : cuts.getAsRange<CutAttr>())
-      tensor.cuts.push_back(
-          {cut.getDim(), cut.getSize(), cut.getGroup().getGroups(replicas)});
-  return tensor;
+  auto name = logical.attrs.getAs<StringAttr>(nameAttrName);
+  return {getLayout(logical, buffer, holder),
+          name ? name.str() : (role + Twine(logical.position)).str(),
+          describeLocation(logical.location),
+          logical.attrs.contains(streamAttrName),
+          buffer.getArgNumber(),
+          /*next=*/std::nullopt};
 }
 
 static LogicalResult verifyForm(func::FuncOp entry) {

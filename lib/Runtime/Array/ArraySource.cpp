@@ -1,47 +1,48 @@
 #include "Runtime/Array/Conversion.h"
-#include "Runtime/Array/Rows.h"
 #include "Runtime/Array/Source.h"
 #include "shoal/Runtime/Error.h"
 
 #include <atomic>
+#include <cstring>
 
 namespace shoal::runtime {
 namespace {
 
-class ArraySource final : public Source {
+class ArraySource {
 public:
-  ArraySource(HostArray given, const Tensor &tensor, const HostLayout &layout,
-              int64_t replicas)
-      : array(std::move(given)), type(*tensor.type),
-        conversion(Conversion::find(array.typeName, type)), layout(layout),
-        stepBytes(tensor.stream ? array.strides.front() : 0),
-        rows(Rows::of(
-            layout,
-            {array.strides.begin() + tensor.stream, array.strides.end()},
-            type.bytes)),
-        trails(replicas, Trail(array.file.get())) {}
+  ArraySource(HostArray given, const PieceMap &map, bool isStream)
+      : array(std::move(given)), type(*map.layout.type),
+        conversion(Conversion::find(array.typeName, type)), map(map),
+        stepBytes(isStream ? array.strides.front() : 0),
+        trails(map.replicas(), Trail(array.file.get())) {
+    Strides strides(array.strides.begin() + isStream, array.strides.end());
+    for (const PieceMap::Piece &piece : map.pieces())
+      rows.push_back(map.rowsOf(piece, strides));
+  }
 
   /// Other arrays may keep the file mapped.
-  ~ArraySource() override {
+  ~ArraySource() {
     if (array.file)
       array.file->release();
   }
 
-  void load(int64_t replica, int64_t step, std::byte *local) override {
+  void load(int64_t replica, int64_t step, std::byte *local) {
     if (stepBytes > 0 && array.file && leads(replica))
       prefetchAfter(step);
-    rows[layout.pieceOf(replica)].forEach([&](const Row &row) {
-      const std::byte *from = array.data() + step * stepBytes + row.host;
+    const std::byte *whole = array.data() + step * stepBytes;
+    rows[map.indexOf(replica)].forEach([&](const Row &row) {
+      const std::byte *from = whole + row.whole;
       trails[replica].reach(from);
       if (conversion) {
         if (conversion->convert(local + row.local, row.localStride, from,
-                                row.hostStride, row.count,
+                                row.wholeStride, row.count,
                                 array.bigEndian) < row.count)
           fail("an input has changed since its values were checked");
         return;
       }
-      copyElements(local + row.local, row.localStride, from, row.hostStride,
-                   row.count, type.bytes);
+      row.forEachRun([&](int64_t at, int64_t to, int64_t bytes) {
+        std::memcpy(local + to, whole + at, bytes);
+      });
       normalize(local + row.local, row);
     });
   }
@@ -84,7 +85,7 @@ private:
   HostArray array;
   const ElementType &type;
   std::optional<Conversion> conversion;
-  const HostLayout &layout;
+  const PieceMap &map;
   int64_t stepBytes;
   std::vector<Rows> rows;
   std::vector<Trail> trails;
@@ -94,11 +95,10 @@ private:
 
 } // namespace
 
-std::unique_ptr<Source> makeArraySource(HostArray array, const Tensor &tensor,
-                                        const HostLayout &layout,
-                                        int64_t replicas) {
-  return std::make_unique<ArraySource>(std::move(array), tensor, layout,
-                                       replicas);
+Source makeArraySource(HostArray array, const PieceMap &map, bool isStream) {
+  return std::bind_front(
+      &ArraySource::load,
+      std::make_shared<ArraySource>(std::move(array), map, isStream));
 }
 
 } // namespace shoal::runtime

@@ -4,12 +4,12 @@
 /// in one word always shows.
 
 #include "Runtime/Array/Digest.h"
+#include "Runtime/Array/Memory.h"
 #include "Runtime/Array/SplitMix.h"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <vector>
 
 namespace shoal::runtime {
 
@@ -59,12 +59,9 @@ uint64_t digestBytes(std::span<const std::byte> bytes, uint64_t offset) {
   return sum;
 }
 
-uint64_t digestBuffer(const Buffer &buffer) {
-  if (buffer.place().isHost())
-    return digestBytes(std::span(buffer.data(), buffer.size()));
-  std::vector<std::byte> copy(buffer.size());
-  buffer.download(0, copy.data(), buffer.size());
-  return digestBytes(copy);
+uint64_t digestBuffer(const Buffer &buffer, uint64_t offset) {
+  Buffer host = onHost(buffer, 0, buffer.size());
+  return digestBytes(std::span(host.data(), host.size()), offset);
 }
 
 } // namespace shoal::runtime

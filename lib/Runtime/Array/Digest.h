@@ -16,8 +16,8 @@ namespace shoal::runtime {
 /// forgery. Checkpoints store it, so it must never change.
 uint64_t digestBytes(std::span<const std::byte> bytes, uint64_t offset = 0);
 
-/// The same for a whole buffer, which may be on a GPU.
-uint64_t digestBuffer(const Buffer &buffer);
+/// The same for a buffer, which may be on a GPU.
+uint64_t digestBuffer(const Buffer &buffer, uint64_t offset = 0);
 
 } // namespace shoal::runtime
 

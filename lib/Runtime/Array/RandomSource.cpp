@@ -1,5 +1,4 @@
 #include "Runtime/Array/NarrowFloat.h"
-#include "Runtime/Array/Rows.h"
 #include "Runtime/Array/Source.h"
 #include "Runtime/Array/SplitMix.h"
 
@@ -16,44 +15,23 @@ static float toUnit(uint32_t bits) {
   return static_cast<float>(static_cast<int32_t>(bits)) * 0x1p-31F;
 }
 
-namespace {
-
 /// `make` turns 64 random bits into an element.
 template <typename Make>
-class RandomSource final : public Source {
-public:
-  RandomSource(uint64_t seed, const HostLayout &layout, Make make)
-      : seed(draw(0, seed)), layout(layout), make(std::move(make)),
-        rows(Rows::of(layout, rowMajor(layout.shape(), bytes), bytes)) {}
-
-  void load(int64_t replica, int64_t step, std::byte *local) override {
-    rows[layout.pieceOf(replica)].forEach(
-        [&](const Row &row) { fill(local, row, draw(seed, step)); });
+static void fill(std::byte *part, Row row, uint64_t key, const Make &make) {
+  for (int64_t i = 0; i < row.count; ++i) {
+    auto element = make(draw(key, row.whole + i * row.wholeStride));
+    std::memcpy(part + row.local + i * row.localStride, &element,
+                sizeof element);
   }
+}
 
-private:
-  using Element = std::invoke_result_t<Make, uint64_t>;
-  static constexpr int64_t bytes = sizeof(Element);
-
-  void fill(std::byte *local, Row row, uint64_t key) const {
-    for (int64_t i = 0; i < row.count; ++i) {
-      Element element = make(draw(key, row.host + i * row.hostStride));
-      std::memcpy(local + row.local + i * row.localStride, &element, bytes);
-    }
-  }
-
-  uint64_t seed;
-  const HostLayout &layout;
-  Make make;
-  std::vector<Rows> rows;
-};
-
-} // namespace
-
-std::unique_ptr<Source> makeRandomSource(uint64_t seed, const ElementType &type,
-                                         const HostLayout &layout) {
-  auto from = [&](auto make) -> std::unique_ptr<Source> {
-    return std::make_unique<RandomSource<decltype(make)>>(seed, layout, make);
+Source makeRandomSource(uint64_t seed, const PieceMap &map) {
+  const ElementType &type = *map.layout.type;
+  auto from = [&](auto make) -> Source {
+    return [&map, make, seed](int64_t replica, int64_t step, std::byte *part) {
+      uint64_t key = draw(draw(0, seed), step);
+      map[replica].rows.forEach([&](Row row) { fill(part, row, key, make); });
+    };
   };
   auto digits = [&]<typename T>(T) {
     return from([](uint64_t bits) { return T((bits >> 32) * 10 >> 32); });

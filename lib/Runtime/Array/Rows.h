@@ -1,10 +1,11 @@
 /// \file
-/// Pairs the elements of a host array with those of a replica's tensor.
+/// Pairs the elements of a whole array with those of a replica's tensor.
 
 #ifndef SHOAL_RUNTIME_ARRAY_ROWS_H
 #define SHOAL_RUNTIME_ARRAY_ROWS_H
 
-#include "Runtime/Array/HostLayout.h"
+#include "Runtime/Image/Shape.h"
+#include "shoal/Runtime/Image/Layout.h"
 
 #include <algorithm>
 
@@ -13,63 +14,78 @@ namespace shoal::runtime {
 /// `count` elements, evenly spaced on both sides. All else is in bytes, and
 /// `local` counts from the start of the part that the replica stores.
 struct Row {
-  int64_t host, local;
-  int64_t count, hostStride, localStride;
+  int64_t whole, local;
+  int64_t count, wholeStride, localStride, elementBytes;
+
+  /// Calls `visit(whole, local, bytes)` for each run that is contiguous on both
+  /// sides.
+  template <typename Visit>
+  void forEachRun(const Visit &visit) const {
+    if (wholeStride == elementBytes && localStride == elementBytes)
+      return visit(whole, local, count * elementBytes);
+    for (int64_t i = 0; i < count; ++i)
+      visit(whole + i * wholeStride, local + i * localStride, elementBytes);
+  }
 };
 
-/// The elements of one piece, as rows that are as long as they can be but for
-/// a limit. They come in the order of the host array's memory, so that one pass
+/// The elements of a box, as rows that are as long as they can be but for a
+/// limit. They come in the order of the whole array's memory, so that one pass
 /// over a file needs few of its pages at a time.
 class Rows {
 public:
-  /// Returns the rows of each of `layout`'s pieces.
-  static std::vector<Rows> of(const HostLayout &layout,
-                              const Strides &hostStrides, int64_t elementBytes);
+  /// Where the box starts in an array, and that array's strides.
+  struct Side {
+    const Shape &origin;
+    const Strides &strides;
+  };
+
+  Rows() = default;
+  /// Leaves out the elements that are not in `part` of the replica's tensor.
+  Rows(const Shape &extent, Side whole, Side local, Layout::Part part,
+       int64_t elementBytes);
 
   template <typename Visit>
   void forEach(const Visit &visit) const {
     if (!axes.empty())
-      walk(0, start, -part.begin, visit);
+      walk(0, wholeStart, localStart, visit);
+  }
+  template <typename Visit>
+  void forEachRun(const Visit &visit) const {
+    forEach([&](const Row &row) { row.forEachRun(visit); });
   }
 
 private:
   struct Axis {
-    int64_t count, hostStride, localStride;
+    int64_t count, wholeStride, localStride;
   };
 
   template <typename Visit>
-  void walk(size_t depth, int64_t host, int64_t local,
+  void walk(size_t depth, int64_t whole, int64_t local,
             const Visit &visit) const {
-    const auto &[count, hostStride, localStride] = axes[depth];
+    const auto &[count, wholeStride, localStride] = axes[depth];
     bool inner = depth + 1 == axes.size();
     // Of an outer axis, this may take in entries that have nothing to visit.
     auto entriesBefore = [&](int64_t end) {
       return end <= local ? 0 : (end - local - 1) / localStride + 1;
     };
-    int64_t last = std::min(count, entriesBefore(part.bytes));
+    int64_t last = std::min(count, entriesBefore(partBytes));
     for (int64_t i = inner ? entriesBefore(0) : 0; i < last;
          i += inner ? longest : 1) {
       if (inner)
-        visit(Row{host + i * hostStride, local + i * localStride,
-                  std::min(longest, last - i), hostStride, localStride});
+        visit(Row{whole + i * wholeStride, local + i * localStride,
+                  std::min(longest, last - i), wholeStride, localStride,
+                  elementBytes});
       else
-        walk(depth + 1, host + i * hostStride, local + i * localStride, visit);
+        walk(depth + 1, whole + i * wholeStride, local + i * localStride,
+             visit);
     }
   }
 
   /// From the outermost to the one that rows run along; none if it is empty.
   std::vector<Axis> axes;
-  int64_t start = 0, longest = 1;
-  StorageMap::Part part;
+  int64_t wholeStart = 0, localStart = 0, partBytes = 0, elementBytes = 0;
+  int64_t longest = 1;
 };
-
-/// Copies `count` elements of `bytes` each.
-void copyElements(std::byte *to, int64_t toStride, const std::byte *from,
-                  int64_t fromStride, int64_t count, int64_t bytes);
-
-/// Whether `count` elements of `bytes` each have the same bits on both sides.
-bool equalElements(const std::byte *a, int64_t aStride, const std::byte *b,
-                   int64_t bStride, int64_t count, int64_t bytes);
 
 } // namespace shoal::runtime
 

@@ -5,32 +5,26 @@
 #define SHOAL_RUNTIME_ARRAY_SOURCE_H
 
 #include "Runtime/Array/HostArray.h"
-#include "Runtime/Array/HostLayout.h"
+#include "Runtime/Array/PieceMap.h"
+
+#include <functional>
 
 namespace shoal::runtime {
 
-class Source {
-public:
-  virtual ~Source() = default;
+/// Writes the piece that `replica` holds in `step` into the part that it
+/// stores, but not the padding. Replicas may call it at the same time.
+using Source =
+    std::function<void(int64_t replica, int64_t step, std::byte *part)>;
 
-  /// Writes the piece that `replica` holds in `step` into the part that it
-  /// stores, at `local`, but not the padding. Replicas may call this at the
-  /// same time.
-  virtual void load(int64_t replica, int64_t step, std::byte *local) = 0;
-};
+/// Reads `array`, which must have the shape of `map`, after an axis of steps if
+/// it is a stream. It must have the layout's type, or have passed the check of
+/// a `Conversion` to that. `map` must outlive the source.
+Source makeArraySource(HostArray array, const PieceMap &map, bool isStream);
 
-/// Reads `array`, which must have the shape of `layout`, after an axis of steps
-/// if it is a stream. It must have the type of `tensor`, or have passed the
-/// check of a `Conversion` to that. `layout` must outlive the source.
-std::unique_ptr<Source> makeArraySource(HostArray array, const Tensor &tensor,
-                                        const HostLayout &layout,
-                                        int64_t replicas);
-
-/// Makes each value from nothing but `seed`, the step and its place in the host
-/// array. Floats lie in [-1, 1], and integers in [0, 9]. `layout` must outlive
-/// the source.
-std::unique_ptr<Source> makeRandomSource(uint64_t seed, const ElementType &type,
-                                         const HostLayout &layout);
+/// Makes each value from nothing but `seed`, the step and its place in the
+/// whole array. Floats lie in [-1, 1], and integers in [0, 9]. `map` must
+/// outlive the source.
+Source makeRandomSource(uint64_t seed, const PieceMap &map);
 
 } // namespace shoal::runtime
 

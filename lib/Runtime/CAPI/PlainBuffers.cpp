@@ -1,142 +1,101 @@
 #include "Runtime/CAPI/PlainBuffers.h"
 
-#include "Runtime/Array/Digest.h"
+#include "Runtime/Array/BufferAssignment.h"
 #include "Runtime/Processes/Processes.h"
 
 namespace shoal::runtime {
 
 PlainBuffers::PlainBuffers(const Signature &packed)
-    : packed(packed), plain(packed), isChunk(findChunks(packed)),
-      numbers(isChunk.size(), -1) {
+    : packed(packed), plain(packed), numbers(packed.bufferBytes.size(), -1) {
+  std::vector<bool> isChunk = findChunks(packed);
   plain.bufferBytes.clear();
-  auto assign = [&](Tensor &tensor) {
-    int64_t &number = numbers[tensor.buffer];
-    if (isChunk[tensor.buffer] || number < 0) {
-      number = std::ssize(plain.bufferBytes);
-      plain.bufferBytes.push_back(StorageMap(tensor).tensorBytes());
-    }
-    tensor.buffer = number;
-    tensor.offset = tensor.shardBytes = 0;
-    tensor.shardedOver.clear();
+  auto add = [&](int64_t bytes) {
+    plain.bufferBytes.push_back(bytes);
+    return std::ssize(plain.bufferBytes) - 1;
+  };
+  auto numberOf = [&](size_t buffer) {
+    if (numbers[buffer] < 0 && !isChunk[buffer])
+      numbers[buffer] = add(packed.bufferBytes[buffer]);
+    return numbers[buffer];
+  };
+  auto assign = [&](Tensor &tensor, const Tensor *state) {
+    static_cast<Layout &>(tensor) = tensor.unpacked();
+    tensor.buffer = state                    ? state->buffer
+                    : isChunk[tensor.buffer] ? add(tensor.bytes())
+                                             : numberOf(tensor.buffer);
   };
   std::vector<const Tensor *> states(plain.results.size());
   for (Tensor &argument : plain.arguments) {
-    assign(argument);
+    assign(argument, nullptr);
     if (argument.next)
       states[*argument.next] = &argument;
   }
-  for (size_t i = 0; i < states.size(); ++i) {
-    Tensor &result = plain.results[i];
-    if (!states[i]) {
-      assign(result);
-      continue;
-    }
-    result.buffer = states[i]->buffer;
-    result.offset = result.shardBytes = 0;
-    result.shardedOver.clear();
-  }
+  for (size_t i = 0; i < states.size(); ++i)
+    assign(plain.results[i], states[i]);
   // A lowered program may have a buffer that holds no tensor.
   for (size_t buffer = 0; buffer < numbers.size(); ++buffer)
-    if (numbers[buffer] < 0 && !isChunk[buffer]) {
-      numbers[buffer] = std::ssize(plain.bufferBytes);
-      plain.bufferBytes.push_back(packed.bufferBytes[buffer]);
-    }
-}
-
-Buffer PlainBuffers::borrow(const Tensor &tensor, int64_t localId) const {
-  return Buffer::adopt(given[localId][tensor.buffer],
-                       plain.bufferBytes[tensor.buffer], places[localId],
-                       nullptr);
-}
-
-void PlainBuffers::pack(int64_t first) {
-  for (size_t i = 0; i < packed.arguments.size(); ++i) {
-    const Tensor &tensor = packed.arguments[i];
-    if (!isChunk[tensor.buffer])
-      continue;
-    StorageMap map(tensor);
-    for (int64_t localId = 0; localId < std::ssize(places); ++localId) {
-      StorageMap::Part part = map.partOf(first + localId);
-      chunks[localId][tensor.buffer].copyFrom(
-          part.offset, borrow(plain.arguments[i], localId), part.begin,
-          part.bytes);
-    }
-  }
-}
-
-void PlainBuffers::unpack(int64_t buffer, Processes *processes) {
-  int64_t first = firstReplica(processes), shard = packed.bufferBytes[buffer];
-  Buffer allShards;
-  for (size_t i = 0; i < packed.results.size(); ++i) {
-    if (packed.results[i].buffer != buffer)
-      continue;
-    StorageMap map(packed.results[i]);
-    if (processes && map.isSharded() && !allShards.data()) {
-      allShards = Buffer(shard * processes->size);
-      allShards.copyFrom(shard * first, chunks[0][buffer], 0, shard);
-      processes->guard([&] {
-        processes->exchange(std::span(allShards.data(), allShards.size()));
-      });
-    }
-    for (int64_t localId = 0; localId < std::ssize(places); ++localId) {
-      Buffer whole = borrow(plain.results[i], localId);
-      map.planCopies(
-          StorageMap(whole.size()), first + localId,
-          [&](int64_t source, int64_t from, int64_t to, int64_t bytes) {
-            if (allShards.data())
-              whole.copyFrom(to, allShards, source * shard + from, bytes);
-            else
-              whole.copyFrom(to, chunks[source - first][buffer], from, bytes);
-          });
-    }
-  }
-}
-
-/// The caller may have written to any of its buffers since the last job.
-std::vector<NewArgument> PlainBuffers::listNewArguments() const {
-  std::vector<NewArgument> newArguments;
-  for (int64_t i = 0; i < std::ssize(packed.arguments); ++i) {
-    NewArgument &entry = newArguments.emplace_back(NewArgument{i});
-    if (!packed.arguments[i].shardedOver.empty())
-      entry.digest = digestBuffer(borrow(plain.arguments[i], 0));
-  }
-  return newArguments;
+    numberOf(buffer);
 }
 
 void PlainBuffers::run(Session &session, Processes *processes,
                        std::span<const std::vector<void *>> buffers,
                        int64_t steps) {
-  places = session.places();
-  given = buffers;
+  std::span<const Place> places = session.places();
+  Devices devices = toDevices(places, processes);
+  int64_t first = firstReplica(processes);
   // Adopting a GPU's memory waits for the work that the caller queued there.
   for (Place place : places)
     if (!place.isHost())
       Buffer::adopt(nullptr, 0, place, nullptr);
 
-  chunks.resize(places.size());
   std::vector<std::vector<void *>> addresses(places.size());
-  for (size_t replica = 0; replica < places.size(); ++replica) {
-    chunks[replica].resize(isChunk.size());
-    for (size_t i = 0; i < isChunk.size(); ++i) {
-      Buffer &chunk = chunks[replica][i];
-      if (isChunk[i] && !chunk.data())
-        chunk = Buffer(packed.bufferBytes[i], places[replica]);
-      addresses[replica].push_back(isChunk[i] ? chunk.data()
-                                              : buffers[replica][numbers[i]]);
-    }
+  for (int64_t i = 0; i < std::ssize(numbers); ++i) {
+    if (numbers[i] < 0 && !chunks[i])
+      chunks[i] = std::make_shared<Memory>(
+          Memory::allocate(packed.bufferBytes[i], devices));
+    for (int64_t id = 0; id < std::ssize(places); ++id)
+      addresses[id].push_back(numbers[i] < 0 ? (*chunks[i])[first + id].data()
+                                             : buffers[id][numbers[i]]);
   }
 
-  pack(firstReplica(processes));
+  auto arrayOf = [&](const Tensor &tensor, std::shared_ptr<Memory> memory) {
+    std::shared_ptr<const PieceMap> &map = maps[&tensor];
+    if (!map)
+      map =
+          std::make_shared<PieceMap>(PieceMap::of(tensor, std::ssize(devices)));
+    return Array{map, std::move(memory)};
+  };
+  auto borrow = [&](const Tensor &tensor) {
+    Memory memory{tensor.bytes(), devices, std::vector<Buffer>(devices.size())};
+    for (int64_t id = 0; id < std::ssize(places); ++id)
+      memory.buffers[first + id] = Buffer::adopt(
+          buffers[id][tensor.buffer], memory.bytes, places[id], nullptr);
+    return arrayOf(tensor, std::make_shared<Memory>(std::move(memory)));
+  };
+  auto together = [&](std::string_view, const auto &work) {
+    processes->guard([&] { work(*processes); });
+  };
+
+  // The caller may have written to any of its buffers since the last job.
+  std::vector<NewArgument> newArguments;
+  for (int64_t i = 0; const Tensor &argument : packed.arguments) {
+    Array array;
+    if (numbers[argument.buffer] < 0) {
+      array = arrayOf(argument, chunks[argument.buffer]);
+      array.copyFrom(borrow(plain.arguments[i]), together);
+    }
+    newArguments.push_back({i++, array.digest});
+  }
   Job job;
   job.steps = steps;
   job.buffers = addresses;
-  std::vector<NewArgument> newArguments =
-      processes ? listNewArguments() : std::vector<NewArgument>();
-  job.newArguments = newArguments;
+  if (processes)
+    job.newArguments = newArguments;
   session.run(job);
-  for (int64_t buffer = 0; buffer < std::ssize(isChunk); ++buffer)
-    if (isChunk[buffer])
-      unpack(buffer, processes);
+  for (size_t i = 0; i < packed.results.size(); ++i)
+    if (const Tensor &result = packed.results[i]; numbers[result.buffer] < 0)
+      borrow(plain.results[i])
+          .copyFrom(arrayOf(result, chunks[result.buffer]), together);
 }
 
 } // namespace shoal::runtime

@@ -4,7 +4,7 @@
 #ifndef SHOAL_RUNTIME_CAPI_PLAINBUFFERS_H
 #define SHOAL_RUNTIME_CAPI_PLAINBUFFERS_H
 
-#include "Runtime/Array/StorageMap.h"
+#include "Runtime/Array/Array.h"
 #include "shoal/Runtime/Session.h"
 
 namespace shoal::runtime {
@@ -24,21 +24,14 @@ public:
            std::span<const std::vector<void *>> buffers, int64_t steps);
 
 private:
-  Buffer borrow(const Tensor &tensor, int64_t localId) const;
-  std::vector<NewArgument> listNewArguments() const;
-  void pack(int64_t first);
-  void unpack(int64_t buffer, Processes *processes);
-
   const Signature &packed;
   Signature plain;
-  std::vector<bool> isChunk;
-  /// For each of the program's other buffers, its number among the caller's.
+  /// For each of the program's buffers, its number among the caller's, or -1
+  /// for a chunk.
   std::vector<int64_t> numbers;
-  /// By replica and buffer. They are made by the first job.
-  std::vector<std::vector<Buffer>> chunks;
-  /// Those of the job that is running.
-  std::span<const Place> places;
-  std::span<const std::vector<void *>> given;
+  /// Each of these is made when a job first needs it.
+  std::map<int64_t, std::shared_ptr<Memory>> chunks;
+  std::map<const Tensor *, std::shared_ptr<const PieceMap>> maps;
 };
 
 } // namespace shoal::runtime

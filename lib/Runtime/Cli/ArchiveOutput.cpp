@@ -35,31 +35,19 @@ static std::vector<SafetensorsEntry> listOld(const std::string &path,
       fail("it is a checkpoint, which could not be resumed afterwards");
     return old;
   } catch (const Error &error) {
-    fail(error.what(), "; remove the file, or choose another");
+    fail("cannot write '", path, "': ", error.what(),
+         "; remove the file, or choose another");
   }
 }
 
 void ArchiveOutput::write(std::vector<SafetensorsEntry> &own) const {
   std::vector<SafetensorsEntry> all = own;
-  std::string header;
-  try {
-    SafetensorsMetadata metadata;
-    std::set<std::string> replaced = keysOf(own);
-    for (SafetensorsEntry &old : listOld(file->path(), metadata))
-      if (!replaced.contains(old.key))
-        all.push_back(std::move(old));
-    header = safetensorsHeader(all, metadata);
-  } catch (const Error &error) {
-    fail("cannot write '", file->path(), "': ", error.what());
-  }
-
-  int64_t end = std::ssize(header);
-  for (SafetensorsEntry &entry : all) {
-    entry.offset += std::ssize(header);
-    end += entry.bytes();
-  }
-  file->reserve(end);
-  file->write(header);
+  SafetensorsMetadata metadata;
+  std::set<std::string> replaced = keysOf(own);
+  for (SafetensorsEntry &old : listOld(file->path(), metadata))
+    if (!replaced.contains(old.key))
+      all.push_back(std::move(old));
+  startSafetensors(*file, all, metadata);
   for (const SafetensorsEntry &entry : all)
     if (entry.stored.file)
       file->copy(*entry.stored.file, entry.stored.bytes, entry.offset);

@@ -4,7 +4,7 @@
 #ifndef SHOAL_RUNTIME_CLI_BENCHMARK_H
 #define SHOAL_RUNTIME_CLI_BENCHMARK_H
 
-#include "Runtime/Array/Storage.h"
+#include "Runtime/Cli/Storage.h"
 #include "shoal/Runtime/Session.h"
 
 namespace shoal::runtime {

@@ -146,7 +146,7 @@ void Checkpoint::open() {
       known.insert(value.key);
       if (needs(value))
         checkArray(value.key,
-                   HostLayout(value.tensor, manifest.replicas).shape(),
+                   PieceMap::of(value.tensor, manifest.replicas).shape(),
                    *value.tensor.type);
     }
     for (const Result *stream : streams)
@@ -196,14 +196,11 @@ void Checkpoint::restore(Storage &storage) {
   for (const Value &value : values) {
     if (!needs(value))
       continue;
-    HostLayout layout(value.tensor, manifest.replicas);
-    std::unique_ptr<Source> source;
-    if (hasFile)
-      source = makeArraySource(stored.at(value.key), value.tensor, layout,
-                               manifest.replicas);
-    storage.fillFromFirst(value.tensor, [&](int64_t replica, std::byte *part) {
-      source->load(replica, 0, part);
-    });
+    Array array = storage[value.tensor];
+    array.fillFromFirst(
+        processes, hasFile ? makeArraySource(stored.at(value.key), *array.map,
+                                             value.tensor.stream)
+                           : nullptr);
   }
   for (Result *stream : streams)
     stream->restoreSteps(resumed, stored.at(keyOf(*stream)));
@@ -223,39 +220,33 @@ void Checkpoint::save(Storage &storage, int64_t step) {
   SafetensorsMetadata fields = digests->collect(processes);
   if (!hasFile) {
     for (const Value &value : values)
-      storage.gather(value.tensor, Storage::From::Owners, nullptr);
+      storage[value.tensor].sendPieces(*processes, Array::From::Owners);
     return;
   }
   std::deque<Result> parts;
   std::vector<SafetensorsEntry> entries;
-  int64_t bytes = 0;
-  auto add = [&](const std::string &key, const Shape &shape,
-                 const Tensor &tensor) {
-    entries.push_back(asEntry(key, shape, *tensor.type));
-    bytes += byteCount(shape, tensor.type->bytes).value_or(0);
-  };
   for (const Value &value : values)
-    add(value.key,
-        parts.emplace_back(value.tensor, manifest.replicas, 1).shape(),
-        value.tensor);
+    entries.push_back(
+        asEntry(value.key,
+                parts.emplace_back(value.tensor, manifest.replicas, 1).shape(),
+                *value.tensor.type));
   for (const Result *stream : streams)
-    add(keyOf(*stream), shapeOf(*stream, step), stream->tensor);
+    entries.push_back(
+        asEntry(keyOf(*stream), shapeOf(*stream, step), *stream->tensor.type));
   fields.merge(describeOrigin(manifest));
   fields[versionKey] = concat(formatVersion);
   fields["step"] = concat(step);
-  std::string header = safetensorsHeader(entries, fields);
 
   std::optional<OutputFiles> files(std::in_place);
   const OutputFile &file = files->add(options.checkpoint);
-  file.reserve(std::ssize(header) + bytes);
-  file.write(header);
+  startSafetensors(file, entries, fields);
   auto entry = entries.begin();
   for (Result &part : parts) {
-    part.sendTo(file, std::ssize(header) + entry++->offset);
-    part.takeLast(storage, Storage::From::Owners);
+    part.sendTo(file, entry++->offset);
+    part.takeLast(storage, Array::From::Owners);
   }
   for (const Result *stream : streams)
-    stream->saveSteps(step, file, std::ssize(header) + entry++->offset);
+    stream->saveSteps(step, file, entry++->offset);
   file.sync();
   lock->renew();
   files->commit();

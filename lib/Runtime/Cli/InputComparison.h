@@ -6,7 +6,7 @@
 #define SHOAL_RUNTIME_CLI_INPUTCOMPARISON_H
 
 #include "Runtime/Cli/Inputs.h"
-#include "Runtime/Session/SharedInputs.h"
+#include "Runtime/Session/ArgumentCheck.h"
 
 namespace shoal::runtime {
 
@@ -23,11 +23,11 @@ public:
   void reach(int64_t step);
 
 private:
-  SharedInputs::Digest digest(int64_t position, int64_t from, int64_t to);
+  ArgumentCheck::Digest digest(int64_t position, int64_t from, int64_t to);
 
   const std::vector<Tensor> &arguments;
   const Inputs &inputs;
-  SharedInputs shared;
+  ArgumentCheck check;
   int64_t replica;
   std::vector<int64_t> streams;
   /// The streams are equal before this step.

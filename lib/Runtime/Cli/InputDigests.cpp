@@ -21,20 +21,17 @@ InputDigests::InputDigests(const Manifest &manifest, const Inputs &inputs,
     const Tensor &tensor = tensors[i];
     if (tensor.next)
       continue;
-    HostLayout layout(tensor, manifest.replicas);
-    int64_t bytes = tensor.type->bytes;
-    Argument &argument = arguments.emplace_back(
-        Argument{tensor, i, inputs.isRandom(i), layout,
-                 Rows::of(layout, rowMajor(layout.shape(), bytes), bytes),
-                 std::vector<Sum>(own.size())});
+    Argument &argument = arguments.emplace_back(Argument{
+        tensor, i, inputs.isRandom(i), PieceMap::of(tensor, manifest.replicas),
+        std::vector<Sum>(own.size())});
     if (tensor.stream && !argument.isRandom)
       streams.push_back(&argument);
     for (int64_t replica : own) {
       if (!argument.isReadBy(replica))
         continue;
-      Buffer part(layout.storage().partOf(replica).bytes);
+      Buffer part(argument.map[replica].part.bytes);
       for (int64_t step = 0; step < (tensor.stream ? steps : 1); ++step) {
-        inputs.sourceOf(i).load(replica, step, part.data());
+        inputs.sourceOf(i)(replica, step, part.data());
         add(argument, replica, step, part.data());
       }
     }
@@ -43,16 +40,11 @@ InputDigests::InputDigests(const Manifest &manifest, const Inputs &inputs,
 
 void InputDigests::add(Argument &argument, int64_t replica, int64_t step,
                        const std::byte *local) const {
-  int64_t bytes = argument.tensor.type->bytes;
-  uint64_t start = step * argument.layout.bytes(), sum = 0;
-  argument.rows[argument.layout.pieceOf(replica)].forEach([&](const Row &row) {
-    int64_t run =
-        row.hostStride == bytes && row.localStride == bytes ? row.count : 1;
-    for (int64_t i = 0; i < row.count; i += run)
-      sum += digestBytes(
-          std::span(local + row.local + i * row.localStride, run * bytes),
-          start + row.host + i * row.hostStride);
-  });
+  uint64_t start = step * argument.map.bytes(), sum = 0;
+  argument.map[replica].rows.forEachRun(
+      [&](int64_t whole, int64_t at, int64_t bytes) {
+        sum += digestBytes(std::span(local + at, bytes), start + whole);
+      });
   argument.sums[replica - first].value += sum;
 }
 
@@ -86,8 +78,8 @@ SafetensorsMetadata InputDigests::collect(Processes *processes) const {
     uint64_t digest = *total++;
     metadata[keyOf(tensor)] = concat(
         tensor.cuts.empty() && tensor.shared.size() != 1 ? stacked : "whole",
-        " ", argument.layout.bytes(), " ",
-        spellType(argument.layout.shape(), tensor.type->name), " ",
+        " ", argument.map.bytes(), " ",
+        spellType(argument.map.shape(), tensor.type->name), " ",
         argument.isRandom ? concat("random", argument.position)
                           : concat(std::hex, digest));
   }

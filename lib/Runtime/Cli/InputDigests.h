@@ -4,7 +4,6 @@
 #ifndef SHOAL_RUNTIME_CLI_INPUTDIGESTS_H
 #define SHOAL_RUNTIME_CLI_INPUTDIGESTS_H
 
-#include "Runtime/Array/Rows.h"
 #include "Runtime/Cli/Inputs.h"
 #include "Runtime/Formats/Safetensors.h"
 #include "Support/Waiting.h"
@@ -37,14 +36,12 @@ private:
     const Tensor &tensor;
     int64_t position;
     bool isRandom;
-    HostLayout layout;
-    std::vector<Rows> rows;
+    PieceMap map;
     /// One for each of this process's replicas.
     std::vector<Sum> sums;
 
     bool isReadBy(int64_t replica) const {
-      return !isRandom &&
-             layout.pieces()[layout.pieceOf(replica)].owner == replica;
+      return !isRandom && map[replica].holders.front() == replica;
     }
   };
 

@@ -100,9 +100,9 @@ static std::vector<std::string> assign(std::span<const Tensor> arguments,
 }
 
 static void checkArray(const HostArray &array, std::string_view origin,
-                       const Tensor &tensor, const HostLayout &layout,
+                       const Tensor &tensor, const PieceMap &map,
                        int64_t steps) {
-  Shape expected = layout.shape();
+  Shape expected = map.shape();
   if (tensor.stream) {
     bool hasSteps = array.shape.size() == expected.size() + 1;
     expected.insert(expected.begin(),
@@ -125,7 +125,7 @@ static void checkArray(const HostArray &array, std::string_view origin,
 
   std::string why;
   if (array.shape != expected)
-    why = "; " + layout.explanation();
+    why = "; " + map.explanation();
   if (array.shape != expected && tensor.stream)
     why += concat("; as a stream it has one more axis in front, of at least ",
                   steps, " for --steps ", steps);
@@ -134,13 +134,13 @@ static void checkArray(const HostArray &array, std::string_view origin,
 }
 
 static HostArray readLiteral(const std::string &text, const Tensor &tensor,
-                             const HostLayout &layout) {
+                             const PieceMap &map) {
   HostArray array = parseLiteral(text, *tensor.type);
   // An empty list cannot show the axes within it.
   if (!array.shape.empty() && array.shape.back() == 0) {
     for (size_t axis = array.shape.size() - tensor.stream;
-         axis < layout.shape().size(); ++axis)
-      array.shape.push_back(layout.shape()[axis]);
+         axis < map.shape().size(); ++axis)
+      array.shape.push_back(map.shape()[axis]);
     array.strides = rowMajor(array.shape, tensor.type->bytes);
   }
   return array;
@@ -148,7 +148,6 @@ static HostArray readLiteral(const std::string &text, const Tensor &tensor,
 
 Inputs::Inputs(const Manifest &manifest, std::span<const std::string> inputs,
                int64_t steps) {
-  int64_t replicas = manifest.replicas;
   const std::vector<Tensor> &tensors = manifest.signature.arguments;
   Archives archives;
   std::vector<std::string> assigned = assign(tensors, inputs, archives);
@@ -157,24 +156,24 @@ Inputs::Inputs(const Manifest &manifest, std::span<const std::string> inputs,
     const Tensor &tensor = tensors[i];
     const std::string &input = assigned[i];
     std::list<Argument> &list = tensor.stream ? streams : fixed;
-    list.push_back(
-        {tensor, HostLayout(tensor, replicas), nullptr, input == "random"});
+    list.push_back({tensor, PieceMap::of(tensor, manifest.replicas), nullptr,
+                    input == "random"});
     all.push_back(&list.back());
-    const HostLayout &layout = list.back().layout;
+    const PieceMap &map = list.back().map;
     if (list.back().isRandom) {
-      list.back().source = makeRandomSource(i, *tensor.type, layout);
+      list.back().source = makeRandomSource(i, map);
       continue;
     }
     try {
       std::optional<ArchivePath> path = findArchive(input);
       bool literal = !path && isLiteral(input);
       HostArray array = path ? archives.find(path->file, path->key.value_or(""))
-                        : literal ? readLiteral(input, tensor, layout)
+                        : literal ? readLiteral(input, tensor, map)
                                   : readNpy(input);
       checkArray(array, literal ? "the literal" : "'" + input + "'", tensor,
-                 layout, steps);
+                 map, steps);
       list.back().source =
-          makeArraySource(std::move(array), tensor, layout, replicas);
+          makeArraySource(std::move(array), map, tensor.stream);
     } catch (const Error &error) {
       fail(describe("argument", tensor), ": ", error.what());
     }
@@ -184,19 +183,16 @@ Inputs::Inputs(const Manifest &manifest, std::span<const std::string> inputs,
 void Inputs::loadOnce(Storage &storage, bool resumes) {
   for (; !fixed.empty(); fixed.pop_front())
     if (!resumes || !fixed.front().tensor.next)
-      storage.fill(fixed.front().tensor, [&](int64_t replica, std::byte *part) {
-        fixed.front().source->load(replica, 0, part);
-      });
+      storage[fixed.front().tensor].fill(fixed.front().source);
 }
 
 void Inputs::loadStep(const Storage &storage, int64_t replica,
                       int64_t step) const {
-  for (const auto &[tensor, layout, source, isRandom] : streams) {
+  for (const auto &[tensor, map, source, isRandom] : streams) {
     std::byte *local = storage.find(tensor, replica);
-    if (layout.localBytes() > 0 &&
-        layout.pieces()[layout.pieceOf(replica)].extent != layout.localShape())
-      std::memset(local, 0, layout.localBytes());
-    source->load(replica, step, local);
+    if (!map[replica].padding.empty())
+      std::memset(local, 0, tensor.bytes());
+    source(replica, step, local);
   }
 }
 

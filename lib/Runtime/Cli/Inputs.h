@@ -5,7 +5,7 @@
 #define SHOAL_RUNTIME_CLI_INPUTS_H
 
 #include "Runtime/Array/Source.h"
-#include "Runtime/Array/Storage.h"
+#include "Runtime/Cli/Storage.h"
 
 #include <list>
 
@@ -26,14 +26,16 @@ public:
 
   /// Where the argument at `position` gets its values. That of an argument that
   /// is no stream lasts until `loadOnce`.
-  Source &sourceOf(int64_t position) const { return *all[position]->source; }
+  const Source &sourceOf(int64_t position) const {
+    return all[position]->source;
+  }
   bool isRandom(int64_t position) const { return all[position]->isRandom; }
 
 private:
   struct Argument {
     const Tensor &tensor;
-    HostLayout layout;
-    std::unique_ptr<Source> source;
+    PieceMap map;
+    Source source;
     bool isRandom;
   };
 

@@ -99,7 +99,7 @@ void Outputs::takeStep(const Storage &storage, int64_t replica, int64_t step) {
 void Outputs::finish(Storage &storage) {
   for (Result &result : results)
     if (!result.tensor.stream)
-      result.takeLast(storage, Storage::From::All);
+      result.takeLast(storage, Array::From::All);
   for (const auto &entry : archives)
     entry.second.finish();
   if (prints)

@@ -11,10 +11,9 @@
 namespace shoal::runtime {
 
 Result::Result(const Tensor &tensor, int64_t replicas, int64_t steps)
-    : tensor(tensor), layout(tensor, replicas), allSteps(layout.shape()),
-      rows(Rows::of(layout, rowMajor(layout.shape(), tensor.type->bytes),
-                    tensor.type->bytes)),
-      trails(replicas), progress(tensor.stream ? rows.size() : 0) {
+    : tensor(tensor), map(PieceMap::of(tensor, replicas)),
+      allSteps(map.shape()), trails(replicas),
+      progress(tensor.stream ? map.pieces().size() : 0) {
   if (tensor.stream)
     allSteps.insert(allSteps.begin(), steps);
   std::optional<int64_t> bytes = byteCount(allSteps, tensor.type->bytes);
@@ -25,21 +24,21 @@ Result::Result(const Tensor &tensor, int64_t replicas, int64_t steps)
   allBytes = *bytes;
 }
 
-void Result::map(const Descriptor &descriptor) {
+void Result::attach(const Descriptor &descriptor) {
   mapping = std::make_unique<Mapping>(descriptor, Mapping::Access::Write);
   std::ranges::fill(trails, Trail(mapping.get()));
 }
 
 void Result::mapFile() {
-  map(Descriptor::open(file->tempPath(), O_RDWR,
-                       concat("cannot write '", file->path(), "'")));
+  attach(Descriptor::open(file->tempPath(), O_RDWR,
+                          concat("cannot write '", file->path(), "'")));
 }
 
 void Result::sendTo(const OutputFile &output, int64_t start) {
   isDropped = output.isDiscarded();
   if (isDropped) {
     // Replicas that should agree must still be compared.
-    if (tensor.stream && rows.size() < trails.size())
+    if (tensor.stream && map.pieces().size() < trails.size())
       keep();
     return;
   }
@@ -51,24 +50,17 @@ void Result::sendTo(const OutputFile &output, int64_t start) {
 
 void Result::keep() {
   if (!tensor.stream)
-    return kept.resize(rows.size());
+    return kept.resize(map.pieces().size());
   Descriptor scratch = Descriptor::scratch();
   scratch.reserve(allBytes);
-  map(scratch);
-}
-
-void Result::failDisagreement(const std::string &who) const {
-  fail(describe("result", tensor),
-       ": expected the same bits from replicas that ",
-       tensor.cuts.empty() ? "share it" : "hold the same piece", ", but ", who);
+  attach(scratch);
 }
 
 void Result::write(const std::byte *local, int64_t replica, int64_t step) {
-  rows[layout.pieceOf(replica)].forEach([&](const Row &row) {
-    std::byte *to = mapping->data() + offset + step * layout.bytes() + row.host;
-    trails[replica].reach(to);
-    copyElements(to, row.hostStride, local + row.local, row.localStride,
-                 row.count, tensor.type->bytes);
+  std::byte *whole = mapping->data() + offset + step * map.bytes();
+  map[replica].rows.forEachRun([&](int64_t to, int64_t from, int64_t bytes) {
+    trails[replica].reach(whole + to);
+    std::memcpy(whole + to, local + from, bytes);
   });
 }
 
@@ -76,7 +68,7 @@ void Result::takeStep(const Storage &storage, int64_t replica, int64_t step) {
   if (!mapping)
     return;
   // The first holder of a piece to get here writes it. The others compare.
-  int64_t piece = layout.pieceOf(replica);
+  int64_t piece = map.indexOf(replica);
   const std::byte *local = storage.find(tensor, replica);
   {
     std::lock_guard lock(progress[piece].mutex);
@@ -86,64 +78,48 @@ void Result::takeStep(const Storage &storage, int64_t replica, int64_t step) {
       return;
     }
   }
-  rows[piece].forEach([&](const Row &row) {
-    const std::byte *written =
-        mapping->data() + offset + step * layout.bytes() + row.host;
-    trails[replica].reach(written);
-    if (!equalElements(written, row.hostStride, local + row.local,
-                       row.localStride, row.count, tensor.type->bytes))
-      failDisagreement(
-          concat("replica ", replica, " differs from another in step ", step));
+  const std::byte *whole = mapping->data() + offset + step * map.bytes();
+  map[replica].rows.forEachRun([&](int64_t at, int64_t own, int64_t bytes) {
+    trails[replica].reach(whole + at);
+    if (std::memcmp(whole + at, local + own, bytes) != 0)
+      fail(describe("result", tensor), ": ", expectSameBits(tensor),
+           ", but replica ", replica, " differs from another in step ", step);
   });
 }
 
-void Result::writeLast(const Buffer &part, int64_t replica) {
+void Result::writeLast(const Buffer &part, const PieceMap::Piece &piece) {
   if (mapping) {
-    write(part.data(), replica, 0);
+    write(part.data(), piece.holders.front(), 0);
     return mapping->release();
   }
-  const HostLayout::Piece &piece = layout.pieces()[layout.pieceOf(replica)];
   int64_t entry = piece.origin.empty() ? 0 : piece.origin.front();
   file->write({reinterpret_cast<const char *>(part.data()),
                static_cast<size_t>(part.size())},
-              offset + entry * layout.localBytes() + piece.part.begin);
+              offset + entry * tensor.bytes() + piece.part.begin);
 }
 
-void Result::takeLast(Storage &storage, Storage::From from) {
+void Result::takeLast(Storage &storage, Array::From from) {
   if (file && !tensor.cuts.empty())
     mapFile();
-  Buffer latest;
-  storage.gather(tensor, from, [&](int64_t replica, Buffer part) {
-    int64_t piece = layout.pieceOf(replica);
-    int64_t owner = layout.pieces()[piece].owner;
-    Buffer &first = kept.empty() ? latest : kept[piece];
-    if (replica == owner) {
-      first = std::move(part);
-      if (file)
-        writeLast(first, replica);
-      return;
-    }
-    rows[piece].forEach([&](const Row &row) {
-      if (!equalElements(first.data() + row.local, row.localStride,
-                         part.data() + row.local, row.localStride, row.count,
-                         tensor.type->bytes))
-        failDisagreement(
-            concat("replicas ", owner, " and ", replica, " differ"));
-    });
-  });
+  auto take = [&](int64_t piece, Buffer part) {
+    if (file)
+      writeLast(part, map.pieces()[piece]);
+    if (!kept.empty())
+      kept[piece] = std::move(part);
+  };
+  storage[tensor].forEachPiece(storage.processes, from,
+                               describe("result", tensor), take);
   mapping.reset();
 }
 
 void Result::saveSteps(int64_t steps, const OutputFile &to,
                        int64_t start) const {
-  to.copy(*mapping, mapping->text().substr(offset, steps * layout.bytes()),
-          start);
+  to.copy(*mapping, mapping->text().substr(offset, steps * map.bytes()), start);
 }
 
 void Result::restoreSteps(int64_t steps, const HostArray &from) {
   constexpr int64_t blockBytes = Mapping::blockBytes;
-  for (int64_t at = 0, end = steps * layout.bytes(); at < end;
-       at += blockBytes) {
+  for (int64_t at = 0, end = steps * map.bytes(); at < end; at += blockBytes) {
     std::memcpy(mapping->data() + offset + at, from.data() + at,
                 std::min(blockBytes, end - at));
     mapping->release(offset + at, offset + at + blockBytes);
@@ -159,7 +135,7 @@ void Result::startAt(int64_t step) {
 void Result::print(std::ostream &out) const {
   const ElementType &type = *tensor.type;
   Strides strides =
-      rowMajor(tensor.stream ? allSteps : layout.localShape(), type.bytes);
+      rowMajor(tensor.stream ? allSteps : map.localShape(), type.bytes);
   auto offsetOf = [&](const Shape &index) {
     return std::inner_product(index.begin(), index.end(), strides.begin(),
                               int64_t(0));
@@ -168,7 +144,7 @@ void Result::print(std::ostream &out) const {
     if (tensor.stream)
       return mapping->data() + offsetOf(index);
     for (size_t number = 0; number < kept.size(); ++number) {
-      const HostLayout::Piece &piece = layout.pieces()[number];
+      const PieceMap::Piece &piece = map.pieces()[number];
       bool inside = true;
       for (size_t i = 0; i < index.size() && inside; ++i)
         inside = index[i] >= piece.origin[i] &&

@@ -5,8 +5,7 @@
 #define SHOAL_RUNTIME_CLI_RESULT_H
 
 #include "Runtime/Array/HostArray.h"
-#include "Runtime/Array/Rows.h"
-#include "Runtime/Array/Storage.h"
+#include "Runtime/Cli/Storage.h"
 #include "Support/Mapping.h"
 #include "shoal/Support/OutputFiles.h"
 
@@ -34,7 +33,7 @@ public:
   void takeStep(const Storage &storage, int64_t replica, int64_t step);
   /// Takes the value that a result other than a stream has now, and compares
   /// the replicas that `from` includes.
-  void takeLast(Storage &storage, Storage::From from);
+  void takeLast(Storage &storage, Array::From from);
 
   /// Whether it is a stream whose steps go anywhere.
   bool hasSteps() const { return tensor.stream && !isDropped; }
@@ -54,16 +53,14 @@ private:
     int64_t steps = 0;
   };
 
-  void map(const Descriptor &descriptor);
+  void attach(const Descriptor &descriptor);
   void mapFile();
   void write(const std::byte *local, int64_t replica, int64_t step);
-  void writeLast(const Buffer &part, int64_t replica);
-  [[noreturn]] void failDisagreement(const std::string &who) const;
+  void writeLast(const Buffer &part, const PieceMap::Piece &piece);
 
-  HostLayout layout;
+  PieceMap map;
   Shape allSteps;
   int64_t allBytes = 0;
-  std::vector<Rows> rows;
 
   const OutputFile *file = nullptr;
   bool isDropped = false;

@@ -94,7 +94,7 @@ void takeSteps(const Manifest &manifest, int64_t steps, Session &session,
     return outputs->finish(storage);
   for (const Tensor &result : results)
     if (!result.stream)
-      storage.gather(result, Storage::From::All, nullptr);
+      storage[result].sendPieces(*processes, Array::From::All);
 }
 
 } // namespace shoal::runtime

@@ -156,15 +156,17 @@ bool safetensorsHolds(const ElementType &type) {
   return findDtype(type) != std::end(dtypes);
 }
 
-std::string safetensorsHeader(std::vector<SafetensorsEntry> &entries,
+std::string safetensorsHeader(const std::string &path,
+                              std::vector<SafetensorsEntry> &entries,
                               const SafetensorsMetadata &metadata) {
+  std::string cannot = concat("cannot write '", path, "': ");
   // The format allows no gaps, so only going from wide elements to narrow ones
   // keeps them all aligned.
   std::multimap<int64_t, SafetensorsEntry *, std::greater<>> byWidth;
   for (SafetensorsEntry &entry : entries) {
     if (entry.type && !safetensorsHolds(*entry.type))
-      fail("the format has no dtype for ", entry.type->name, ", so write '",
-           entry.key, "' to a .npy file");
+      fail(cannot, "the format has no dtype for ", entry.type->name,
+           ", so write '", entry.key, "' to a .npy file");
     if (entry.type)
       entry.dtype = findDtype(*entry.type)->name;
     const Dtype *dtype = findDtype(entry.dtype);
@@ -177,10 +179,10 @@ std::string safetensorsHeader(std::vector<SafetensorsEntry> &entries,
   int64_t end = 0;
   for (const auto &[width, entry] : byWidth) {
     if (entry->key == metadataKey || header.contains(entry->key))
-      fail("expected a key of its own for each result, but '", entry->key,
-           "' is taken; FILE:KEY gives a result another");
+      fail(cannot, "expected a key of its own for each result, but '",
+           entry->key, "' is taken; FILE:KEY gives a result another");
     if (entry->bytes() > INT64_MAX / 2 - end)
-      fail("it would have more than 2^62 bytes");
+      fail(cannot, "it would have more than 2^62 bytes");
     entry->offset = end;
     end += entry->bytes();
     header[entry->key] = {{"dtype", entry->dtype},
@@ -192,7 +194,10 @@ std::string safetensorsHeader(std::vector<SafetensorsEntry> &entries,
       header.dump(-1, ' ', false, Json::error_handler_t::replace);
   text.append(-text.size() % 8, ' ');
   uint64_t length = text.size();
-  return std::string(reinterpret_cast<char *>(&length), sizeof length) + text;
+  text.insert(0, reinterpret_cast<char *>(&length), sizeof length);
+  for (SafetensorsEntry &entry : entries)
+    entry.offset += std::ssize(text);
+  return text;
 }
 
 } // namespace shoal::runtime

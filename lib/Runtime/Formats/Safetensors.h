@@ -5,6 +5,7 @@
 #define SHOAL_RUNTIME_FORMATS_SAFETENSORS_H
 
 #include "Runtime/Array/HostArray.h"
+#include "shoal/Support/OutputFiles.h"
 
 #include <map>
 
@@ -28,7 +29,7 @@ struct SafetensorsEntry {
   std::string key;
   Shape shape;
   const ElementType *type = nullptr;
-  /// Where its elements go, counted from the end of the header.
+  /// Where its elements go, counted from the start of the file.
   int64_t offset = 0;
   /// An entry from a file has these in the place of `type`, so that it can be
   /// written again whatever its dtype.
@@ -45,11 +46,24 @@ std::vector<SafetensorsEntry>
 listSafetensors(const std::shared_ptr<const Mapping> &file,
                 SafetensorsMetadata *metadata = nullptr);
 
-/// Sets each entry's offset, and returns the bytes that go before the
-/// elements. Fails if a key comes twice, the format lacks a type, or the sizes
-/// add up to more than 2^62.
-std::string safetensorsHeader(std::vector<SafetensorsEntry> &entries,
-                              const SafetensorsMetadata &metadata = {});
+/// Sets each entry's offset, and returns the bytes that go before the elements
+/// of the file at `path`. Fails if a key comes twice, the format lacks a type,
+/// or the sizes add up to more than 2^62.
+std::string safetensorsHeader(const std::string &path,
+                              std::vector<SafetensorsEntry> &entries,
+                              const SafetensorsMetadata &metadata);
+
+/// Writes that header, and claims the room for the elements.
+inline void startSafetensors(const OutputFile &file,
+                             std::vector<SafetensorsEntry> &entries,
+                             const SafetensorsMetadata &metadata) {
+  std::string header = safetensorsHeader(file.path(), entries, metadata);
+  int64_t bytes = std::ssize(header);
+  for (const SafetensorsEntry &entry : entries)
+    bytes += entry.bytes();
+  file.reserve(bytes);
+  file.write(header);
+}
 
 } // namespace shoal::runtime
 

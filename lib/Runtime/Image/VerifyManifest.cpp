@@ -31,10 +31,11 @@ static void verify(const Groups &groups, int64_t replicas,
   expect(std::count(seen.begin(), seen.end(), true) == replicas, once, where);
 }
 
-static void verifyCuts(const Tensor &tensor, int64_t replicas,
-                       std::string_view where) {
-  Shape shape = tensor.shape;
-  for (const Cut &cut : std::views::reverse(tensor.cuts)) {
+void verify(const Layout &layout, int64_t replicas, std::string_view where) {
+  if (!layout.shared.empty())
+    verify(layout.shared, replicas, where);
+  Shape shape = layout.shape;
+  for (const Cut &cut : std::views::reverse(layout.cuts)) {
     verify(cut.over, replicas, where);
     expect(cut.dim < std::ssize(shape), "cuts of its dimensions", where);
     for (const std::vector<int32_t> &group : cut.over) {
@@ -68,9 +69,7 @@ static int64_t verifyHolder(const Tensor &tensor, const Manifest &manifest,
 static void verify(const Tensor &tensor, const Manifest &manifest) {
   const Signature &signature = manifest.signature;
   std::string where = concat("tensor '", tensor.name, "'");
-  if (!tensor.shared.empty())
-    verify(tensor.shared, manifest.replicas, where);
-  verifyCuts(tensor, manifest.replicas, where);
+  verify(tensor, manifest.replicas, where);
 
   int64_t room = verifyHolder(tensor, manifest, where);
   std::optional<int64_t> bytes = byteCount(tensor.shape, tensor.type->bytes);

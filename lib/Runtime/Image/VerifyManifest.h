@@ -13,6 +13,9 @@ namespace shoal::runtime {
 /// `manifest` may be negative.
 void verify(const Manifest &manifest);
 
+/// The same for the groups and cuts of one layout, which errors call `where`.
+void verify(const Layout &layout, int64_t replicas, std::string_view where);
+
 [[noreturn]] void failInvalidManifest(const std::string &problem);
 
 } // namespace shoal::runtime

@@ -84,10 +84,7 @@ class Tiling(NamedTuple):
         return Layout(cuts=tuple(cuts)) if cuts else Layout(shared=ALL)
 
     def form(self, dtype: DType) -> Form:
-        cuts = [(n, self.shape[n], over.members(self.replicas)) for n, over, _ in self.layout.cuts]
-        return make_form(
-            dtype, self.tile, self.replicas, () if cuts else [range(self.replicas)], cuts
-        )
+        return make_form(dtype, self.tile, self.replicas, self.layout)
 
     def __str__(self) -> str:
         strides = [spread.stride for spread in self.spreads if spread != UNCUT]
@@ -116,7 +113,7 @@ def by_rows(shape: Shape, replicas: int) -> Tiling:
 def from_form(form: Form) -> Tiling:
     """Returns the tiling that puts the same elements in the same places."""
     spreads = [UNCUT] * len(form.shape)
-    for axis, _, (group, *_) in form.cuts:
+    for axis, _, (group, *_) in form.layout.cuts:
         if len(group) > 1 and group[1] > group[0]:
             spreads[axis] = Spread(len(group), group[1] - group[0])
     by_cuts = Tiling(form.shape, tuple(spreads), form.replicas)

@@ -1,36 +1,41 @@
 """The type and layout of an array on the replicas."""
 
 import sys
-from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy.typing as npt
 
 from .. import _native
 from .._trace.dtypes import DType, Shape, element_type, supported
-
-Groups: TypeAlias = tuple[tuple[int, ...], ...]
-# Each is a dimension, its length before the cut, and the groups that it is cut over.
-Cuts: TypeAlias = tuple[tuple[int, int, Groups], ...]
-_AnyGroups: TypeAlias = Iterable[Iterable[int]]
+from .._trace.groups import Members, groups
+from .._trace.layouts import Cut, Layout
 
 
-@dataclass(frozen=True, slots=True)
 class Form:
-    """Made by `make_form`. With no `shared` and no `cuts`, each replica has its own value."""
+    """The runtime's layout, with a NumPy dtype. `form_of` makes one object for equal forms."""
 
-    dtype: DType
-    piece_shape: Shape
-    replicas: int
-    shared: Groups
-    cuts: Cuts
-    # The shape on the host.
-    shape: Shape = field(compare=False)
-    # Equal for two forms that have the same bits in the same places.
-    key: str = field(compare=False, repr=False)
-    layout: _native.Layout = field(compare=False, repr=False)
+    def __init__(self, dtype: DType, layout: _native.Layout, replicas: int) -> None:
+        element = element_type(dtype)
+        self.dtype, self.replicas = dtype, replicas
+        self.layout = _native.Layout(element, layout.shape, layout.shared, layout.cuts)
+        # It has no value, and makes the arrays of this form.
+        self.model = _native.Storage(self.layout, replicas)
+        self.piece_shape: Shape = tuple(layout.shape)
+        self.shape: Shape = tuple(self.model.shape)
+        local = (1,) * (len(self.shape) - len(self.piece_shape)) + self.piece_shape
+        # Equal for two forms that have the same bits in the same places.
+        self.key = sys.intern(repr((element, self.shape, local, self.model.boxes())))
+
+    @property
+    def shared(self) -> Members:
+        return tuple(map(tuple, self.layout.shared))
+
+    @property
+    def annotation(self) -> Layout:
+        """How a traced function spells the layout."""
+        cuts = tuple(Cut(dim, groups(over), size) for dim, size, over in self.layout.cuts)
+        return Layout(groups(shared) if (shared := self.shared) else None, cuts)
 
     def with_dtype(self, dtype: npt.DTypeLike) -> "Form":
         if supported(dtype).itemsize != self.dtype.itemsize:
@@ -38,35 +43,21 @@ class Form:
                 f"expected a dtype of {self.dtype.itemsize} bytes, like {self.dtype}, but got "
                 f"{supported(dtype)}"
             )
-        return _make(supported(dtype), self.piece_shape, self.replicas, self.shared, self.cuts)
+        return form_of(supported(dtype), self.layout, self.replicas)
 
 
-def _frozen(groups: _AnyGroups) -> Groups:
-    return tuple(sorted(map(tuple, groups), key=lambda group: min(group, default=0)))
+_forms: WeakValueDictionary[tuple[DType, int, str], Form] = WeakValueDictionary()
+
+
+def form_of(dtype: DType, layout: _native.Layout, replicas: int) -> Form:
+    """Ignores the layout's own element type, and how a program packs it."""
+    key = dtype, replicas, repr((layout.shape, layout.shared, layout.cuts))
+    return _forms.get(key) or _forms.setdefault(key, Form(dtype, layout, replicas))
 
 
 @lru_cache(maxsize=4096)
-def _make(dtype: DType, piece_shape: Shape, replicas: int, shared: Groups, cuts: Cuts) -> Form:
-    numbers = [*piece_shape, *(member for group in shared for member in group)]
-    for dim, size, over in cuts:
-        numbers += [dim, size, *(member for group in over for member in group)]
-    if min(numbers, default=0) < 0:
-        raise ValueError(f"expected no negative size, axis or replica, but got {min(numbers)}")
-    element = element_type(dtype)
-    layout = _native.make_layout(element, piece_shape, replicas, shared, cuts)
-    shape = tuple(layout.shape)
-    local = (1,) * (len(shape) - len(piece_shape)) + piece_shape
-    key = sys.intern(repr((element, shape, local, layout.boxes())))
-    return Form(dtype, piece_shape, replicas, shared, cuts, shape, key, layout)
-
-
-def make_form(
-    dtype: npt.DTypeLike,
-    piece_shape: Iterable[int],
-    replicas: int,
-    shared: _AnyGroups = (),
-    cuts: Iterable[tuple[int, int, _AnyGroups]] = (),
-) -> Form:
-    """Describes an array by what one replica holds, padding included."""
-    frozen_cuts = tuple((dim, size, _frozen(over)) for dim, size, over in cuts)
-    return _make(supported(dtype), tuple(piece_shape), replicas, _frozen(shared), frozen_cuts)
+def make_form(dtype: DType, piece_shape: Shape, replicas: int, fitted: Layout) -> Form:
+    """Describes an array by what one replica holds, padding included, and its annotation."""
+    shared = fitted.shared.members(replicas) if fitted.shared else ()
+    cuts = [(dim, size or 0, over.members(replicas)) for dim, over, size in fitted.cuts]
+    return form_of(dtype, _native.Layout(element_type(dtype), piece_shape, shared, cuts), replicas)

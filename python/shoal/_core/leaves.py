@@ -10,7 +10,7 @@ import numpy.typing as npt
 
 from .. import _native
 from .._trace.dtypes import FLOAT64, DType, Shape, describe, supported
-from .resident import Resident, scatter
+from .resident import Resident
 from .sources import as_source, bytes_of, converted, is_tensor, to_numpy
 
 Array = npt.NDArray[Any]
@@ -142,10 +142,8 @@ def restore(stored: Any, note: dict[str, str], like: Any, packer: _native.Packer
         return stored.item()
 
     source = converted(as_source(stored), dtype)
-    if isinstance(like, Resident) and like.storage.is_packed:
-        return like.with_storage(packer.scatter(like.storage, source.data, like.places))
     if isinstance(like, Resident):
-        return like.with_storage(scatter(source, like.form, like.places).storage)
+        return like.with_storage(like.storage.scatter(source.data, like.places, packer))
     values, jax = to_numpy(source).view(dtype), sys.modules.get("jax")
     if is_tensor(like):
         return _tensor_like(values, like)

@@ -10,7 +10,7 @@ import numpy.typing as npt
 
 from .. import _native
 from .._trace.dtypes import DType, describe, dtype_of, family
-from .forms import Form, make_form
+from .forms import Form, form_of
 from .resident import Places, Resident, check_source, find_places, scatter
 from .sources import Source, as_source
 
@@ -26,10 +26,10 @@ class Parameter(NamedTuple):
     is_state: bool
 
 
-def _parameters(tensors: "list[_native._Tensor]", replicas: int) -> tuple[Parameter, ...]:
+def _parameters(tensors: list[_native.Tensor], replicas: int) -> tuple[Parameter, ...]:
     return tuple(
-        Parameter(name, make_form(dtype_of(element), shape, replicas, shared, cuts), to is not None)
-        for name, element, shape, shared, cuts, to in tensors
+        Parameter(x.name, form_of(dtype_of(x.element), x, replicas), x.next is not None)
+        for x in tensors
     )
 
 
@@ -64,7 +64,6 @@ class Program:
         self._keys = [argument.form.key for argument in self.arguments]
         self._forms = [result.form for result in self.results]
         self._states = sum(argument.is_state for argument in self.arguments)
-        self._packed = {n for n in range(len(self._keys)) if self._executable.model(n).is_packed}
 
     @property
     def report(self) -> dict[str, Any]:
@@ -75,6 +74,10 @@ class Program:
     @cached_property
     def places(self) -> Places:
         return find_places(self.replicas, self.backend, self._devices or None)
+
+    @cached_property
+    def _packed(self) -> set[int]:
+        return {n for n in range(len(self._keys)) if self._executable.model(n).is_packed}
 
     def set_result_dtypes(self, dtypes: Sequence[npt.DTypeLike]) -> None:
         """Makes later results have other dtypes of the same sizes, such as unsigned ones."""

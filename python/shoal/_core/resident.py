@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -103,7 +103,7 @@ class Resident(Hosted):
         if copy is False:
             raise ValueError("an array on the replicas cannot come to the host without a copy")
         whole = np.zeros(self.shape, self.dtype)
-        self.form.layout.gather(self.storage, bytes_of(whole))
+        self.storage.gather(bytes_of(whole))
         return whole if dtype is None else whole.astype(dtype, copy=False)
 
     def _assign(self, values: npt.NDArray[Any]) -> None:
@@ -135,25 +135,14 @@ def check_source(whole: Source, form: Form) -> Source:
     """Returns it with the form's dtype."""
     if whole.shape != form.shape:
         raise ValueError(
-            f"expected the shape {form.shape}, but got {whole.shape}; {form.layout.explanation}"
+            f"expected the shape {form.shape}, but got {whole.shape}; {form.model.explanation}"
         )
     return converted(whole, form.dtype)
 
 
 def scatter(whole: Source, form: Form, places: Places) -> Resident:
     """Gives each replica its piece of an array that has the shape `form.shape`."""
-    return Resident(form.layout.scatter(check_source(whole, form).data, places), form, places)
-
-
-def assemble(pieces: Sequence[Source], form: Form, places: Places) -> Resident:
-    """Gives each replica one of `pieces`, which have the shape `form.piece_shape`."""
-    if len(pieces) != form.replicas:
-        raise ValueError(f"expected {form.replicas} pieces, but got {len(pieces)}")
-    for piece in pieces:
-        if piece.shape != form.piece_shape:
-            raise ValueError(f"expected pieces of shape {form.piece_shape}, but got {piece.shape}")
-    data = [converted(piece, form.dtype).data for piece in pieces]
-    return Resident(form.layout.assemble(data, places), form, places)
+    return Resident(form.model.scatter(check_source(whole, form).data, places, None), form, places)
 
 
 def memory_used() -> int:

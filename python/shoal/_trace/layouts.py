@@ -1,4 +1,7 @@
-"""Marks that say how an argument or a result lies on the replicas."""
+"""Annotations that say how an argument or a result lies on the replicas.
+
+They spell the IR's `shoal.shared` and `shoal.split`, for any shape and number of replicas.
+"""
 
 import operator
 from dataclasses import dataclass, replace
@@ -19,7 +22,7 @@ class Cut(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """With no fields set, each replica has a value of its own. `a | b` combines two marks."""
+    """With no fields set, each replica has a value of its own. `a | b` combines two of them."""
 
     shared: Group | None = None
     cuts: tuple[Cut, ...] = ()
@@ -27,7 +30,9 @@ class Layout:
 
     def __or__(self, other: "Layout") -> "Layout":
         if self.shared and other.shared:
-            raise ValueError(f"expected one shared mark, but got {self.shared} and {other.shared}")
+            raise ValueError(
+                f"expected shoal.shared once, but got {self.shared} and {other.shared}"
+            )
         shared = self.shared or other.shared
         return Layout(shared, self.cuts + other.cuts, self.is_state or other.is_state)
 
@@ -41,8 +46,8 @@ class Layout:
                 each = f"group of {self.shared}" if self.shared else "replica"
                 raise ValueError(
                     f"expected a leading axis of {entries}, with an entry for each {each}, but got "
-                    f"the shape {shape}; mark it shoal.shared() to give all replicas the whole "
-                    "array, or shoal.split(dim) to give each a piece"
+                    f"the shape {shape}; annotate it with shoal.shared() to give all replicas the "
+                    "whole array, or shoal.split(dim) to give each a piece"
                 )
             return self, shape[1:]
         piece, cuts = list(shape), []
@@ -85,12 +90,12 @@ def joined_size(piece: int, count: int, wanted: int | None) -> int:
 
 
 def shared(over: Over = ALL) -> Layout:
-    """Marks a value that is the same on all replicas, or on the members of each group."""
+    """Annotates a value that is the same on all replicas, or on the members of each group."""
     return Layout(shared=groups(over))
 
 
 def split(dim: int = 0, over: Over = ALL, *, size: int | None = None) -> Layout:
-    """Marks a whole tensor of which each replica holds the piece along `dim` that its rank names.
+    """Annotates a tensor of which each replica holds the piece along `dim` that its rank names.
 
     The last pieces are padded with zeros. A result drops that padding if `size` is given.
     """
@@ -99,16 +104,16 @@ def split(dim: int = 0, over: Over = ALL, *, size: int | None = None) -> Layout:
 
 
 def state(layout: Tree = None) -> Tree:
-    """Marks an argument whose next value the function returns, to be updated in place.
+    """Annotates an argument whose next value the function returns, to be updated in place.
 
-    Given a tree of marks, it returns that tree with each one marked so.
+    Given a tree of annotations, it returns that tree with each one made state.
     """
     if layout in ({}, [], ()):
         return state()
     if isinstance(layout, dict):
-        return {key: state(mark) for key, mark in layout.items()}
+        return {key: state(x) for key, x in layout.items()}
     if isinstance(layout, list | tuple):
-        return [state(mark) for mark in layout]
+        return [state(x) for x in layout]
     if not isinstance(layout, Layout | None):
         raise TypeError(f"expected shoal.shared() or shoal.split(dim), but got {layout!r}")
     return replace(layout or Layout(), is_state=True)

@@ -1,12 +1,12 @@
 /// \file
 /// State that all threads share, in a process that may fork.
 
-#ifndef SHOAL_PYTHON_FORK_H
-#define SHOAL_PYTHON_FORK_H
+#ifndef SHOAL_SUPPORT_PERPROCESS_H
+#define SHOAL_SUPPORT_PERPROCESS_H
 
 #include <pthread.h>
 
-namespace shoal::python {
+namespace shoal::runtime {
 
 /// Returns this process's own `T`. The child of a fork starts with a new one,
 /// since it lacks the threads that the old one may refer to or be locked by.
@@ -20,6 +20,6 @@ T &perProcess() {
   return *instance;
 }
 
-} // namespace shoal::python
+} // namespace shoal::runtime
 
-#endif // SHOAL_PYTHON_FORK_H
+#endif // SHOAL_SUPPORT_PERPROCESS_H

@@ -1,8 +1,8 @@
 #include "Bindings.h"
 
+#include "Processes.h"
 #include "Runtime/Device/Join.h"
 #include "Signals.h"
-#include "Spread.h"
 #include "shoal/Runtime/Error.h"
 
 namespace shoal::python {
@@ -41,21 +41,6 @@ std::pair<int64_t, int64_t> countProcesses(const std::string &backend) {
   return {launch ? launch->rank : 0, launch ? launch->size : 1};
 }
 
-Devices toDevices(std::span<const Place> places, const Processes *processes) {
-  Devices devices(processes ? processes->size : places.size(), elsewhere);
-  std::ranges::transform(places, devices.begin() + firstReplica(processes),
-                         &Place::gpu);
-  return devices;
-}
-
-bool isSpread(const Devices &devices) {
-  return std::ranges::count(devices, elsewhere) > 0;
-}
-
-int64_t ownReplica(const Devices &devices) {
-  return std::ranges::max_element(devices) - devices.begin();
-}
-
 static Processes &joinedProcesses() {
   if (!joined)
     fail("expected a job of several processes, but this one is alone");
@@ -86,26 +71,6 @@ void together(std::string_view claim,
 
 void abandonJob(std::string_view cause) {
   joinedProcesses().guard([&] { fail(cause); });
-}
-
-void relay(Processes &processes, Memory &source, int64_t from,
-           int64_t sourceOffset, Memory &target, int64_t to, int64_t offset,
-           int64_t bytes) {
-  int64_t own = processes.rank;
-  if (from == to && own == to)
-    target[to].copyFrom(offset, source[from], sourceOffset, bytes);
-  if (from == to || (own != 0 && own != from && own != to))
-    return;
-  // Only process 0 is connected to all.
-  std::vector<std::byte> staged(bytes);
-  if (own == from)
-    source[from].download(sourceOffset, staged.data(), bytes);
-  else
-    processes.receive(own == 0 ? from : 0, staged);
-  if (own == to)
-    target[to].upload(offset, staged.data(), bytes);
-  else
-    processes.send(own == 0 ? to : 0, staged);
 }
 
 } // namespace shoal::python

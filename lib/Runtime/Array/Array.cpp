@@ -1,0 +1,295 @@
+#include "Runtime/Array/Array.h"
+
+#include "Runtime/Array/CachingAllocator.h"
+#include "Runtime/Array/Digest.h"
+#include "Runtime/Processes/Processes.h"
+#include "shoal/Runtime/Error.h"
+
+#include <cstring>
+
+namespace shoal::runtime {
+namespace {
+
+using Piece = PieceMap::Piece;
+
+/// Beyond this many copies to a GPU, it is quicker to arrange a piece on the
+/// host and make one.
+constexpr size_t maxGpuCopies = 1024;
+
+struct Run {
+  int64_t whole, local, bytes;
+};
+
+/// Returns the contiguous runs of `boxes`, but no more than one over `limit`.
+std::vector<Run> listRuns(std::span<const Rows> boxes, size_t limit) {
+  std::vector<Run> runs;
+  for (const Rows &rows : boxes)
+    rows.forEachRun([&](int64_t whole, int64_t local, int64_t bytes) {
+      if (!runs.empty() && runs.back().whole + runs.back().bytes == whole &&
+          runs.back().local + runs.back().bytes == local)
+        runs.back().bytes += bytes;
+      else if (runs.size() <= limit)
+        runs.push_back({whole, local, bytes});
+    });
+  return runs;
+}
+
+std::span<std::byte> bytesOf(const Buffer &buffer) {
+  return {buffer.data(), static_cast<size_t>(buffer.size())};
+}
+
+/// Has `write` work on a part of a buffer: in place, or else on zeros that then
+/// replace it.
+template <typename Write>
+void overwrite(Buffer &buffer, Layout::Part part, const Write &write) {
+  if (buffer.place().isHost())
+    return write(buffer.data() + part.offset);
+  Buffer staged(part.bytes);
+  write(staged.data());
+  buffer.copyFrom(part.offset, staged, 0, part.bytes);
+}
+
+/// Gives process 0 what `replica` stores. All `processes` must call this.
+Buffer fetch(const Array &array, int64_t replica, Processes *processes) {
+  Layout::Part part = (*array.map)[replica].part;
+  Buffer found;
+  if (array.memory->isLocal(replica)) {
+    found = onHost((*array.memory)[replica], part.offset, part.bytes);
+    if (firstReplica(processes) != 0)
+      processes->send(0, bytesOf(found));
+  } else if (processes->rank == 0) {
+    found = Buffer(part.bytes);
+    processes->receive(replica, bytesOf(found));
+  }
+  return found;
+}
+
+/// Gives a part of `replica`'s buffer the bytes that process 0 has in `from`,
+/// from `part.begin` on. All processes must call this.
+void deliver(Memory &memory, int64_t replica, Layout::Part part,
+             const Buffer &from, Processes &processes) {
+  if (processes.rank == 0 && replica == 0)
+    memory[0].copyFrom(part.offset, from, part.begin, part.bytes);
+  else if (processes.rank == 0)
+    processes.send(replica, bytesOf(from).subspan(part.begin, part.bytes));
+  else if (processes.rank == replica)
+    overwrite(memory[replica], part, [&](std::byte *to) {
+      processes.receive(0, std::span(to, part.bytes));
+    });
+}
+
+void checkWhole(const Array &array, const Buffer &whole) {
+  if (whole.size() != array.map->bytes())
+    fail("expected an array of ", array.map->bytes(), " bytes, but got ",
+         whole.size());
+}
+
+/// Copies a piece to or from a GPU with no stop on the host, if that is quick.
+bool copyDirectly(const Buffer &whole, const Piece &piece, Buffer &local) {
+  bool fromHost = whole.place().isHost(), toHost = local.place().isHost();
+  if (fromHost && toHost)
+    return false;
+  size_t limit = fromHost || toHost ? 1 : maxGpuCopies;
+  std::vector<Run> runs = listRuns({&piece.rows, 1}, limit);
+  if (runs.size() > limit)
+    return false;
+  for (const Run &run : runs)
+    local.copyFrom(piece.part.offset + run.local, whole, run.whole, run.bytes);
+  return true;
+}
+
+void clear(const Piece &piece, Buffer &local) {
+  if (!local.place().isHost())
+    if (auto runs = listRuns(piece.padding, maxGpuCopies);
+        runs.size() <= maxGpuCopies) {
+      for (const Run &run : runs)
+        local.upload(piece.part.offset + run.local,
+                     std::vector<std::byte>(run.bytes).data(), run.bytes);
+      return;
+    }
+  Buffer part = onHost(local, piece.part.offset, piece.part.bytes);
+  for (const Rows &rows : piece.padding)
+    rows.forEachRun([&](int64_t, int64_t at, int64_t bytes) {
+      std::memset(part.data() + at, 0, bytes);
+    });
+  if (!local.place().isHost())
+    local.copyFrom(piece.part.offset, part, 0, part.size());
+}
+
+Array allocateUnpacked(const Array &like) {
+  return Array::allocate(std::make_shared<PieceMap>(like.map->layout.unpacked(),
+                                                    like.map->replicas()),
+                         like.memory->devices);
+}
+
+/// `array` is distributed, and not sharded.
+uint64_t digestLocal(const Array &array) {
+  return digestBuffer(fetch(array, array.memory->localReplica(), nullptr));
+}
+
+} // namespace
+
+Array Array::allocate(std::shared_ptr<const PieceMap> map,
+                      const Devices &devices) {
+  if (std::ssize(devices) != map->replicas())
+    fail("expected ", map->replicas(), " devices, but got ", devices.size());
+  std::shared_ptr<Memory> memory = allocateCached(map->layout.bytes(), devices);
+  return {std::move(map), std::move(memory)};
+}
+
+void Array::fill(const Source &source) const {
+  for (int64_t replica = 0; replica < map->replicas(); ++replica)
+    if (memory->isLocal(replica))
+      overwrite((*memory)[replica], (*map)[replica].part,
+                [&](std::byte *part) { source(replica, 0, part); });
+}
+
+void Array::fillFromFirst(Processes *processes, const Source &source) const {
+  if (!processes)
+    return fill(source);
+  for (int64_t replica = 0; replica < map->replicas(); ++replica) {
+    Layout::Part part = (*map)[replica].part;
+    Buffer staged;
+    if (processes->rank == 0) {
+      staged = Buffer(part.bytes);
+      source(replica, 0, staged.data());
+    }
+    deliver(*memory, replica, {0, part.bytes, part.offset}, staged, *processes);
+  }
+}
+
+void Array::scatter(const Buffer &whole) {
+  checkWhole(*this, whole);
+  Buffer from;
+  for (int64_t replica = 0; replica < map->replicas(); ++replica) {
+    const Piece &piece = (*map)[replica];
+    if (!memory->isLocal(replica) ||
+        copyDirectly(whole, piece, (*memory)[replica]))
+      continue;
+    if (!from.data())
+      from = onHost(whole, 0, whole.size());
+    overwrite((*memory)[replica], piece.part, [&](std::byte *part) {
+      piece.rows.forEachRun([&](int64_t at, int64_t local, int64_t bytes) {
+        std::memcpy(part + local, from.data() + at, bytes);
+      });
+    });
+  }
+  clearPadding();
+
+  if (!map->layout.isSharded() || !memory->isDistributed())
+    return;
+  if (map->shape() == map->localShape()) {
+    digest = digestBuffer(whole);
+    return;
+  }
+  Array unpacked = allocateUnpacked(*this);
+  unpacked.scatter(whole);
+  digest = digestLocal(unpacked);
+}
+
+void Array::clearPadding() const {
+  for (int64_t replica = 0; map->isPadded() && replica < map->replicas();
+       ++replica)
+    if (memory->isLocal(replica))
+      clear((*map)[replica], (*memory)[replica]);
+}
+
+void Array::forEachPiece(
+    Processes *processes, From from, std::string_view what,
+    const std::function<void(int64_t, Buffer)> &take) const {
+  bool isFirst = firstReplica(processes) == 0;
+  for (int64_t index = 0; index < std::ssize(map->pieces()); ++index) {
+    const Piece &piece = map->pieces()[index];
+    if (piece.part.bytes == 0)
+      continue;
+    Buffer owned = fetch(*this, piece.holders[0], processes);
+    for (size_t i = 1; from == From::All && i < piece.holders.size(); ++i) {
+      Buffer other = fetch(*this, piece.holders[i], processes);
+      if (isFirst)
+        piece.rows.forEachRun([&](int64_t, int64_t at, int64_t bytes) {
+          if (std::memcmp(owned.data() + at, other.data() + at, bytes) != 0)
+            fail(what, ": ", expectSameBits(map->layout), ", but replicas ",
+                 piece.holders[0], " and ", piece.holders[i], " differ");
+        });
+    }
+    if (isFirst)
+      take(index, std::move(owned));
+  }
+}
+
+void Array::gather(const Buffer &whole, const Together &together) const {
+  checkWhole(*this, whole);
+  auto place = [&](int64_t index, Buffer part) {
+    map->pieces()[index].rows.forEachRun(
+        [&](int64_t at, int64_t local, int64_t bytes) {
+          std::memcpy(whole.data() + at, part.data() + local, bytes);
+        });
+  };
+  if (!memory->isDistributed())
+    return forEachPiece(nullptr, From::All, "the array", place);
+  if (map->pieces().size() == 1)
+    return place(0, fetch(*this, memory->localReplica(), nullptr));
+  together(concat("gathers ", map->bytes(), " bytes from ",
+                  map->pieces().size(), " pieces"),
+           [&](Processes &processes) {
+             forEachPiece(&processes, From::Owners, "the array", place);
+             processes.settle("", bytesOf(whole));
+           });
+}
+
+void Array::read(int64_t replica, Buffer to, const Together &together) const {
+  if (map->layout.isSharded() && memory->isDistributed()) {
+    Array unpacked = allocateUnpacked(*this);
+    unpacked.copyFrom(*this, together);
+    return unpacked.read(replica, std::move(to), together);
+  }
+  for (int32_t holder : map->layout.shardGroupOf(replica)) {
+    Layout::Part part = (*map)[holder].part;
+    to.copyFrom(part.begin, (*memory)[holder], part.offset, part.bytes);
+  }
+}
+
+void Array::copyFrom(const Array &from, const Together &together) {
+  const Layout &source = from.map->layout;
+  if (source.bytes() != map->layout.bytes() ||
+      from.memory->devices != memory->devices)
+    fail("expected an array of ", map->layout.bytes(),
+         " bytes on each of the program's devices");
+  isNew = from.isNew;
+  digest = from.digest;
+  if (isNew && map->layout.isSharded() && !source.isSharded() &&
+      memory->isDistributed())
+    digest = digestLocal(from);
+
+  auto copy = [&](Processes *processes) {
+    for (int64_t holder = 0; holder < map->replicas(); ++holder) {
+      Layout::Part held = (*from.map)[holder].part;
+      // Only process 0 is connected to all, so it passes the parts on.
+      std::optional<Buffer> relayed;
+      for (int32_t replica : source.shardGroupOf(holder)) {
+        Layout::Part wanted = (*map)[replica].part;
+        int64_t begin = std::max(held.begin, wanted.begin);
+        int64_t end =
+            std::min(held.begin + held.bytes, wanted.begin + wanted.bytes);
+        Layout::Part both{begin - held.begin, end - begin,
+                          wanted.offset + begin - wanted.begin};
+        if (both.bytes <= 0)
+          continue;
+        if (processes && replica != holder) {
+          if (!relayed)
+            relayed = fetch(from, holder, processes);
+          deliver(*memory, replica, both, *relayed, *processes);
+        } else if (memory->isLocal(replica)) {
+          (*memory)[replica].copyFrom(both.offset, (*from.memory)[holder],
+                                      held.offset + both.begin, both.bytes);
+        }
+      }
+    }
+  };
+  if (!source.isSharded() || !memory->isDistributed())
+    return copy(nullptr);
+  together(concat("gathers shards of ", source.bytes(), " bytes"),
+           [&](Processes &processes) { copy(&processes); });
+}
+
+} // namespace shoal::runtime

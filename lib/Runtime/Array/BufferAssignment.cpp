@@ -1,0 +1,139 @@
+#include "Runtime/Array/BufferAssignment.h"
+
+#include "Runtime/Array/CachingAllocator.h"
+#include "Runtime/Image/Naming.h"
+#include "shoal/Runtime/Error.h"
+
+namespace shoal::runtime {
+
+std::vector<bool> findChunks(const Signature &signature) {
+  std::vector<bool> chunks(signature.bufferBytes.size()), taken = chunks;
+  for (const Tensor &argument : signature.arguments) {
+    chunks[argument.buffer] = taken[argument.buffer];
+    taken[argument.buffer] = true;
+  }
+  for (const auto *tensors : {&signature.arguments, &signature.results})
+    for (const Tensor &tensor : *tensors)
+      if (tensor.isSharded() ||
+          tensor.bytes() != signature.bufferBytes[tensor.buffer])
+        chunks[tensor.buffer] = true;
+  return chunks;
+}
+
+bool haveSameStorage(const Layout &a, const Layout &b) {
+  return a.offset == b.offset && a.shardBytes == b.shardBytes &&
+         a.shardedOver == b.shardedOver && a.bytes() == b.bytes();
+}
+
+BufferAssignment::BufferAssignment(const Manifest &manifest)
+    : signature(manifest.signature) {
+  for (bool isChunk : findChunks(signature))
+    slots.push_back({isChunk ? std::make_shared<Chunk>(
+                                   Chunk{signature.bufferBytes[slots.size()]})
+                             : nullptr});
+  auto mapOf = [&](const Tensor &tensor) {
+    auto map =
+        std::make_shared<PieceMap>(PieceMap::of(tensor, manifest.replicas));
+    map->chunk = slots[tensor.buffer].chunk;
+    return map;
+  };
+  for (const Tensor &argument : signature.arguments) {
+    slots[argument.buffer].arguments.push_back(arguments.size());
+    arguments.push_back(mapOf(argument));
+  }
+  for (const Tensor &result : signature.results) {
+    Slot &slot = slots[result.buffer];
+    results.push_back(mapOf(result));
+    isAlias.push_back(!slot.chunk &&
+                      (slot.holdsResult || !slot.arguments.empty()));
+    slot.holdsResult = true;
+  }
+  for (const Tensor &argument : signature.arguments)
+    if (argument.next)
+      isAlias[*argument.next] = false;
+}
+
+bool BufferAssignment::isInPlace(
+    const Slot &slot, const std::function<const Array *(size_t)> &get) const {
+  const Array *first = get(slot.arguments.front());
+  return first && first->memory->bytes == slot.chunk->bytes &&
+         std::ranges::all_of(slot.arguments, [&](size_t position) {
+           const Array *array = get(position);
+           return array && array->memory == first->memory &&
+                  array->map->chunk &&
+                  haveSameStorage(array->map->layout,
+                                  arguments[position]->layout);
+         });
+}
+
+JobBuffers BufferAssignment::bind(std::span<const Array> given,
+                                  const Devices &devices,
+                                  const Array::Together &together) const {
+  JobBuffers buffers(devices, slots.size());
+  for (const Slot &slot : slots) {
+    int64_t bytes = signature.bufferBytes[buffers.memories.size()];
+    if (slot.arguments.empty()) {
+      buffers.add(allocateCached(bytes, devices));
+      continue;
+    }
+    const Tensor &argument = signature.arguments[slot.arguments.front()];
+    const Array &array = given[slot.arguments.front()];
+    const Layout &layout = array.map->layout;
+    bool isPacked = array.map->chunk && !slot.chunk;
+    if (slot.chunk && !isInPlace(slot, [&](size_t i) { return &given[i]; }))
+      fail("expected argument '", argument.name,
+           "' and the arrays that are packed with it to be in place, but "
+           "another call has taken one");
+    if ((isPacked ? layout.bytes() : array.memory->bytes) != bytes ||
+        array.memory->devices != devices)
+      fail(describe("argument", argument), ": expected ", bytes,
+           " bytes on each of the program's devices");
+
+    // Kernels can read a packed array where it lies, if it is whole and
+    // aligned.
+    if (isPacked && (slot.holdsResult || layout.isSharded() ||
+                     layout.offset % bufferAlignment != 0)) {
+      Array copy = Array::allocate(arguments[slot.arguments.front()], devices);
+      copy.copyFrom(array, together);
+      buffers.add(std::move(copy.memory));
+    } else if (argument.next &&
+               array.memory.use_count() > std::ssize(slot.arguments)) {
+      buffers.add(clone(*array.memory));
+    } else {
+      buffers.add(array.memory, isPacked ? layout.offset : 0);
+    }
+  }
+  return buffers;
+}
+
+std::vector<Array> BufferAssignment::collect(const JobBuffers &buffers) const {
+  std::vector<Array> arrays;
+  arrays.reserve(results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    const auto &memory = buffers.memories[signature.results[i].buffer];
+    arrays.push_back(
+        {results[i], isAlias[i] ? clone(*memory) : memory, /*isNew=*/false});
+  }
+  // One result's padding may be another's values, so the copies come first.
+  for (const Array &array : arrays)
+    array.clearPadding();
+  return arrays;
+}
+
+Array Packer::allocate(std::shared_ptr<const PieceMap> map,
+                       const Devices &devices) {
+  if (!map->chunk)
+    return Array::allocate(std::move(map), devices);
+  // Two values of one tensor, such as the latest and the best, need two chunks.
+  std::vector<Filling> &fillings = chunks[map->chunk];
+  for (size_t i = 0;; ++i) {
+    if (i == fillings.size())
+      fillings.push_back(
+          {allocateCached(map->chunk->bytes, devices, /*zeroed=*/true)});
+    if (map->layout.bytes() == 0 ||
+        fillings[i].takenOffsets.insert(map->layout.offset).second)
+      return {std::move(map), fillings[i].memory};
+  }
+}
+
+} // namespace shoal::runtime
