@@ -16,7 +16,7 @@ def name(page):
 
 
 def without_code_blocks(page):
-    return re.sub(r"^ *```.*?^ *```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+    return re.sub(r"^(`{3,}).*?^\1", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
 
 
 def anchors(page):

@@ -1,5 +1,5 @@
 /// \file
-/// The container that `docs/reference/data.md` describes: a header, the
+/// The container that `docs/reference/formats.md` describes: a header, the
 /// manifest, the code and a checksum.
 
 #include "Runtime/Image/ManifestJson.h"

@@ -37,7 +37,7 @@ def _dispatch(key: object, name: str, args: Sequence[Any], kwargs: Mapping[str, 
     if implementation is None:
         raise TypeError(
             f"{name} cannot be traced; "
-            "write it with the functions that docs/guide/tracing.md lists, "
+            "write it with the functions that docs/reference/numpy.md lists, "
             "or call it outside the traced function"
         )
     if kwargs.get("out") is not None:

@@ -48,7 +48,7 @@ private:
 };
 
 /// Carries a range of one collective, or a launch's sends and receives, and is
-/// then used again. `docs/guide/hosts.md` explains the two rounds of messages.
+/// then used again. `docs/internals/backends.md` explains the two rounds.
 class Piece {
 public:
   /// At most this many are in flight.

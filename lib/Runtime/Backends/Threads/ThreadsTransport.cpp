@@ -1,6 +1,6 @@
 /// \file
 /// The protocol by which threads use each other's buffers.
-/// `docs/internals/runtime.md` says why it is safe.
+/// `docs/internals/backends.md` says why it is safe.
 
 #include "Runtime/Backends/Threads/ThreadsTransport.h"
 #include "Runtime/Backends/Threads/Collectives.h"
