@@ -19,3 +19,13 @@ module attributes {shoal.replicas = 2} {
     return
   }
 }
+
+// -----
+
+module attributes {shoal.replicas = 2} {
+  func.func @f(%x: tensor<2x2xf32>) -> tensor<2x4xf32> {
+    // expected-error @below {{expected parts that lie one after another, but they interleave}}
+    %y = tensor.concat dim(1) %x, %x : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x4xf32>
+    return %y : tensor<2x4xf32>
+  }
+}

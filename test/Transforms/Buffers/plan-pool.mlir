@@ -156,3 +156,11 @@ func.func @parallel_in_another_dialect() {
   }
   return
 }
+
+// -----
+
+func.func @planned_already(%pool: memref<0xi8> {shoal.pool}) attributes {shoal.pool_bytes = 0} {
+  // expected-error @below {{expected a function that can be given a pool, but this one has one already}}
+  %late = memref.alloc() : memref<4xf32>
+  return
+}

@@ -73,9 +73,9 @@ func.func @map_leaves_its_operand(%x: tensor<4xf32>, %out: tensor<4x4xf32>) -> t
 
 // -----
 
-func.func @foreign_op(%c: i1) {
-  // expected-error @+1 {{no lowering for 'cf.assert': write it with 'linalg', 'tensor', 'arith', 'math', 'complex' or 'scf' ops}}
-  cf.assert %c, "false"
+func.func @foreign_op(%x: f32) {
+  // expected-error @+1 {{no lowering for 'vector.print': write it with 'linalg', 'tensor', 'arith', 'math', 'complex' or 'scf' ops}}
+  vector.print %x : f32
   return
 }
 

@@ -90,3 +90,40 @@ module attributes {shoal.replicas = 2} {
     return %y : tensor<2x2xf32>
   }
 }
+
+// -----
+
+// CHECK-LABEL: func.func @rows_stay_apart
+// CHECK-NOT:     shoal.by_rows
+module attributes {shoal.replicas = 2} {
+  func.func @rows_stay_apart(%x: tensor<2x2xf32> {shoal.split = [#shoal.cut<dim 0 of 4>]}, %w: tensor<2x2xf32>)
+      -> (tensor<2x2xf32> {shoal.by_rows}) {
+    %zeros = arith.constant dense<0.0> : tensor<2x2xf32>
+    %y = linalg.matmul ins(%x, %w : tensor<2x2xf32>, tensor<2x2xf32>) outs(%zeros : tensor<2x2xf32>) -> tensor<2x2xf32>
+    return %y : tensor<2x2xf32>
+  }
+}
+
+// -----
+
+module attributes {shoal.replicas = 2} {
+  func.func @rows_become_columns(%x: tensor<2x2xf32> {shoal.split = [#shoal.cut<dim 0 of 4>]})
+      -> (tensor<2x2xf32> {shoal.by_rows, shoal.split = [#shoal.cut<dim 0 of 4>]}) {
+    %empty = tensor.empty() : tensor<2x2xf32>
+    // expected-error @below {{its rows lie otherwise than those of argument 0}}
+    %y = linalg.transpose ins(%x : tensor<2x2xf32>) outs(%empty : tensor<2x2xf32>) permutation = [1, 0]
+    return %y : tensor<2x2xf32>
+  }
+}
+
+// -----
+
+// Two replicas hold only the diagonal blocks.
+module attributes {shoal.replicas = 2} {
+  func.func @cuts_do_not_cross(%x: tensor<2x2xf32>)
+      -> (tensor<2x2xf32> {shoal.split = [#shoal.cut<dim 0 of 4>, #shoal.cut<dim 1 of 4>]}) {
+    // expected-error @below {{expected the replicas to hold all of result 0}}
+    %y = math.exp %x : tensor<2x2xf32>
+    return %y : tensor<2x2xf32>
+  }
+}

@@ -138,3 +138,12 @@ func.func @branch_moves_a_tensor(%x: tensor<4xf32>, %y: tensor<4xf32>, %if: i1) 
   }
   return
 }
+
+func.func @branch_releases_a_block(%x: tensor<4xf32>, %if: i1) {
+  shoal.chunk_access @b from %x : tensor<4xf32>
+  // expected-error @+1 {{expected a loop or branch to leave @b as it found it, but it is released}}
+  scf.if %if {
+    shoal.chunk_release @b
+  }
+  return
+}

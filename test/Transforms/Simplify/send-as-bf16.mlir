@@ -1,12 +1,10 @@
-// RUN: shoal-opt %s --shoal-send-as-bf16 --shoal-sum-in-f32 --verify-diagnostics | FileCheck %s
+// RUN: shoal-opt %s --shoal-send-as-bf16 --verify-diagnostics | FileCheck %s
 
 module attributes {shoal.replicas = 4, shoal.remarks} {
 
 // CHECK-LABEL: func.func @sum
 // CHECK:       arith.truncf
-// CHECK:       shoal.all_to_all {{.*}}xbf16>
-// CHECK:       arith.addf {{.*}} : f32
-// CHECK:       shoal.all_gather {{.*}} tensor<8xbf16>
+// CHECK:       shoal.all_reduce add {{.*}} : tensor<8xbf16>
 // CHECK:       arith.extf
 func.func @sum(%x: tensor<8xf32>) -> tensor<8xf32> {
   // expected-remark@below {{made wire: sent as bf16, and summed in f32}}
