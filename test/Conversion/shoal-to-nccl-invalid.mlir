@@ -29,3 +29,24 @@ module attributes {shoal.replicas = 2} {
     return %y : tensor<2x4xf32>
   }
 }
+
+// -----
+
+module attributes {shoal.replicas = 2} {
+  func.func @f(%x: tensor<4xf32>) -> tensor<4xf32> {
+    // expected-error @below {{expected constant, positive strides}}
+    %y = tensor.extract_slice %x[3] [4] [-1] : tensor<4xf32> to tensor<4xf32>
+    return %y : tensor<4xf32>
+  }
+}
+
+// -----
+
+// shoal-legalize-kinds has not run.
+module attributes {shoal.replicas = 2} {
+  func.func @f(%x: tensor<4xf32>) -> tensor<4xf32> {
+    // expected-error @below {{but got the kind square_sum, which needs the extension 'square_sum'}}
+    %y = shoal.all_reduce square_add %x : tensor<4xf32>
+    return %y : tensor<4xf32>
+  }
+}

@@ -55,8 +55,6 @@ public:
   bool overlaps() const { return transport->overlaps; }
   /// Hosts hold this many consecutive replicas each.
   int64_t getReplicasPerHost() const { return transport->replicasPerHost; }
-  /// The most hosts that any one group of `group` touches.
-  int64_t countHosts(GroupAttr group) const { return getSpread(group).hosts; }
   /// The memory that one replica has, if the target says.
   std::optional<int64_t> getMemoryBytes() const;
   /// The size of a chunk that is still in the cache when a kernel reads it, or

@@ -2,6 +2,7 @@
 /// The pass, and what it does to a function's signature.
 
 #include "Bufferizer.h"
+#include "shoal/Analysis/Preconditions.h"
 #include "shoal/Conversion/Passes.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -11,10 +12,19 @@ namespace mlir::shoal {
 #include "shoal/Conversion/Passes.h.inc"
 namespace {
 
+/// A slice becomes a view, whose strides are static and not negative.
+WalkResult checkStrides(OffsetSizeAndStrideOpInterface slice) {
+  if (llvm::all_of(slice.getStaticStrides(), [](int64_t n) { return n > 0; }))
+    return WalkResult::advance();
+  return slice->emitOpError() << "expected constant, positive strides";
+}
+
 LogicalResult convertFunction(func::FuncOp function, GlobalCache &globals) {
+  if (failed(requireTensorProgram(function)) ||
+      function.walk(checkStrides).wasInterrupted())
+    return failure();
   Block &old = function.front();
-  if (!function.getBody().hasOneBlock() ||
-      !llvm::all_of(old.getArguments(), isTensor) ||
+  if (!llvm::all_of(old.getArguments(), isTensor) ||
       !llvm::all_of(old.getTerminator()->getOperands(), isTensor))
     return function.emitError()
            << "expected one block that takes and returns tensors, but got "
@@ -54,7 +64,11 @@ LogicalResult convertFunction(func::FuncOp function, GlobalCache &globals) {
   function.setAllArgAttrs(argumentAttrs);
   function.getBody().push_back(body.release());
   old.erase();
-  return success();
+  // The calls know what the transport offers, should a collective not be legal.
+  WalkResult walk = function.walk([](nccl::Call call) -> WalkResult {
+    return call->getName().verifyInvariants(call);
+  });
+  return failure(walk.wasInterrupted());
 }
 
 struct ConvertShoalToNcclPass final

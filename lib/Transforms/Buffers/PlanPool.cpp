@@ -1,4 +1,5 @@
 #include "Packing.h"
+#include "Transforms/Utils/Inlining.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 #include "shoal/Runtime/Image.h"
 #include "shoal/Transforms/Buffers/Passes.h"
@@ -194,12 +195,12 @@ LogicalResult plan(func::FuncOp function, bool isCalled) {
 
 struct PlanPoolPass final : impl::PlanPoolPassBase<PlanPoolPass> {
   void runOnOperation() override {
-    DenseSet<StringRef> called;
-    getOperation().walk(
-        [&](func::CallOp call) { called.insert(call.getCallee()); });
+    DenseSet<func::FuncOp> called(
+        llvm::from_range, llvm::make_second_range(findFunctionUses(
+                              getOperation(), SymbolTable(getOperation()))));
     for (auto function : getOperation().getOps<func::FuncOp>())
       if (!function.isExternal() &&
-          failed(plan(function, called.contains(function.getName()))))
+          failed(plan(function, called.contains(function))))
         return signalPassFailure();
   }
 };

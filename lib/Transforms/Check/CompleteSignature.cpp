@@ -1,5 +1,6 @@
 #include "Transforms/Utils/TensorBuilder.h"
 
+#include "shoal/Analysis/Preconditions.h"
 #include "shoal/Transforms/Check/Passes.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
@@ -145,7 +146,9 @@ struct CompleteSignaturePass final
     func::FuncOp function = getOperation();
     if (function.isExternal())
       return;
-    if (failed(requireReplicas(function)) || failed(passOnLayouts(function)))
+    if (failed(requireReplicas(function)) ||
+        failed(requireTensorProgram(function)) ||
+        failed(passOnLayouts(function)))
       return signalPassFailure();
     wrapScalars(function);
     clearPadding(function);

@@ -65,10 +65,13 @@ struct InlinePass final : impl::InlinePassBase<InlinePass> {
     for (size_t next = 0; next < kept.size(); ++next) {
       func::FuncOp caller = kept[next];
       inlineCalls(caller, symbols);
-      caller.walk([&](Operation *op) {
-        if (func::FuncOp callee = getCallee(op, symbols))
-          kept.insert(callee);
-      });
+      for (auto [user, callee] : findFunctionUses(caller, symbols)) {
+        if (callee != getCallee(user, symbols)) {
+          user->emitOpError() << "expected only calls to name a function";
+          return signalPassFailure();
+        }
+        kept.insert(callee);
+      }
     }
     function.setPublic();
     for (auto other : llvm::make_early_inc_range(module.getOps<func::FuncOp>()))

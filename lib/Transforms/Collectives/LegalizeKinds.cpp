@@ -5,7 +5,6 @@
 #include "shoal/Dialect/Nccl/Nccl.h"
 #include "shoal/Transforms/Collectives/Passes.h"
 
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -70,13 +69,9 @@ void widenTo32Bits(Reduction op) {
   Type narrow = getElementType(op);
   Type wide =
       narrow.isInteger() ? Type(builder.getI32Type()) : builder.getF32Type();
-  auto convertTo = [&](Type type) {
-    return [&builder, type](Value x) {
-      return convertScalarToDtype(builder, builder.getLoc(), x, type,
-                                  /*isUnsignedCast=*/false);
-    };
-  };
-  carryAs(op, builder, wide, convertTo(wide), convertTo(narrow));
+  carryAs(
+      op, builder, wide, [&](Value x) { return builder.convert(x, wide); },
+      [&](Value x) { return builder.convert(x, narrow); });
 }
 
 /// NCCL's own average scales each operand first, by a 1/k that is rounded to

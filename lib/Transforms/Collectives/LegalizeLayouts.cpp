@@ -20,7 +20,9 @@ public:
   explicit Packer(Grouped op) : builder(op), k(op.getGroupSize()) {}
 
   bool isPacked(Value whole, std::optional<int64_t> dim) const {
-    return CutShape(getShapedType(whole).getShape(), dim).hasPlainPieces(k);
+    ShapedType type = getShapedType(whole);
+    return type.getNumElements() == 0 ||
+           CutShape(type.getShape(), dim).hasPlainPieces(k);
   }
 
   /// Returns the pieces of `whole` as [k, outer, the rest of a piece].

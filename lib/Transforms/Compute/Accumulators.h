@@ -8,6 +8,10 @@
 
 namespace mlir::shoal {
 
+/// Gives an output the element type `wide`, and rounds its result. The body is
+/// left to the caller.
+void widenOutput(linalg::GenericOp kernel, OpOperand &output, Type wide);
+
 /// If the output is an f32 sum of more than `blockTerms` terms, has code
 /// generation add it in blocks. It accumulates in f64 instead where that cannot
 /// be done, or if the kernel is to become loops `onHost`.

@@ -5,6 +5,7 @@
 #include "SplitProducts.h"
 
 #include "shoal/Analysis/Contraction.h"
+#include "shoal/Analysis/Preconditions.h"
 #include "shoal/Transforms/Compute/Passes.h"
 
 #include "mlir/IR/Iterators.h"
@@ -217,6 +218,8 @@ void placeStartingValues(Operation *op) {
 struct FusePass final : impl::FusePassBase<FusePass> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
+    if (failed(requireTensorProgram(function)))
+      return signalPassFailure();
     simplifyKernels(function);
     for (unsigned round = 0; round < maxRounds; ++round) {
       copyFreeKernels(function);

@@ -1,6 +1,7 @@
 #include "ScalarPlaces.h"
 #include "Transforms/Utils/Kernels.h"
 
+#include "shoal/Analysis/Preconditions.h"
 #include "shoal/Dialect/Shoal/Types.h"
 #include "shoal/Transforms/Compute/Passes.h"
 
@@ -13,14 +14,14 @@ namespace {
 using linalg::GenericOp;
 
 /// Integers of a width that tensors lack are kept in an i64.
-RankedTensorType getHomeType(Type scalar) {
+RankedTensorType getBoxType(Type scalar) {
   return RankedTensorType::get(
       {}, getRuntimeType(scalar) ? scalar
                                  : IntegerType::get(scalar.getContext(), 64));
 }
 
 Value toElement(OpBuilder &builder, Value scalar) {
-  Type element = getHomeType(scalar.getType()).getElementType();
+  Type element = getBoxType(scalar.getType()).getElementType();
   if (element == scalar.getType())
     return scalar;
   return arith::ExtUIOp::create(builder, scalar.getLoc(), element, scalar);
@@ -32,21 +33,21 @@ Value fromElement(OpBuilder &builder, Value element, Type scalar) {
   return arith::TruncIOp::create(builder, element.getLoc(), scalar, element);
 }
 
-/// Gives each scalar on the device a *home*, a 0-D tensor. Its users first get
-/// a `tensor.extract` of that; then the kernels among them take the home as an
+/// Gives each scalar on the device a *box*, a 0-D tensor. Its users first get
+/// a `tensor.extract` of that; then the kernels among them take the box as an
 /// input. The extracts that are still used are the host's reads.
-class Mover {
+class ScalarBoxer {
 public:
-  explicit Mover(func::FuncOp function)
+  explicit ScalarBoxer(func::FuncOp function)
       : function(function), places(function), builder(function.getContext()) {}
 
   void run() {
     for (const ScalarPlaces::Computation &computation : places.computations)
       if (places.isOnDevice(computation.op->getResult(0)))
         moveIntoKernel(computation.op);
-    carryHomes();
-    function.walk([&](tensor::InsertOp insert) { insertHome(insert); });
-    function.walk([&](GenericOp kernel) { takeHomes(kernel); });
+    carryBoxes();
+    function.walk([&](tensor::InsertOp insert) { insertBox(insert); });
+    function.walk([&](GenericOp kernel) { takeBoxes(kernel); });
     for (auto [scalar, extract] : reads) {
       if (!scalar.use_empty())
         continue;
@@ -57,17 +58,17 @@ public:
   }
 
 private:
-  /// Builds what stands for the scalar of that type that lives in `home`.
-  Value read(Value home, Type type) {
+  /// Builds what stands for the scalar of that type that lives in `box`.
+  Value read(Value box, Type type) {
     auto element =
-        tensor::ExtractOp::create(builder, home.getLoc(), home, ValueRange());
+        tensor::ExtractOp::create(builder, box.getLoc(), box, ValueRange());
     Value scalar = fromElement(builder, element, type);
     reads[scalar] = element;
     return scalar;
   }
 
   /// Null for a scalar of the host.
-  Value getHome(Value scalar) {
+  Value getBox(Value scalar) {
     tensor::ExtractOp extract = reads.lookup(scalar);
     return extract ? extract.getTensor() : Value();
   }
@@ -82,15 +83,15 @@ private:
     builder.setInsertionPoint(op);
     SmallVector<Value> outputs;
     for (Type type : op->getResultTypes())
-      outputs.push_back(createEmpty(builder, loc, getHomeType(type)));
+      outputs.push_back(createEmpty(builder, loc, getBoxType(type)));
     auto kernel = GenericOp::create(
         builder, loc, ValueRange(outputs).getTypes(), ValueRange(), outputs,
         SmallVector<AffineMap>(outputs.size(), builder.getEmptyAffineMap()),
         ArrayRef<utils::IteratorType>(),
         [](OpBuilder &, Location, ValueRange) {});
-    for (auto [old, home] :
+    for (auto [old, box] :
          llvm::zip_equal(op->getResults(), kernel.getResults()))
-      old.replaceAllUsesWith(read(home, old.getType()));
+      old.replaceAllUsesWith(read(box, old.getType()));
     op->moveBefore(kernel.getBody(), kernel.getBody()->end());
     builder.setInsertionPointAfter(op);
     linalg::YieldOp::create(
@@ -99,8 +100,8 @@ private:
         }));
   }
 
-  /// Loops and branches pass on homes in place of scalars on the device.
-  void carryHomes() {
+  /// Loops and branches pass on boxes in place of scalars on the device.
+  void carryBoxes() {
     SetVector<Value> receivers;
     SmallVector<OpOperand *> sources;
     for (const ScalarPlaces::Flow &flow : places.flows)
@@ -111,7 +112,7 @@ private:
     for (Value receiver : receivers) {
       auto uses = llvm::to_vector(llvm::make_pointer_range(receiver.getUses()));
       Type type = receiver.getType();
-      receiver.setType(getHomeType(type));
+      receiver.setType(getBoxType(type));
       builder.setInsertionPointAfterValue(receiver);
       Value scalar = read(receiver, type);
       for (OpOperand *use : uses)
@@ -119,41 +120,41 @@ private:
     }
     for (OpOperand *source : sources) {
       builder.setInsertionPoint(source->getOwner());
-      Value scalar = source->get(), home = getHome(scalar);
-      source->set(home ? home
-                       : createFill(builder, scalar.getLoc(),
-                                    getHomeType(scalar.getType()),
-                                    toElement(builder, scalar)));
+      Value scalar = source->get(), box = getBox(scalar);
+      source->set(box ? box
+                      : createFill(builder, scalar.getLoc(),
+                                   getBoxType(scalar.getType()),
+                                   toElement(builder, scalar)));
     }
   }
 
-  void insertHome(tensor::InsertOp insert) {
-    Value home = getHome(insert.getScalar());
-    if (!home)
+  void insertBox(tensor::InsertOp insert) {
+    Value box = getBox(insert.getScalar());
+    if (!box)
       return;
     builder.setInsertionPoint(insert);
     SmallVector<OpFoldResult> offsets = getAsOpFoldResult(insert.getIndices());
     SmallVector<OpFoldResult> ones(offsets.size(), builder.getIndexAttr(1));
     insert->replaceAllUsesWith(tensor::InsertSliceOp::create(
-        builder, insert.getLoc(), home, insert.getDest(), offsets, ones, ones));
+        builder, insert.getLoc(), box, insert.getDest(), offsets, ones, ones));
     insert.erase();
   }
 
-  void takeHomes(GenericOp kernel) {
+  void takeBoxes(GenericOp kernel) {
     SetVector<Value> captures;
     getUsedValuesDefinedAbove(kernel.getRegion(), captures);
     SmallVector<AffineMap> maps = kernel.getIndexingMapsArray();
     for (Value scalar : captures) {
-      Value home = getHome(scalar);
-      if (!home)
+      Value box = getBox(scalar);
+      if (!box)
         continue;
       int64_t position = kernel.getNumDpsInputs();
-      kernel.getInputsMutable().append(home);
+      kernel.getInputsMutable().append(box);
       maps.insert(maps.begin() + position,
                   AffineMap::get(maps.front().getNumDims(), 0, {},
                                  builder.getContext()));
       Value element = kernel.getBody()->insertArgument(
-          position, cast<ShapedType>(home.getType()).getElementType(),
+          position, cast<ShapedType>(box.getType()).getElementType(),
           scalar.getLoc());
       builder.setInsertionPointToStart(kernel.getBody());
       replaceAllUsesInRegionWith(
@@ -166,13 +167,17 @@ private:
   func::FuncOp function;
   ScalarPlaces places;
   OpBuilder builder;
-  /// For each scalar that has a home, the op that reads it.
+  /// For each scalar that has a box, the op that reads it.
   DenseMap<Value, tensor::ExtractOp> reads;
 };
 
 struct KeepScalarsOnDevicePass final
     : impl::KeepScalarsOnDevicePassBase<KeepScalarsOnDevicePass> {
-  void runOnOperation() override { Mover(getOperation()).run(); }
+  void runOnOperation() override {
+    if (failed(requireTensorProgram(getOperation())))
+      return signalPassFailure();
+    ScalarBoxer(getOperation()).run();
+  }
 };
 
 } // namespace

@@ -53,33 +53,6 @@ bool suitsBlocks(GenericOp kernel, OpOperand &output) {
          });
 }
 
-Value convert(OpBuilder &builder, Location loc, Value tensor, Type element,
-              Value (*each)(ImplicitLocOpBuilder &, Value)) {
-  auto type = cast<RankedTensorType>(tensor.getType());
-  return createKernel(
-      builder, loc, type.clone(element),
-      {{tensor, builder.getMultiDimIdentityMap(type.getRank())}},
-      [&](OpBuilder &body, ValueRange elements) {
-        ImplicitLocOpBuilder b(loc, body);
-        return each(b, elements[0]);
-      });
-}
-
-/// Makes an output f64, and rounds its result. The body is left to the caller.
-void widenOutput(GenericOp kernel, OpOperand &output) {
-  BlockArgument total = kernel.getMatchingBlockArgument(&output);
-  Type narrow = total.getType(), wide = getTypeInF64(narrow);
-  OpBuilder b(kernel);
-  output.set(convert(b, kernel.getLoc(), output.get(), wide, toF64));
-  total.setType(wide);
-
-  Value result = kernel.getTiedOpResult(&output);
-  result.setType(output.get().getType());
-  b.setInsertionPointAfter(kernel);
-  Value rounded = convert(b, kernel.getLoc(), result, narrow, toF32);
-  result.replaceAllUsesExcept(rounded, rounded.getDefiningOp());
-}
-
 /// The body then sums only the terms of its own iteration in f32.
 void accumulateInF64(GenericOp kernel, OpOperand &output) {
   BlockArgument total = kernel.getMatchingBlockArgument(&output);
@@ -87,7 +60,7 @@ void accumulateInF64(GenericOp kernel, OpOperand &output) {
   auto b =
       ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), kernel.getBody());
   total.replaceAllUsesExcept(createEmptySum(b, total.getType()), yield);
-  widenOutput(kernel, output);
+  widenOutput(kernel, output, getTypeInF64(total.getType()));
   b.setInsertionPoint(yield);
   OpOperand *own = kernel.getMatchingYieldValue(&output);
   Value terms = own->get(), next = addInF64(b, total, terms);
@@ -98,6 +71,19 @@ void accumulateInF64(GenericOp kernel, OpOperand &output) {
 }
 
 } // namespace
+
+void widenOutput(GenericOp kernel, OpOperand &output, Type wide) {
+  BlockArgument total = kernel.getMatchingBlockArgument(&output);
+  Type narrow = total.getType();
+  OpBuilder b(kernel);
+  output.set(convertElements(b, kernel.getLoc(), output.get(), wide));
+  total.setType(wide);
+  Value result = kernel.getTiedOpResult(&output);
+  result.setType(output.get().getType());
+  b.setInsertionPointAfter(kernel);
+  Value rounded = convertElements(b, kernel.getLoc(), result, narrow);
+  result.replaceAllUsesExcept(rounded, rounded.getDefiningOp());
+}
 
 void protectLongSum(GenericOp kernel, OpOperand &output, bool onHost) {
   SmallVector<Operation *> additions =
@@ -121,7 +107,7 @@ void protectLongProduct(GenericOp kernel, OpOperand &output) {
       !total.hasOneUse() || *total.user_begin() != op ||
       !hasF32Parts(total.getType()) || countTerms(kernel, output) <= blockTerms)
     return;
-  widenOutput(kernel, output);
+  widenOutput(kernel, output, getTypeInF64(total.getType()));
   ImplicitLocOpBuilder b(op->getLoc(), op);
   OpOperand &factor = op->getOpOperand(op->getOperand(0) == total);
   factor.set(toF64(b, factor.get()));

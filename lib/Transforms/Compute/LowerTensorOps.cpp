@@ -1,5 +1,6 @@
 #include "Lowerings.h"
 
+#include "Transforms/Utils/TensorBuilder.h"
 #include "shoal/Dialect/Shoal/Shoal.h"
 
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -53,31 +54,16 @@ LogicalResult lowerFromElements(tensor::FromElementsOp op,
 }
 
 LogicalResult lowerBitcast(tensor::BitcastOp op, PatternRewriter &rewriter) {
-  rewriter.replaceOp(op, createCastKernel<arith::BitcastOp>(
-                             rewriter, op.getLoc(), op.getSource(),
-                             cast<TensorType>(op.getType()).getElementType()));
+  rewriter.replaceOpWithNewOp<arith::BitcastOp>(op, op.getType(),
+                                                op.getSource());
   return success();
 }
 
-/// Goes by way of the lowest rank that both shapes have a reassociation with.
 LogicalResult lowerReshape(tensor::ReshapeOp op, PatternRewriter &rewriter) {
-  auto from = cast<RankedTensorType>(op.getSource().getType());
-  auto to = cast<RankedTensorType>(op.getType());
-  bool single = to.getNumElements() == 1;
-  RankedTensorType flat =
-      single ? to.clone(ArrayRef<int64_t>()) : to.clone(to.getNumElements());
-  auto grouping = [&](RankedTensorType type) {
-    return SmallVector<ReassociationIndices>(
-        flat.getRank(), llvm::to_vector<2>(llvm::seq(type.getRank())));
-  };
-  Value result = op.getSource();
-  if (from != flat)
-    result = tensor::CollapseShapeOp::create(rewriter, op.getLoc(), flat,
-                                             result, grouping(from));
-  if (to != flat)
-    result = tensor::ExpandShapeOp::create(rewriter, op.getLoc(), to, result,
-                                           grouping(to));
-  rewriter.replaceOp(op, result);
+  TensorBuilder builder(op);
+  builder.setListener(rewriter.getListener());
+  rewriter.replaceOp(op,
+                     builder.reshape(op.getSource(), op.getType().getShape()));
   return success();
 }
 

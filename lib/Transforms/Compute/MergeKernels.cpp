@@ -225,8 +225,7 @@ void splitOffExtensions(GenericOp product) {
     if (!extension)
       continue;
     Type wide = extension.getType();
-    input->set(createCastKernel<arith::ExtFOp>(builder, product.getLoc(),
-                                               input->get(), wide));
+    input->set(convertElements(builder, product.getLoc(), input->get(), wide));
     element.setType(wide);
     extension.replaceAllUsesWith(element);
     extension.erase();

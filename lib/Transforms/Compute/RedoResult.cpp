@@ -9,9 +9,7 @@ namespace {
 using linalg::GenericOp;
 
 double countBytes(Value tensor) {
-  auto type = cast<ShapedType>(tensor.getType());
-  return static_cast<double>(type.getNumElements()) *
-         getElementBytes(type.getElementType());
+  return static_cast<double>(getBytes(cast<ShapedType>(tensor.getType())));
 }
 
 /// The ops of a kernel's body that lead from stored values to one result.

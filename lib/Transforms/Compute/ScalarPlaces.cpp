@@ -3,8 +3,6 @@
 
 #include "shoal/Dialect/Shoal/Shoal.h"
 
-#include "mlir/Transforms/RegionUtils.h"
-
 namespace mlir::shoal {
 
 static bool isScalar(Value value) { return !isa<TensorType>(value.getType()); }
@@ -33,9 +31,7 @@ matchComputation(Operation *op) {
   });
   if (walk.wasInterrupted())
     return std::nullopt;
-  SetVector<Value> used(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), used);
-  return {{op, llvm::filter_to_vector(used, isScalar), readsDevice}};
+  return {{op, llvm::filter_to_vector(getInputs(op), isScalar), readsDevice}};
 }
 
 static SmallVector<Value, 2> getReceivers(OpOperand &use) {

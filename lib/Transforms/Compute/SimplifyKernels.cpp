@@ -68,9 +68,7 @@ LogicalResult dropConstantIndices(GenericOp kernel, PatternRewriter &rewriter) {
     Value source = tensor::dropGivenUnitDims(rewriter, kernel.getLoc(),
                                              input->get(), dropped);
     rewriter.modifyOpInPlace(kernel, [&] {
-      SmallVector<AffineMap> maps = kernel.getIndexingMapsArray();
-      maps[input->getOperandNumber()] = map.dropResults(dropped);
-      kernel.setIndexingMapsAttr(rewriter.getAffineMapArrayAttr(maps));
+      setIndexingMap(kernel, *input, map.dropResults(dropped));
       input->set(source);
     });
     return success();

@@ -1,6 +1,7 @@
 #include "Accumulators.h"
 #include "FloatFlags.h"
 
+#include "shoal/Analysis/Preconditions.h"
 #include "shoal/Transforms/Compute/Passes.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -80,16 +81,12 @@ void widenHalves(linalg::GenericOp kernel, OpOperand &output) {
   if (update.empty())
     return;
 
-  Location loc = kernel.getLoc();
-  OpBuilder builder(kernel);
-  Type f32 = builder.getF32Type();
-  output.set(createCastKernel<arith::ExtFOp>(builder, loc, output.get(), f32));
+  widenOutput(kernel, output, Float32Type::get(kernel.getContext()));
 
   // The old ops go on from a rounded total, for whatever else uses them.
   Block *body = kernel.getBody();
-  builder.setInsertionPointToStart(body);
-  total.setType(f32);
-  auto rounded = arith::TruncFOp::create(builder, loc, half, total);
+  auto builder = OpBuilder::atBlockBegin(body);
+  auto rounded = arith::TruncFOp::create(builder, kernel.getLoc(), half, total);
   total.replaceAllUsesExcept(rounded, rounded);
   builder.setInsertionPoint(body->getTerminator());
   Widener widener(builder);
@@ -100,12 +97,6 @@ void widenHalves(linalg::GenericOp kernel, OpOperand &output) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*body)))
     if (isOpTriviallyDead(&op))
       op.erase();
-
-  Value result = kernel.getTiedOpResult(&output);
-  result.setType(output.get().getType());
-  builder.setInsertionPointAfter(kernel);
-  Value narrow = createCastKernel<arith::TruncFOp>(builder, loc, result, half);
-  result.replaceAllUsesExcept(narrow, narrow.getDefiningOp());
 }
 
 /// Frees the order of a plain sum or product. One whose running total is used
@@ -144,6 +135,8 @@ struct WidenAccumulatorsPass final
   using Base::Base;
 
   void runOnOperation() override {
+    if (failed(requireTensorProgram(getOperation())))
+      return signalPassFailure();
     getOperation().walk([&](Operation *op) {
       if (deterministic)
         dropFloatFlags(op, FastMathFlags::reassoc | FastMathFlags::contract);

@@ -104,7 +104,8 @@ bool Activity::hasActiveResult(Operation *op) const {
                       [&](Value result) { return isActive(result); });
 }
 
-SetVector<Value> Activity::getWays(ValueRange values, ValueRange inputs) const {
+SetVector<Value> Activity::getPaths(ValueRange values,
+                                    ValueRange inputs) const {
   SetVector<Value> reached(values.begin(), values.end());
   DenseSet<Value> stops(inputs.begin(), inputs.end());
   traceBack(reached, stops);
@@ -116,7 +117,7 @@ SetVector<Value> Activity::getWays(ValueRange values, ValueRange inputs) const {
 }
 
 bool Activity::bypasses(ValueRange values, ValueRange inputs) const {
-  return llvm::any_of(getWays(values, inputs),
+  return llvm::any_of(getPaths(values, inputs),
                       [&](Value value) { return variables.contains(value); });
 }
 

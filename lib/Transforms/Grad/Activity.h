@@ -27,9 +27,9 @@ public:
   SmallVector<Value, 2> getSources(Value value) const {
     return sources.lookup(value);
   }
-  /// The values on the ways from variables to `values`, after `inputs`.
-  SetVector<Value> getWays(ValueRange values, ValueRange inputs) const;
-  /// Whether `values` depend on a variable by some way that avoids `inputs`.
+  /// The values on the paths from variables to `values`, after `inputs`.
+  SetVector<Value> getPaths(ValueRange values, ValueRange inputs) const;
+  /// Whether `values` depend on a variable by some path that avoids `inputs`.
   bool bypasses(ValueRange values, ValueRange inputs) const;
 
 private:

@@ -5,7 +5,6 @@
 #include "shoal/Analysis/Sums.h"
 
 #include "mlir/IR/TypeUtilities.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 #include "shoal/Transforms/Grad/GradInterfaces.cpp.inc"
 
@@ -195,8 +194,7 @@ bool Backward::canSumLater(Value result, ArrayRef<Value> inputs) {
 LogicalResult
 Backward::differentiateLocal(Operation *op,
                              function_ref<LogicalResult(LocalGrad &)> rule) {
-  SetVector<Value> read(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), read);
+  SetVector<Value> read = getInputs(op);
   auto inputs = llvm::filter_to_vector(
       read, [&](Value x) { return activity.isActive(x); });
 

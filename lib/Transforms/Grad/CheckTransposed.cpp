@@ -12,19 +12,19 @@
 namespace mlir::shoal {
 namespace {
 
-/// What lies on the ways from a result to a value, for the members of a group.
-struct Ways {
+/// What lies on the paths from a result to a value, for the members of a group.
+struct Paths {
   /// One collective for each kind of op and group.
   SmallVector<Collective, 2> collectives;
-  /// Some way has no exchange between the members.
+  /// Some path has no exchange between the members.
   bool isLocal = false;
-  /// On some way the members come to differ before its first exchange, or after
-  /// its last.
+  /// On some path the members come to differ before its first exchange, or
+  /// after its last.
   bool differsFirst = false, differsLast = false;
-  /// Some way has a call that may exchange anything.
+  /// Some path has a call that may exchange anything.
   bool isOpaque = false;
 
-  bool operator==(const Ways &) const = default;
+  bool operator==(const Paths &) const = default;
 
   void add(Collective op) {
     if (llvm::none_of(collectives, [&](Collective known) {
@@ -34,7 +34,7 @@ struct Ways {
       collectives.push_back(op);
   }
 
-  void merge(const Ways &other) {
+  void merge(const Paths &other) {
     for (Collective op : other.collectives)
       add(op);
     isLocal |= other.isLocal;
@@ -50,7 +50,7 @@ public:
   Flow(const Activity &activity, ValueRange ends, ValueRange starts,
        Equality &equality, Backward &backward, bool isBackward)
       : partitions(backward.sharing.partitions) {
-    for (Value value : activity.getWays(ends, starts)) {
+    for (Value value : activity.getPaths(ends, starts)) {
       Operation *op = value.getDefiningOp();
       // A scale that the members agree on moves no share.
       if (auto reduction = dyn_cast_if_present<Reduction>(op);
@@ -80,17 +80,17 @@ public:
     }
   }
 
-  DenseMap<Value, Ways> follow(Value result, Partition group) const {
-    DenseMap<Value, Ways> found;
+  DenseMap<Value, Paths> follow(Value result, Partition group) const {
+    DenseMap<Value, Paths> found;
     found[result].isLocal = true;
     SetVector<Value> pending;
     pending.insert(result);
     while (!pending.empty()) {
       Value value = pending.pop_back_val();
       for (const Edge &edge : edges.lookup(value)) {
-        Ways ways = cross(found[value], edge, group);
-        Ways old = found[edge.to];
-        found[edge.to].merge(ways);
+        Paths paths = cross(found[value], edge, group);
+        Paths old = found[edge.to];
+        found[edge.to].merge(paths);
         if (found[edge.to] != old)
           pending.insert(edge.to);
       }
@@ -110,19 +110,19 @@ private:
     bool isOpaque;
   };
 
-  Ways cross(Ways ways, Edge edge, Partition group) const {
-    ways.isOpaque |= edge.isOpaque;
+  Paths cross(Paths paths, Edge edge, Partition group) const {
+    paths.isOpaque |= edge.isOpaque;
     if (edge.collective) {
-      ways.add(edge.collective);
+      paths.add(edge.collective);
       Partition own = partitions.get(edge.collective.getGroup());
       if (partitions.meet(own, group) != partitions.none())
-        ways.isLocal = ways.differsLast = false;
+        paths.isLocal = paths.differsLast = false;
     } else if (partitions.refines(group, edge.before) &&
                !partitions.refines(group, edge.after)) {
-      ways.differsFirst |= ways.isLocal;
-      ways.differsLast = true;
+      paths.differsFirst |= paths.isLocal;
+      paths.differsLast = true;
     }
-    return ways;
+    return paths;
   }
 
   Partitions &partitions;
@@ -140,22 +140,22 @@ StringRef getTransposeName(Operation *op) {
                            : op->getName().getStringRef();
 }
 
-/// The ways between one result and one input in both passes.
+/// The paths between one result and one input in both passes.
 struct Comparison {
-  /// The first of `ways`' collectives that joins replicas which those of
+  /// The first of `paths`' collectives that joins replicas which those of
   /// `others` do not, or null.
-  Collective findUnmatched(const Ways &ways, const Ways &others) const {
+  Collective findUnmatched(const Paths &paths, const Paths &others) const {
     Partition joined = partitions.none();
     for (Collective other : others.collectives)
       joined = partitions.join(joined, partitions.get(other.getGroup()));
-    for (Collective own : ways.collectives)
+    for (Collective own : paths.collectives)
       if (!partitions.refines(partitions.get(own.getGroup()), joined))
         return own;
     return nullptr;
   }
 
-  Collective findWithin(const Ways &ways, Partition group) const {
-    for (Collective own : ways.collectives)
+  Collective findWithin(const Paths &paths, Partition group) const {
+    for (Collective own : paths.collectives)
       if (partitions.meet(partitions.get(own.getGroup()), group) !=
           partitions.none())
         return own;
@@ -221,7 +221,7 @@ struct Comparison {
   Partitions &partitions;
   Operation *op;
   size_t input;
-  Ways forward, backward;
+  Paths forward, backward;
 };
 
 } // namespace
@@ -255,10 +255,10 @@ LogicalResult checkTransposed(CustomGradOp op, func::FuncOp callee,
          llvm::zip_equal(op.getResults(), op.getValues(), cotangents)) {
       if (!backward.activity.isActive(result))
         continue;
-      DenseMap<Value, Ways> ahead = forward.follow(value, group);
-      DenseMap<Value, Ways> behind = reverse.follow(cotangent, group);
+      DenseMap<Value, Paths> ahead = forward.follow(value, group);
+      DenseMap<Value, Paths> behind = reverse.follow(cotangent, group);
       // One value may be several inputs.
-      DenseMap<Value, Ways> byInput;
+      DenseMap<Value, Paths> byInput;
       for (auto [input, answer] : llvm::zip(op.getInputs(), end->getOperands()))
         if (behind.contains(answer) && backward.activity.isActive(input))
           byInput[input].merge(behind.at(answer));

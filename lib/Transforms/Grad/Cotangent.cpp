@@ -38,25 +38,6 @@ Type getWideType(Type type) {
                                        : type;
 }
 
-Value convertLike(TensorBuilder &builder, Value value, Type model) {
-  Type from = getElementTypeOrSelf(value), to = getElementTypeOrSelf(model);
-  if (from == to)
-    return value;
-  if (isa<TensorType>(value.getType()))
-    return builder.map(to, value,
-                       [&](Value x) { return convertLike(builder, x, to); });
-  if (auto pair = dyn_cast<ComplexType>(to)) {
-    Value real = convertLike(builder, complex::ReOp::create(builder, value),
-                             pair.getElementType());
-    Value imaginary = convertLike(
-        builder, complex::ImOp::create(builder, value), pair.getElementType());
-    return complex::CreateOp::create(builder, to, real, imaginary);
-  }
-  if (from.getIntOrFloatBitWidth() < to.getIntOrFloatBitWidth())
-    return arith::ExtFOp::create(builder, to, value);
-  return arith::TruncFOp::create(builder, to, value);
-}
-
 Sharing::~Sharing() {
   for (Operation *op : replaced)
     op->erase();
@@ -133,13 +114,11 @@ static Type getFactorType(Type type) {
 
 static Value multiply(TensorBuilder &builder, Value value, Value factor) {
   return apply(builder, value, [&](ValueRange x) -> Value {
-    Type type = x[0].getType();
-    Number by(builder, factor), number(builder, widen(builder, x[0]));
-    if (isa<ComplexType>(type))
-      return complex::CreateOp::create(builder, type,
-                                       number.apply<complex::ReOp>() * by,
-                                       number.apply<complex::ImOp>() * by);
-    return convertLike(builder, number * by, type);
+    return mapParts(builder, builder.getLoc(), x[0], [&](Value part) {
+      Value product =
+          Number(builder, widen(builder, part)) * Number(builder, factor);
+      return builder.convert(product, part.getType());
+    });
   });
 }
 

@@ -32,7 +32,9 @@ Value createSum(TensorBuilder &builder, Value first, Value second);
 /// The type of a tensor or a scalar, with f32 in place of f16 or bf16.
 Type getWideType(Type type);
 /// Extends or rounds a tensor or a scalar to the element type of `model`.
-Value convertLike(TensorBuilder &builder, Value value, Type model);
+inline Value convertLike(TensorBuilder &builder, Value value, Type model) {
+  return builder.convert(value, getElementTypeOrSelf(model));
+}
 inline Value widen(TensorBuilder &builder, Value value) {
   return convertLike(builder, value, getWideType(value.getType()));
 }

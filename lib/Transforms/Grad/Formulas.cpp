@@ -1,8 +1,6 @@
 #include "Formulas.h"
 
 #include "mlir/IR/IRMapping.h"
-#include "mlir/Transforms/RegionUtils.h"
-
 namespace mlir::shoal {
 
 Formulas::Formulas(linalg::GenericOp forward)
@@ -21,29 +19,27 @@ Value Formulas::read(Value tensor, AffineMap map) {
   return element;
 }
 
-void Formulas::collect(Value scalar, Recipe &recipe) const {
+void Formulas::collect(Value scalar, BackwardSlice &slice) const {
   if (reads.contains(scalar)) {
-    recipe.inputs.insert(scalar);
+    slice.inputs.insert(scalar);
     return;
   }
   Operation *op = scalar.getDefiningOp();
-  if (!op || recipe.ops.contains(op) ||
+  if (!op || slice.ops.contains(op) ||
       (op->getBlock() != &scratch && op->getParentOp() != forward))
     return;
-  SetVector<Value> used(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), used);
-  for (Value value : used)
-    collect(value, recipe);
-  recipe.ops.insert(op);
+  for (Value value : getInputs(op))
+    collect(value, slice);
+  slice.ops.insert(op);
 }
 
 llvm::SmallBitVector Formulas::getLoops(Value scalar) const {
-  Recipe recipe;
-  collect(scalar, recipe);
+  BackwardSlice slice;
+  collect(scalar, slice);
   llvm::SmallBitVector loops(ranges.size());
-  for (Value input : recipe.inputs)
+  for (Value input : slice.inputs)
     loops |= ~getUnusedDimsBitVector(reads.at(input).map);
-  for (Operation *op : recipe.ops)
+  for (Operation *op : slice.ops)
     op->walk([&](linalg::IndexOp index) { loops.set(index.getDim()); });
   return loops;
 }
@@ -60,11 +56,11 @@ Value Formulas::build(TensorBuilder &outside, Value scalar,
     renumbered[loop] = getAffineDimExpr(position, context);
     lengths.push_back(ranges[loop]);
   }
-  Recipe recipe;
-  collect(scalar, recipe);
+  BackwardSlice slice;
+  collect(scalar, slice);
   SmallVector<Value> inputs;
   SmallVector<AffineMap> maps;
-  for (Value input : recipe.inputs) {
+  for (Value input : slice.inputs) {
     auto [tensor, map] = reads.at(input);
     inputs.push_back(tensor);
     maps.push_back(map.replaceDimsAndSymbols(renumbered, {}, loops.size(), 0));
@@ -74,7 +70,7 @@ Value Formulas::build(TensorBuilder &outside, Value scalar,
                                     scalar.getType());
   AffineMap all = outside.getMultiDimIdentityMap(loops.size());
   bool sums = parallel < loops.size();
-  if (!sums && recipe.inputs.contains(scalar) && maps[0] == all &&
+  if (!sums && slice.inputs.contains(scalar) && maps[0] == all &&
       inputs[0].getType() == type)
     return inputs[0];
   // linalg reads a loop's length off an operand, which may go unread.
@@ -97,8 +93,8 @@ Value Formulas::build(TensorBuilder &outside, Value scalar,
 
   auto fillBody = [&](OpBuilder &, Location, ValueRange elements) {
     IRMapping mapping;
-    mapping.map(recipe.inputs, elements);
-    for (Operation *op : recipe.ops)
+    mapping.map(slice.inputs, elements);
+    for (Operation *op : slice.ops)
       outside.clone(*op, mapping)->walk([&](linalg::IndexOp index) {
         index.setDim(llvm::find(loops, index.getDim()) - loops.begin());
       });

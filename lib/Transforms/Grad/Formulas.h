@@ -43,11 +43,11 @@ public:
 
 private:
   /// What a value is computed from, with the ops in an order that works.
-  struct Recipe {
+  struct BackwardSlice {
     SetVector<Value> inputs;
     SetVector<Operation *> ops;
   };
-  void collect(Value scalar, Recipe &recipe) const;
+  void collect(Value scalar, BackwardSlice &slice) const;
   Value build(TensorBuilder &outside, Value scalar, ArrayRef<unsigned> loops,
               size_t parallel, Value start);
 

@@ -2,6 +2,7 @@
 #include "Rules.h"
 #include "Transforms/Utils/Inlining.h"
 
+#include "shoal/Analysis/Preconditions.h"
 #include "shoal/Transforms/Compute/Passes.h"
 #include "shoal/Transforms/Grad/Passes.h"
 
@@ -171,7 +172,13 @@ struct GradPass final : impl::GradPassBase<GradPass> {
       if (isa<GradOp, RecomputeOp, CustomGradOp>(op))
         callees.insert(getCallee(op, symbols));
     });
-    if (!callees.empty() && failed(requireReplicas(module)))
+    auto isProgram = [](func::FuncOp function) {
+      return succeeded(
+          requireTensorProgram(function, /*allowGradientOps=*/true));
+    };
+    if (!callees.empty() &&
+        (failed(requireReplicas(module)) ||
+         !llvm::all_of(module.getOps<func::FuncOp>(), isProgram)))
       return failure();
     OpPassManager preparation = getPreparation();
     for (Operation *callee : callees) {

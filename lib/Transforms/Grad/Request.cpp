@@ -9,10 +9,10 @@ static BarrierOp hold(TensorBuilder &builder, ValueRange values) {
   return BarrierOp::create(builder, TypeRange(values), values);
 }
 
-Value Request::createStandIn(TensorBuilder &builder, Value operand,
-                             unsigned index) {
+Value Request::createPlaceholder(TensorBuilder &builder, Value operand,
+                                 unsigned index) {
   auto keep = [&](Operation *op) -> Value {
-    return scaffolding.emplace_back(op)->getResult(0);
+    return placeholderOps.emplace_back(op)->getResult(0);
   };
   Type type = operand.getType();
   bool isScalar = !isa<TensorType>(type);
@@ -33,7 +33,7 @@ Request::Request(GradOp op, func::FuncOp callee)
   TensorBuilder builder(op);
   SmallVector<Value> arguments(op.getInputs());
   for (int64_t index : wrt) {
-    arguments[index] = createStandIn(builder, arguments[index], index);
+    arguments[index] = createPlaceholder(builder, arguments[index], index);
     variables.push_back(arguments[index]);
   }
   start = hold(builder, {});
@@ -43,7 +43,8 @@ Request::Request(GradOp op, func::FuncOp callee)
   llvm::append_range(held, op.getInputs());
   end = hold(builder, held);
   for (int64_t index : wrt)
-    gradients.push_back(createStandIn(builder, op.getOperand(index), index));
+    gradients.push_back(
+        createPlaceholder(builder, op.getOperand(index), index));
   llvm::append_range(results, gradients);
   op->replaceAllUsesWith(results);
   op.erase();
@@ -120,7 +121,7 @@ void Request::finish() {
   }
   for (Operation *op : {start, end, answers})
     op->erase();
-  for (Operation *op : llvm::reverse(scaffolding))
+  for (Operation *op : llvm::reverse(placeholderOps))
     op->erase();
 }
 

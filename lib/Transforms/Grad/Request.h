@@ -10,9 +10,10 @@
 
 namespace mlir::shoal {
 
-/// Until it is answered, the `wrt` arguments and their gradients are stand-ins
-/// that the equality analysis sees as just as equal as the annotations say, no
-/// more. The gradient then holds for every change that those annotations allow.
+/// Until it is answered, the `wrt` arguments and their gradients are
+/// placeholders that the equality analysis sees as just as equal as the
+/// annotations say, no more. The gradient then holds for every change that
+/// those annotations allow.
 class Request {
 public:
   /// Replaces `op` by its callee's body.
@@ -26,11 +27,12 @@ public:
   LogicalResult check(Sharing &sharing);
   /// Builds the backward pass.
   LogicalResult differentiate(Sharing &sharing, const SymbolTable &symbols);
-  /// Puts the operands and the gradients in the places of their stand-ins.
+  /// Puts the operands and the gradients in the places of their placeholders.
   void finish();
 
 private:
-  Value createStandIn(TensorBuilder &builder, Value operand, unsigned index);
+  Value createPlaceholder(TensorBuilder &builder, Value operand,
+                          unsigned index);
 
   func::FuncOp callee;
   SmallVector<int64_t> wrt;
@@ -38,7 +40,7 @@ private:
   /// operands, whose ops may be replaced meanwhile; `answers` the gradients.
   BarrierOp start, end, answers;
   SmallVector<Value> variables, gradients;
-  SmallVector<Operation *> scaffolding;
+  SmallVector<Operation *> placeholderOps;
 };
 
 } // namespace mlir::shoal

@@ -5,16 +5,8 @@
 #include "shoal/Analysis/TensorLifetimes.h"
 
 #include "mlir/IR/IRMapping.h"
-#include "mlir/Transforms/RegionUtils.h"
-
 namespace mlir::shoal {
 namespace {
-
-SetVector<Value> getInputs(Operation *op) {
-  SetVector<Value> inputs(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), inputs);
-  return inputs;
-}
 
 /// Rewrites the uses that a backward block has of a forward block's values.
 /// What is cheap is redone at the block's start, and the rest is fetched.

@@ -7,14 +7,12 @@
 #include "shoal/Dialect/Shoal/GradOps.h"
 
 #include "mlir/IR/IRMapping.h"
-#include "mlir/Transforms/RegionUtils.h"
-
 namespace mlir::shoal {
 namespace {
 
 /// The terms of an op's results, each with the value that it goes on to.
-struct Passage {
-  Passage(Backward &backward, ValueRange results, ValueRange sources) {
+struct ForwardedTerms {
+  ForwardedTerms(Backward &backward, ValueRange results, ValueRange sources) {
     for (auto [result, source] : llvm::zip_equal(results, sources)) {
       for (Cotangent term : backward.takeAll(result)) {
         values.push_back(term.value);
@@ -34,10 +32,11 @@ struct Passage {
 };
 
 LogicalResult differentiateBarrier(BarrierOp op, Backward &backward) {
-  Passage passage(backward, op.getResults(), op.getInputs());
-  auto barrier = BarrierOp::create(backward.builder, TypeRange(passage.values),
-                                   passage.values, op->getAttrs());
-  passage.finish(backward, barrier.getResults());
+  ForwardedTerms forwarded(backward, op.getResults(), op.getInputs());
+  auto barrier =
+      BarrierOp::create(backward.builder, TypeRange(forwarded.values),
+                        forwarded.values, op->getAttrs());
+  forwarded.finish(backward, barrier.getResults());
   return success();
 }
 
@@ -50,20 +49,19 @@ LogicalResult recompute(scf::ExecuteRegionOp op, Backward &backward) {
   Region copy;
   IRMapping mapping;
   op.getRegion().cloneInto(&copy, mapping);
-  SetVector<Value> inputs;
-  getUsedValuesDefinedAbove(op.getRegion(), inputs);
+  SetVector<Value> inputs = getInputs(op);
   inputs.remove_if([](Value input) {
     return !isa<TensorType>(input.getType()) || getFillValue(input) ||
            matchPattern(input, m_Constant());
   });
 
-  Passage passage(backward, op.getResults(),
-                  body.getTerminator()->getOperands());
-  llvm::append_range(passage.values, inputs);
+  ForwardedTerms forwarded(backward, op.getResults(),
+                           body.getTerminator()->getOperands());
+  llvm::append_range(forwarded.values, inputs);
   TensorBuilder &builder = backward.builder;
   auto barrier =
-      BarrierOp::create(builder, TypeRange(passage.values), passage.values);
-  passage.finish(backward, barrier.getResults());
+      BarrierOp::create(builder, TypeRange(forwarded.values), forwarded.values);
+  forwarded.finish(backward, barrier.getResults());
   if (failed(backward.sweep(body.without_terminator())))
     return failure();
 

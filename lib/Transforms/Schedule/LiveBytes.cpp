@@ -52,7 +52,8 @@ int64_t LiveBytes::getPeak(int node, int low, int high, int first,
                   getPeak(2 * node + 1, middle + 1, high, first, last));
 }
 
-Ledger::Ledger(const Steps &steps, LiveBytes profile, int64_t budget)
+MemoryTracker::MemoryTracker(const Steps &steps, LiveBytes profile,
+                             int64_t budget)
     : steps(steps), future(std::move(profile)), budget(budget),
       ended(steps.size()), born(steps.temporaries.size()) {
   for (const Temporary &temporary : steps.temporaries)
@@ -60,7 +61,7 @@ Ledger::Ledger(const Steps &steps, LiveBytes profile, int64_t budget)
   reach = pending;
 }
 
-bool Ledger::allows(int step, bool lingers) const {
+bool MemoryTracker::allows(int step, bool lingers) const {
   int64_t births = 0, deaths = 0;
   for (int index : steps[step].temporaries) {
     int64_t bytes = steps.temporaries[index].bytes;
@@ -74,7 +75,7 @@ bool Ledger::allows(int step, bool lingers) const {
           future.getPeak(frontier, step - 1) + births - deaths <= budget);
 }
 
-void Ledger::begin(int step) {
+void MemoryTracker::begin(int step) {
   for (int index : steps[step].temporaries) {
     if (born[index])
       continue;
@@ -85,7 +86,7 @@ void Ledger::begin(int step) {
   }
 }
 
-void Ledger::end(int step) {
+void MemoryTracker::end(int step) {
   ended[step] = true;
   if (step != frontier)
     future.add(step, step, nothing);

@@ -31,9 +31,9 @@ private:
 /// Follows the memory while steps begin and end out of order. It lets a step
 /// go early only if all the rest could still follow, in their own order, within
 /// the budget. So no choice leads to a dead end.
-class Ledger {
+class MemoryTracker {
 public:
-  Ledger(const Steps &steps, LiveBytes profile, int64_t budget);
+  MemoryTracker(const Steps &steps, LiveBytes profile, int64_t budget);
 
   /// The first step that has not ended.
   int getFrontier() const { return frontier; }

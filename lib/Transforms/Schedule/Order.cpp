@@ -1,5 +1,6 @@
 #include "Reorder.h"
 #include "TensorGraph.h"
+#include "shoal/Analysis/Preconditions.h"
 #include "shoal/Transforms/Schedule/Passes.h"
 
 #include <queue>
@@ -11,9 +12,9 @@ namespace {
 
 /// Follows the program's own order, but runs at once whatever is ready and
 /// needs no more memory than it frees.
-class FrugalOrder {
+class MemoryScheduler {
 public:
-  explicit FrugalOrder(Block &block)
+  explicit MemoryScheduler(Block &block)
       : graph(block), nodes(graph.nodes), done(nodes.size()) {}
 
   SmallVector<Operation *> run() {
@@ -38,7 +39,7 @@ private:
            nodes[node].defersTo == 0;
   }
 
-  bool isFrugal(int node) const {
+  bool needsNoMemory(int node) const {
     int64_t growth = nodes[node].makesBytes;
     for (int tensor : nodes[node].reads)
       if (graph.tensors[tensor].unread == 1)
@@ -47,14 +48,14 @@ private:
   }
 
   std::optional<int> pick() {
-    while (!frugal.empty() && done[frugal.back()])
-      frugal.pop_back();
+    while (!preferred.empty() && done[preferred.back()])
+      preferred.pop_back();
     for (Queue *queue : {&ready, &deferred})
       while (!queue->empty() && done[queue->top()])
         queue->pop();
     if (ready.empty())
       return deferred.empty() ? std::nullopt : std::optional(deferred.top());
-    return frugal.empty() ? ready.top() : frugal.back();
+    return preferred.empty() ? ready.top() : preferred.back();
   }
 
   /// What `other` makes comes to life before `node` has freed anything.
@@ -80,8 +81,8 @@ private:
         liveBytes -= tensor.bytes;
       if (tensor.unread == 1)
         for (int reader : tensor.readers)
-          if (isReady(reader) && isFrugal(reader))
-            frugal.push_back(reader);
+          if (isReady(reader) && needsNoMemory(reader))
+            preferred.push_back(reader);
     }
     for (int writer : nodes[node].overwriters)
       if (--nodes[writer].defersTo == 0 && nodes[writer].waitsFor == 0)
@@ -91,8 +92,8 @@ private:
         released.push_back(user);
   }
 
-  /// Queues what has just become possible. It goes on top of `frugal`, so that
-  /// a value is used up while it is still in the cache.
+  /// Queues what has just become possible. It goes on top of `preferred`, so
+  /// that a value is used up while it is still in the cache.
   void admit() {
     SmallVector<int> fresh;
     while (!released.empty()) {
@@ -105,15 +106,15 @@ private:
     llvm::sort(fresh, std::greater<>());
     for (int node : fresh) {
       (isReady(node) ? ready : deferred).push(node);
-      if (isReady(node) && isFrugal(node))
-        frugal.push_back(node);
+      if (isReady(node) && needsNoMemory(node))
+        preferred.push_back(node);
     }
   }
 
   TensorGraph graph;
   std::vector<TensorGraph::Node> &nodes;
   std::vector<bool> done;
-  SmallVector<int> released, frugal;
+  SmallVector<int> released, preferred;
   /// A deferred node would overwrite what is still to be read. It runs, at the
   /// price of a copy, only when nothing else can.
   Queue ready, deferred;
@@ -123,14 +124,18 @@ private:
 
 void orderBlocks(Operation *op) {
   for (Block *block : getHostBlocks(op)) {
-    reorder(*block, FrugalOrder(*block).run());
+    reorder(*block, MemoryScheduler(*block).run());
     for (Operation &inner : *block)
       orderBlocks(&inner);
   }
 }
 
 struct OrderPass final : impl::OrderPassBase<OrderPass> {
-  void runOnOperation() override { orderBlocks(getOperation()); }
+  void runOnOperation() override {
+    if (failed(requireTensorProgram(getOperation())))
+      return signalPassFailure();
+    orderBlocks(getOperation());
+  }
 };
 
 } // namespace

@@ -17,7 +17,7 @@ class Simulation {
 public:
   Simulation(const Workload &work, const Policy &policy, int64_t budget)
       : work(work), tasks(work.tasks), policy(policy),
-        ledger(work.steps, work.profile, budget), taken(tasks.size()) {
+        memory(work.steps, work.profile, budget), taken(tasks.size()) {
     for (auto [index, task] : llvm::enumerate(tasks)) {
       waitsFor.push_back(task.predecessors);
       if (task.predecessors == 0)
@@ -26,7 +26,7 @@ public:
   }
 
   Schedule run() {
-    while (ledger.getFrontier() < work.steps.size()) {
+    while (memory.getFrontier() < work.steps.size()) {
       if (!flights.empty() && flights.front().endsAt <= now)
         waitForOldest();
       else if (!startEarly() && !advance())
@@ -41,7 +41,7 @@ private:
     int64_t bytes = 0;
     bool feedsCall = false;
   };
-  struct Flight {
+  struct PendingCall {
     Bucket bucket;
     double endsAt;
   };
@@ -54,7 +54,7 @@ private:
   }
 
   bool allows(int step) const {
-    return ledger.allows(step, tasks[step].launch.has_value());
+    return memory.allows(step, tasks[step].launch.has_value());
   }
 
   /// Takes the next call ahead of its place if the link would else stand idle.
@@ -89,7 +89,7 @@ private:
 
   /// The first step that has not ended is a call, in a bucket or in flight.
   void unblock() {
-    int first = ledger.getFrontier();
+    int first = memory.getFrontier();
     auto bucket = buckets.find(tasks[first].family.value_or(-1));
     if (bucket != buckets.end() &&
         llvm::is_contained(bucket->second.calls, first) &&
@@ -103,7 +103,7 @@ private:
     const Workload::Task &task = tasks[step];
     getQueue(step).erase(step);
     taken[step] = true;
-    ledger.begin(step);
+    memory.begin(step);
     if (!task.launch) {
       if (task.holdsCalls)
         idleUntil(linkFree);
@@ -143,7 +143,7 @@ private:
       if (const std::optional<Launch> &member = tasks[step].launch)
         members.push_back(&*member);
     BucketCosts costs(members, work.costs);
-    return costs.copiedBytes <= ledger.getRoom()
+    return costs.copiedBytes <= memory.getRoom()
                ? std::min(costs.packedUs, costs.groupedUs)
                : costs.groupedUs;
   }
@@ -162,7 +162,7 @@ private:
   }
 
   void waitForOldest() {
-    Flight flight = std::move(flights.front());
+    PendingCall flight = std::move(flights.front());
     flights.pop_front();
     idleUntil(flight.endsAt);
     pressingFlights -= flight.bucket.feedsCall;
@@ -176,7 +176,7 @@ private:
   }
 
   void finish(int step) {
-    ledger.end(step);
+    memory.end(step);
     for (int next : tasks[step].successors)
       if (--waitsFor[next] == 0)
         getQueue(next).insert(next);
@@ -185,14 +185,14 @@ private:
   const Workload &work;
   const std::vector<Workload::Task> &tasks;
   Policy policy;
-  Ledger ledger;
+  MemoryTracker memory;
   std::vector<bool> taken;
   std::vector<int> waitsFor;
   /// The steps that are ready.
   std::set<int> pressing, spare;
   /// By family.
   std::map<int, Bucket> buckets;
-  std::deque<Flight> flights;
+  std::deque<PendingCall> flights;
   int pressingFlights = 0, nextCall = 0;
   double now = 0, linkFree = 0;
   Schedule schedule;

@@ -8,7 +8,7 @@ namespace mlir::shoal {
 using linalg::GenericOp;
 
 /// The op that defines `value`, or whose region has it as an argument.
-static Operation *getMaker(Value value) {
+static Operation *getOwnerOp(Value value) {
   Operation *op = value.getDefiningOp();
   return op ? op : value.getParentBlock()->getParentOp();
 }
@@ -21,7 +21,7 @@ static unsigned getCarriedNumber(scf::ForOp loop, Value value) {
 }
 
 SmallVector<OpOperand *> getIncoming(Value value) {
-  Operation *op = getMaker(value);
+  Operation *op = getOwnerOp(value);
   if (auto loop = dyn_cast<scf::ForOp>(op)) {
     unsigned number = getCarriedNumber(loop, value);
     return {&loop.getInitArgsMutable()[number],
@@ -36,7 +36,7 @@ SmallVector<OpOperand *> getIncoming(Value value) {
 }
 
 SmallVector<Value> getSiblings(Value value) {
-  if (auto loop = dyn_cast<scf::ForOp>(getMaker(value))) {
+  if (auto loop = dyn_cast<scf::ForOp>(getOwnerOp(value))) {
     unsigned number = getCarriedNumber(loop, value);
     return {loop.getRegionIterArg(number), loop.getResult(number)};
   }
@@ -114,7 +114,7 @@ bool Elements::isElementwiseInside(Operation *control, Value tensor) {
   reached.insert(tensor);
   for (size_t next = 0; next < reached.size(); ++next) {
     Value value = reached[next];
-    if (!control->isAncestor(getMaker(value)) ||
+    if (!control->isAncestor(getOwnerOp(value)) ||
         value.getDefiningOp<AllReduceOp>())
       continue;
     SmallVector<OpOperand *> sources = getIncoming(value);
@@ -132,7 +132,7 @@ std::optional<SmallVector<OpOperand *>> Elements::getSources(Value tensor) {
   if (auto kernel = tensor.getDefiningOp<GenericOp>(); kernel && isMap(kernel))
     return getVaryingInputs(kernel);
   SmallVector<OpOperand *> incoming = getIncoming(tensor);
-  if (incoming.empty() || !isElementwiseInside(getMaker(tensor), tensor))
+  if (incoming.empty() || !isElementwiseInside(getOwnerOp(tensor), tensor))
     return std::nullopt;
   return incoming;
 }

@@ -35,12 +35,6 @@ static bool isLoneGradient(Value value) {
   return false;
 }
 
-static void setMap(GenericOp kernel, OpOperand &operand, AffineMap map) {
-  SmallVector<AffineMap> maps = kernel.getIndexingMapsArray();
-  maps[operand.getOperandNumber()] = map;
-  kernel.setIndexingMapsAttr(Builder(kernel).getAffineMapArrayAttr(maps));
-}
-
 /// Permutes the dimensions of what `isLoneGradient` accepts.
 static void permute(Value gradient, AffineMap order) {
   TensorBuilder builder(gradient.getDefiningOp());
@@ -49,8 +43,8 @@ static void permute(Value gradient, AffineMap order) {
   if (auto kernel = gradient.getDefiningOp<GenericOp>()) {
     OpOperand &output = *kernel.getDpsInitOperand(0);
     output.set(createEmpty(builder, kernel.getLoc(), gradient.getType()));
-    return setMap(kernel, output,
-                  order.compose(kernel.getMatchingIndexingMap(&output)));
+    return setIndexingMap(
+        kernel, output, order.compose(kernel.getMatchingIndexingMap(&output)));
   }
   OpOperand &local = gradient.getDefiningOp()->getOpOperand(0);
   local.set(createKernel(
@@ -72,7 +66,7 @@ void transposeBeforeReducing(func::FuncOp function) {
       if (map == own || !map.isPermutation() || !isLoneGradient(input->get()))
         continue;
       permute(input->get(), own.compose(inversePermutation(map)));
-      setMap(kernel, *input, own);
+      setIndexingMap(kernel, *input, own);
       Block *body = kernel.getBody();
       if (kernel->getNumOperands() == 2 && llvm::hasSingleElement(*body) &&
           body->front().getOperand(0) == body->getArgument(0))

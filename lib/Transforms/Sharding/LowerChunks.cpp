@@ -3,6 +3,7 @@
 #include "shoal/Dialect/Shoal/Pinned.h"
 #include "shoal/Transforms/Sharding/Passes.h"
 
+#include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::shoal {
@@ -84,7 +85,9 @@ struct LowerChunksPass final : impl::LowerChunksPassBase<LowerChunksPass> {
     ModuleOp module = getOperation();
     if (module.getOps<ChunkOp>().empty() && module.getOps<BlocksOp>().empty())
       return markAllAnalysesPreserved();
-    if (failed(requireReplicas(module)))
+    OpPassManager check(ModuleOp::getOperationName());
+    check.addPass(createVerifyChunksPass());
+    if (failed(requireReplicas(module)) || failed(runPipeline(check, module)))
       return signalPassFailure();
     SymbolTable symbols(module);
     int64_t pins = 0;

@@ -23,9 +23,9 @@ Reorder::Reorder(func::FuncOp function) : function(function) {
   });
 }
 
-void Reorder::hasten(Value value, ValueRange weights) {
+void Reorder::hoist(Value value, ValueRange weights) {
   if (Operation *op = value.getDefiningOp(); op && !heavy.contains(op))
-    llvm::append_range(urgent[op], weights);
+    llvm::append_range(hoisted[op], weights);
 }
 
 class Reorder::Sorter {
@@ -54,12 +54,12 @@ public:
   void sort() {
     SmallVector<SmallVector<Operation *, 1>> after(ops.size() + 1);
     for (Operation *op : ops)
-      if (auto found = reorder.urgent.find(op); found != reorder.urgent.end())
+      if (auto found = reorder.hoisted.find(op); found != reorder.hoisted.end())
         after[std::max(getReady(op), getLastRead(found->second))].push_back(op);
-    for (auto [place, urgent] : llvm::enumerate(after)) {
+    for (auto [place, hoisted] : llvm::enumerate(after)) {
       if (place)
         emit(ops[place - 1]);
-      for (Operation *op : urgent)
+      for (Operation *op : hoisted)
         emit(op);
     }
   }

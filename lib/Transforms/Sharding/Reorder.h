@@ -18,7 +18,7 @@ public:
 
   /// Makes the op that gives `value` run as soon as it can, though not before
   /// the last reader of any of `weights`, whose memory it is going to take.
-  void hasten(Value value, ValueRange weights = {});
+  void hoist(Value value, ValueRange weights = {});
 
   /// Erases what is no longer used, and sorts the rest.
   void finish();
@@ -28,7 +28,7 @@ private:
 
   func::FuncOp function;
   DenseSet<Operation *> heavy;
-  DenseMap<Operation *, SmallVector<Value>> urgent;
+  DenseMap<Operation *, SmallVector<Value>> hoisted;
 };
 
 } // namespace mlir::shoal

@@ -88,13 +88,14 @@ public:
     for (auto [incoming, shard] : passed) {
       incoming->set(shard);
       if (incoming->getOwner()->hasTrait<OpTrait::IsTerminator>())
-        sharder.reorder.hasten(shard);
+        sharder.reorder.hoist(shard);
     }
-    for (auto [standIn, value] : standIns)
-      Value(standIn).replaceAllUsesWith(value);
+    for (auto [placeholder, value] : placeholders)
+      Value(placeholder).replaceAllUsesWith(value);
     for (auto [argument, next] : nexts)
-      sharder.repacker.setNext(
-          argument, standIns.lookup(next) ? standIns.lookup(next) : next);
+      sharder.repacker.setNext(argument, placeholders.lookup(next)
+                                             ? placeholders.lookup(next)
+                                             : next);
   }
 
 private:
@@ -171,7 +172,7 @@ private:
       else if (value.getType() != argument.getType())
         value = gather(value);
       nexts.emplace_back(argument, value);
-      sharder.reorder.hasten(value, read);
+      sharder.reorder.hoist(value, read);
     }
   }
 
@@ -193,9 +194,10 @@ private:
       return shards[value];
     }
     TensorBuilder builder = atEndOf(value);
-    Value standIn = createEmpty(builder, value.getLoc(), getShardType(value));
-    standIns[standIn] = value;
-    return shards[value] = standIn;
+    Value placeholder =
+        createEmpty(builder, value.getLoc(), getShardType(value));
+    placeholders[placeholder] = value;
+    return shards[value] = placeholder;
   }
 
   Value pack(size_t place) {
@@ -227,7 +229,7 @@ private:
     Value shard =
         ChunkReduceOp::create(builder, getShardType(sums.front()), kind, name);
     if (sharder.stage >= 2)
-      sharder.reorder.hasten(shard);
+      sharder.reorder.hoist(shard);
     return groups.across
                ? AllReduceOp::create(builder, kind, shard, groups.across)
                : shard;
@@ -277,7 +279,7 @@ private:
         createFill(builder, result.getLoc(),
                    RankedTensorType::get({}, neutral.getType()), neutral),
         utils::IteratorType::reduction);
-    sharder.reorder.hasten(copy.getResult(0));
+    sharder.reorder.hoist(copy.getResult(0));
     if (chunk.countUsed() == length * groups.members)
       return copy.getResult(0);
 
@@ -338,7 +340,7 @@ private:
   DenseMap<Value, size_t> places;
   DenseMap<Value, Value> shards;
   /// Each stands for a carried shard until the old uses of that are gone.
-  llvm::MapVector<Value, Value> standIns;
+  llvm::MapVector<Value, Value> placeholders;
   /// The chunks of state, each with its next value.
   SmallVector<std::pair<Value, Value>> nexts;
 };

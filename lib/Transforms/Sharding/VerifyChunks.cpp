@@ -41,9 +41,9 @@ struct Chunk {
 };
 
 /// Follows one function in program order.
-class Follower {
+class ChunkVerifier {
 public:
-  explicit Follower(const SymbolTable &symbols) : symbols(symbols) {}
+  explicit ChunkVerifier(const SymbolTable &symbols) : symbols(symbols) {}
 
   LogicalResult follow(Region &region) {
     for (Operation &op : region.getOps()) {
@@ -243,7 +243,7 @@ struct VerifyChunksPass final : impl::VerifyChunksPassBase<VerifyChunksPass> {
       return;
     SymbolTable symbols(getOperation());
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (failed(Follower(symbols).follow(function.getBody())))
+      if (failed(ChunkVerifier(symbols).follow(function.getBody())))
         signalPassFailure();
   }
 };

@@ -2,11 +2,9 @@
 /// Collectives whose members all hold the same bits, and so need no messages.
 
 #include "Simplifier.h"
+#include "Transforms/Utils/Kernels.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/Complex/IR/Complex.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::shoal {
@@ -60,13 +58,9 @@ private:
         (kind != Kind::Mean || !element.isIntOrIndex()))
       return tensor;
     Value k = builder.groupSize(op, builder.getI64Type());
-    return builder.map(element, tensor, [&](Value x) -> Value {
-      if (!isa<ComplexType>(element))
-        return reduceCopies(kind, x, k);
-      Value real = reduceCopies(kind, complex::ReOp::create(builder, x), k);
-      Value imaginary =
-          reduceCopies(kind, complex::ImOp::create(builder, x), k);
-      return complex::CreateOp::create(builder, element, real, imaginary);
+    return builder.map(element, tensor, [&](Value x) {
+      return mapParts(builder, builder.getLoc(), x,
+                      [&](Value part) { return reduceCopies(kind, part, k); });
     });
   }
 
@@ -76,27 +70,22 @@ private:
     Type wide = narrow.isIntOrIndex() ? builder.getI64Type()
                 : narrow.isF64()      ? narrow
                                       : builder.getF32Type();
-    auto convert = [&](Value value, Type to) {
-      return convertScalarToDtype(builder, builder.getLoc(), value, to,
-                                  /*isUnsignedCast=*/false);
-    };
-    x = convert(x, wide);
+    x = builder.convert(x, wide);
     if (kind == Kind::Mul)
-      return convert(power(x, op.getGroupSize()), narrow);
-    Value total =
-        convert(multiply(kind == Kind::SquareAdd ? builder.square(x) : x,
-                         convert(k, wide)),
-                narrow);
+      return builder.convert(power(x, op.getGroupSize()), narrow);
+    Value total = builder.convert(
+        multiply(kind == Kind::SquareAdd ? builder.square(x) : x,
+                 builder.convert(k, wide)),
+        narrow);
     if (kind != Kind::Mean)
       return total;
     // An integer sum wraps before it is divided.
-    return convert(DivSIOp::create(builder, convert(total, wide), k), narrow);
+    return builder.convert(
+        DivSIOp::create(builder, builder.convert(total, wide), k), narrow);
   }
 
   Value multiply(Value a, Value b) {
-    if (isa<FloatType>(a.getType()))
-      return MulFOp::create(builder, a, b);
-    return MulIOp::create(builder, a, b);
+    return ArithBuilder(builder, builder.getLoc()).mul(a, b);
   }
 
   Value power(Value x, int64_t exponent) {

@@ -27,12 +27,8 @@ StringRef Simplifier::whyNotLinear(Reduction op) const {
 
 static Value add(TensorBuilder &builder, Value a, Value b, bool subtracts) {
   return builder.map(getShapedType(a), {a, b}, [&](ValueRange x) -> Value {
-    using namespace arith;
-    if (isa<FloatType>(x[0].getType()))
-      return subtracts ? Value(SubFOp::create(builder, x[0], x[1]))
-                       : AddFOp::create(builder, x[0], x[1]);
-    return subtracts ? Value(SubIOp::create(builder, x[0], x[1]))
-                     : AddIOp::create(builder, x[0], x[1]);
+    ArithBuilder math(builder, builder.getLoc());
+    return subtracts ? math.sub(x[0], x[1]) : math.add(x[0], x[1]);
   });
 }
 

@@ -14,6 +14,14 @@ namespace mlir::shoal {
 constexpr StringLiteral roundsPartialResults =
     "partial results would be rounded to 16 bits";
 
+/// Whether `op` sends elements of `type` to be summed.
+inline bool sendsSum(Reduction op, Type type) {
+  RankedTensorType sent = op.getInput().getType();
+  return sent.getElementType() == type && sent.getNumElements() > 0 &&
+         op.getGroupSize() > 1 &&
+         (op.getKind() == Kind::Add || op.getKind() == Kind::Mean);
+}
+
 inline bool roundsTo16Bits(Reduction op) {
   return isa<Float16Type, BFloat16Type>(
              op.getInput().getType().getElementType()) &&

@@ -16,9 +16,9 @@ FlatSymbolRefAttr getCalleeName(Operation *op) {
 }
 
 /// Checks that a function can be inlined, before any of the work is done.
-class Measurer {
+class InlineChecker {
 public:
-  explicit Measurer(const SymbolTable &symbols) : symbols(symbols) {}
+  explicit InlineChecker(const SymbolTable &symbols) : symbols(symbols) {}
 
   /// How large and how deeply nested an op is, once its calls are inlined.
   struct Extent {
@@ -101,9 +101,21 @@ func::FuncOp getCallee(Operation *op, const SymbolTable &symbols) {
   return name ? symbols.lookup<func::FuncOp>(name.getAttr()) : nullptr;
 }
 
+SmallVector<std::pair<Operation *, func::FuncOp>>
+findFunctionUses(Operation *root, const SymbolTable &symbols) {
+  SmallVector<std::pair<Operation *, func::FuncOp>> uses;
+  root->walk([&](SymbolUserOpInterface user) {
+    user->getAttrDictionary().walk([&](FlatSymbolRefAttr name) {
+      if (auto function = symbols.lookup<func::FuncOp>(name.getAttr()))
+        uses.emplace_back(user, function);
+    });
+  });
+  return uses;
+}
+
 LogicalResult checkInlinable(func::FuncOp function,
                              const SymbolTable &symbols) {
-  return success(Measurer(symbols).measure(function, 0).has_value());
+  return success(InlineChecker(symbols).measure(function, 0).has_value());
 }
 
 SmallVector<Value> inlineBody(OpBuilder &builder, func::FuncOp callee,

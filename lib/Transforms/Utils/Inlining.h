@@ -11,6 +11,10 @@ namespace mlir::shoal {
 /// The function that a call or one of the gradient ops names, or null.
 func::FuncOp getCallee(Operation *op, const SymbolTable &symbols);
 
+/// Each op within `root` that names a function, with that function.
+SmallVector<std::pair<Operation *, func::FuncOp>>
+findFunctionUses(Operation *root, const SymbolTable &symbols);
+
 /// Reports recursion, and a size or a nesting past the limits.
 LogicalResult checkInlinable(func::FuncOp function, const SymbolTable &symbols);
 

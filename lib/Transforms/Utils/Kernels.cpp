@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 namespace mlir::shoal {
 
@@ -29,6 +30,35 @@ Value createKernel(OpBuilder &builder, Location loc, Type tensorType,
         linalg::YieldOp::create(body, loc, compute(body, elements.drop_back()));
       });
   return kernel.getResult(0);
+}
+
+Value mapParts(OpBuilder &builder, Location loc, Value scalar,
+               function_ref<Value(Value)> each) {
+  if (!isa<ComplexType>(scalar.getType()))
+    return each(scalar);
+  Value re = each(complex::ReOp::create(builder, loc, scalar));
+  Value im = each(complex::ImOp::create(builder, loc, scalar));
+  return complex::CreateOp::create(builder, loc, ComplexType::get(re.getType()),
+                                   re, im);
+}
+
+Value convertElements(OpBuilder &builder, Location loc, Value value,
+                      Type element) {
+  if (getElementTypeOrSelf(value) == element)
+    return value;
+  if (auto type = dyn_cast<RankedTensorType>(value.getType()))
+    return createKernel(
+        builder, loc, type.clone(element),
+        {{value, builder.getMultiDimIdentityMap(type.getRank())}},
+        [&](OpBuilder &body, ValueRange x) {
+          return convertElements(body, loc, x[0], element);
+        });
+  auto pair = dyn_cast<ComplexType>(element);
+  return mapParts(builder, loc, value, [&](Value part) {
+    return convertScalarToDtype(builder, loc, part,
+                                pair ? pair.getElementType() : element,
+                                /*isUnsignedCast=*/false);
+  });
 }
 
 Value createFill(OpBuilder &builder, Location loc, Type tensorType,
@@ -81,6 +111,19 @@ Value createClamp(OpBuilder &builder, Location loc, Value index,
       builder, loc, index, getValueOrCreateConstantIndexOp(builder, loc, last));
   return arith::MaxSIOp::create(builder, loc, capped,
                                 createZero(builder, loc, index.getType()));
+}
+
+void setIndexingMap(linalg::GenericOp kernel, OpOperand &operand,
+                    AffineMap map) {
+  SmallVector<AffineMap> maps = kernel.getIndexingMapsArray();
+  maps[operand.getOperandNumber()] = map;
+  kernel.setIndexingMapsAttr(Builder(kernel).getAffineMapArrayAttr(maps));
+}
+
+SetVector<Value> getInputs(Operation *op) {
+  SetVector<Value> inputs(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), inputs);
+  return inputs;
 }
 
 bool isFresh(linalg::GenericOp kernel, OpOperand &output) {

@@ -28,18 +28,13 @@ Value createKernel(OpBuilder &builder, Location loc, Type tensorType,
                    ArrayRef<MappedTensor> inputs,
                    function_ref<Value(OpBuilder &, ValueRange)> compute);
 
-/// Makes a kernel that applies the cast `CastOp` to each element.
-template <typename CastOp>
-Value createCastKernel(OpBuilder &builder, Location loc, Value tensor,
-                       Type element) {
-  auto type = cast<RankedTensorType>(tensor.getType());
-  return createKernel(
-      builder, loc, type.clone(element),
-      {{tensor, builder.getMultiDimIdentityMap(type.getRank())}},
-      [&](OpBuilder &body, ValueRange elements) -> Value {
-        return CastOp::create(body, loc, element, elements[0]);
-      });
-}
+/// Applies `each` to a real scalar, or to both parts of a complex one.
+Value mapParts(OpBuilder &builder, Location loc, Value scalar,
+               function_ref<Value(Value)> each);
+
+/// Converts a scalar, or each element of a tensor. Integers count as signed.
+Value convertElements(OpBuilder &builder, Location loc, Value value,
+                      Type element);
 
 Value createFill(OpBuilder &builder, Location loc, Type tensorType,
                  Value element);
@@ -55,6 +50,11 @@ Value createZero(OpBuilder &builder, Location loc, Type type);
 /// Makes the `index` from 0 to `last` that is nearest to `index`.
 Value createClamp(OpBuilder &builder, Location loc, Value index,
                   OpFoldResult last);
+
+void setIndexingMap(linalg::GenericOp kernel, OpOperand &operand,
+                    AffineMap map);
+/// The operands of `op`, and then what its regions use from outside.
+SetVector<Value> getInputs(Operation *op);
 
 /// Whether the kernel writes all of `output`, and needs no value in it.
 bool isFresh(linalg::GenericOp kernel, OpOperand &output);

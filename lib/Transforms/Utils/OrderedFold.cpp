@@ -1,11 +1,8 @@
 #include "OrderedFold.h"
+#include "Kernels.h"
 #include "shoal/Analysis/Sums.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/Complex/IR/Complex.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 
 namespace mlir::shoal {
@@ -98,8 +95,7 @@ private:
   }
 
   Value add(Value sum, Value x) {
-    if (total != element)
-      x = arith::ExtFOp::create(builder, total, x);
+    x = builder.convert(x, total);
     if (kind == Kind::And)
       return arith::AndIOp::create(builder, sum, x);
     if (kind == Kind::Or)
@@ -115,11 +111,7 @@ private:
   Value finish(Value totals) {
     if (kind == Kind::Mean)
       return buildMeans(builder, op, totals, element);
-    if (total == element)
-      return totals;
-    return builder.map(element, totals, [&](Value x) -> Value {
-      return arith::TruncFOp::create(builder, element, x);
-    });
+    return builder.convert(totals, element);
   }
 
   Reduction op;
@@ -154,16 +146,11 @@ Value buildMeans(TensorBuilder &builder, Reduction op, Value sums,
     wide = isa<FloatType>(part) ? Type(builder.getF32Type())
                                 : builder.getI32Type();
   Value k = builder.groupSize(op, wide);
-  auto convert = [&](Value x, Type to) {
-    return convertScalarToDtype(builder, builder.getLoc(), x, to,
-                                /*isUnsignedCast=*/false);
-  };
-  return builder.map(element, sums, [&](Value x) -> Value {
-    if (!complex)
-      return convert(divide(builder, convert(x, wide), k), element);
-    Value real = divide(builder, complex::ReOp::create(builder, x), k);
-    Value imaginary = divide(builder, complex::ImOp::create(builder, x), k);
-    return complex::CreateOp::create(builder, element, real, imaginary);
+  return builder.map(element, sums, [&](Value sum) {
+    return mapParts(builder, builder.getLoc(), sum, [&](Value x) {
+      return builder.convert(divide(builder, builder.convert(x, wide), k),
+                             part);
+    });
   });
 }
 

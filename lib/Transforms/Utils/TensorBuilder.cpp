@@ -1,36 +1,26 @@
 #include "TensorBuilder.h"
-
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Complex/IR/Complex.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "Kernels.h"
 
 namespace mlir::shoal {
 
 Value TensorBuilder::map(ShapedType type, ValueRange inputs, Element element) {
   AffineMap identity = getMultiDimIdentityMap(type.getRank());
-  auto maps = llvm::map_to_vector(inputs, [&](Value input) {
-    return getShapedType(input).getRank() != 0
-               ? identity
-               : AffineMap::get(type.getRank(), 0, getContext());
+  auto mapped = llvm::map_to_vector(inputs, [&](Value input) {
+    return MappedTensor{
+        input, identity.getSliceMap(0, getShapedType(input).getRank())};
   });
-  maps.push_back(identity);
-  Value empty =
-      tensor::EmptyOp::create(*this, type.getShape(), type.getElementType());
-  SmallVector<utils::IteratorType> loops(type.getRank(),
-                                         utils::IteratorType::parallel);
-  return linalg::GenericOp::create(
-             *this, TypeRange(type), inputs, empty, maps, loops,
-             [&](OpBuilder &, Location, ValueRange arguments) {
-               linalg::YieldOp::create(*this, element(arguments.drop_back()));
-             })
-      .getResult(0);
+  return createKernel(*this, getLoc(), type, mapped,
+                      [&](OpBuilder &, ValueRange x) { return element(x); });
 }
 
 Value TensorBuilder::map(Type elementType, Value input,
                          function_ref<Value(Value)> element) {
   return map(getShapedType(input).clone(elementType), ValueRange(input),
              [&](ValueRange elements) { return element(elements.front()); });
+}
+
+Value TensorBuilder::convert(Value value, Type element) {
+  return convertElements(*this, getLoc(), value, element);
 }
 
 /// Reshapes between a 1-D tensor and one of another rank.
@@ -99,12 +89,12 @@ Value TensorBuilder::scalar(Type type, double value) {
       *this, getIntegerAttr(type, static_cast<int64_t>(value)));
 }
 
-Value TensorBuilder::zero(Type type) { return scalar(type, 0); }
+Value TensorBuilder::zero(Type type) {
+  return createZero(*this, getLoc(), type);
+}
 
 Value TensorBuilder::square(Value scalar) {
-  if (isa<FloatType>(scalar.getType()))
-    return arith::MulFOp::create(*this, scalar, scalar);
-  return arith::MulIOp::create(*this, scalar, scalar);
+  return ArithBuilder(*this, getLoc()).mul(scalar, scalar);
 }
 
 Value TensorBuilder::groupSize(Grouped op, Type type) {

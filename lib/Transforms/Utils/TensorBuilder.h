@@ -22,6 +22,8 @@ public:
   /// The same for one input, whose shape the result has.
   Value map(Type elementType, Value input, function_ref<Value(Value)> element);
 
+  /// A scalar or a tensor with another element type.
+  Value convert(Value value, Type element);
   /// The same elements in the same order.
   Value reshape(Value tensor, ArrayRef<int64_t> shape);
   /// Pads `tensor`, which is seen as `shape`, and returns it as [outer, k, the

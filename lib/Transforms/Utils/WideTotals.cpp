@@ -1,21 +1,7 @@
 #include "WideTotals.h"
-
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Complex/IR/Complex.h"
+#include "Kernels.h"
 
 namespace mlir::shoal {
-
-template <typename CastOp>
-static Value castParts(ImplicitLocOpBuilder &b, Value x, Type part) {
-  auto convert = [&](Value real) -> Value {
-    return CastOp::create(b, b.getLoc(), part, real);
-  };
-  if (!isa<ComplexType>(x.getType()))
-    return convert(x);
-  Value re = convert(complex::ReOp::create(b, x));
-  Value im = convert(complex::ImOp::create(b, x));
-  return complex::CreateOp::create(b, ComplexType::get(part), re, im);
-}
 
 bool hasF32Parts(Type type) {
   auto pair = dyn_cast<ComplexType>(type);
@@ -28,11 +14,14 @@ Type getTypeInF64(Type narrow) {
 }
 
 Value toF64(ImplicitLocOpBuilder &b, Value narrow) {
-  return castParts<arith::ExtFOp>(b, narrow, b.getF64Type());
+  return convertElements(b, b.getLoc(), narrow, getTypeInF64(narrow.getType()));
 }
 
 Value toF32(ImplicitLocOpBuilder &b, Value wide) {
-  return castParts<arith::TruncFOp>(b, wide, b.getF32Type());
+  Type f32 = b.getF32Type();
+  return convertElements(
+      b, b.getLoc(), wide,
+      isa<ComplexType>(wide.getType()) ? ComplexType::get(f32) : f32);
 }
 
 Value addInF64(ImplicitLocOpBuilder &b, Value wide, Value narrow) {

@@ -47,3 +47,12 @@ func.func @main() {
 ^end:
   return
 }
+
+// -----
+
+func.func private @other()
+func.func @main() {
+  // expected-error @below {{'func.constant' op expected only calls to name a function}}
+  %address = func.constant @other : () -> ()
+  return
+}

@@ -1,6 +1,6 @@
 // The derivative of a kernel that reads at computed places adds at those places.
-// RUN: shoal-opt %s --shoal-grad --shoal-fold | FileCheck %s --check-prefixes=CHECK,CPU
-// RUN: shoal-opt %s --shoal-set-target=target=h100 --shoal-grad --shoal-fold | FileCheck %s --check-prefixes=CHECK,GPU
+// RUN: shoal-opt %s --inline=default-pipeline= --shoal-grad --shoal-fold | FileCheck %s --check-prefixes=CHECK,CPU
+// RUN: shoal-opt %s --inline=default-pipeline= --shoal-set-target=target=h100 --shoal-grad --shoal-fold | FileCheck %s --check-prefixes=CHECK,GPU
 // RUN: shoal-run %s | FileCheck %s --check-prefix=VALUES
 
 !table = tensor<20x2xf32>

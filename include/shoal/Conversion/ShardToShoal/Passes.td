@@ -8,10 +8,11 @@ include "mlir/Pass/PassBase.td"
 def ConvertShardToShoalPass : Pass<"convert-shard-to-shoal", "::mlir::ModuleOp"> {
   let summary = "Turns what `shard-partition` leaves into `shoal` ops";
   let description = [{
-    A device's linear index in the grid is its replica id, and the grid's size
-    becomes `shoal.replicas`. Every collective on tensors is converted, as are
-    `shard.shift`, `shard.update_halo` and the queries of the grid and of a
-    device's place in it. Halos at the grid's edge keep their values.
+    Needs a partitioned program, and leaves no op of the `shard` dialect. A device's
+    linear index in the grid is its replica id, and the grid's size becomes
+    `shoal.replicas`. Every collective on tensors is converted, as are `shard.shift`,
+    `shard.update_halo` and the queries of the grid and of a device's place in it. Halos
+    at the grid's edge keep their values.
 
     These are errors: grids of unknown or of different sizes; `bitwise_xor` and
     `generic` reductions; halo sizes that are not constants; and any other op of

@@ -12,9 +12,10 @@ defvar Shoal_BufferDialects = [
 def NestPiecesPass : Pass<"shoal-nest-pieces", "::mlir::func::FuncOp"> {
   let summary = "Runs all-gather and reduce-scatter in place";
   let description = [{
-    A short-lived piece that an all-gather ends or a reduce-scatter begins becomes
-    this rank's block of the call's larger buffer, unless keeping that buffer for
-    the piece's life would need more memory than it saves during the call.
+    Needs and leaves blocking `nccl` calls, on buffers that are not yet in the pool. A
+    short-lived piece that an all-gather ends or a reduce-scatter begins becomes this
+    rank's block of the call's larger buffer, unless keeping that buffer for the piece's
+    life would need more memory than it saves during the call.
   }];
   let dependentDialects = Shoal_BufferDialects;
 }
@@ -34,10 +35,11 @@ def ChunkCallsPass : Pass<"shoal-chunk-calls", "::mlir::func::FuncOp"> {
 def PlanPoolPass : Pass<"shoal-plan-pool", "::mlir::ModuleOp"> {
   let summary = "Gives every temporary an offset in one pool";
   let description = [{
-    Each function gains a last argument, annotated with `shoal.pool`, and its
-    `memref.alloc`s become `memref.view`s of that, at multiples of 256 bytes.
-    The function's `shoal.pool_bytes` is the pool's size, and
-    `shoal.pool_lower_bound_bytes` the most aligned bytes that are live at once.
+    Needs a function on buffers, and leaves no allocation. Each function gains a last
+    argument, annotated with `shoal.pool`, and its `memref.alloc`s become `memref.view`s
+    of that, at multiples of 256 bytes. The function's `shoal.pool_bytes` is the pool's
+    size, and `shoal.pool_lower_bound_bytes` the most aligned bytes that are live at
+    once.
 
     A buffer lives from the first to the last use of any alias, until every call
     that uses it has been waited for, and through any loop that uses it without
@@ -51,11 +53,11 @@ def PlanPoolPass : Pass<"shoal-plan-pool", "::mlir::ModuleOp"> {
 def VerifyBuffersPass : Pass<"shoal-verify-buffers", "::mlir::func::FuncOp"> {
   let summary = "Rejects accesses that NCCL leaves undefined";
   let description = [{
-    Works on byte ranges, so on pool offsets too. It rejects an access that
-    conflicts with a call in flight, calls of one group that conflict, buffers of
-    one call that overlap other than in NCCL's in-place form, and a write to an
-    argument that is not returned.
-    A view at a run-time offset counts as all of the buffer that it is a view of.
+    Needs a function on buffers, and changes nothing. Works on byte ranges, so on pool
+    offsets too. It rejects an access that conflicts with a call in flight, calls of one
+    group that conflict, buffers of one call that overlap other than in NCCL's in-place
+    form, and a write to an argument that is not returned. A view at a run-time offset
+    counts as all of the buffer that it is a view of.
   }];
 }
 

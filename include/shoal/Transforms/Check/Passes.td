@@ -42,9 +42,10 @@ def CheckPass : Pass<"shoal-check", "::mlir::func::FuncOp"> {
 def CompleteSignaturePass : Pass<"shoal-complete-signature", "::mlir::func::FuncOp"> {
   let summary = "Makes every argument and result a tensor with its own layout";
   let description = [{
-    A scalar becomes a 0-D tensor, and the result that is some state's next value
-    takes that state's layout. A result that serves two arguments, or declares
-    another layout than its state, is an error. The padding of split state is
+    Needs `shoal.replicas`, and a function that `shoal-check` accepts and that has no
+    gradient ops left. A scalar becomes a 0-D tensor, and the result that is some
+    state's next value takes that state's layout. A result that serves two arguments, or
+    declares another layout than its state, is an error. The padding of split state is
     set to zero at the end of each step.
   }];
   let dependentDialects = ["::mlir::tensor::TensorDialect"];

@@ -30,7 +30,7 @@ def LegalizeKindsPass : Pass<"shoal-legalize-kinds", "::mlir::func::FuncOp"> {
     | `rank_order`, for `mean` | `add`, and a division in the kernel after it. f16 is summed in f32: widened first, or folded as below if that is predicted to be faster. |
     | `bitwise`, or `rank_order` with `deterministic` | `all_to_all`, a local fold in rank order, and `all_gather`. Groups that differ in size fold one `broadcast` after another. |
 
-    Needs `shoal.replicas`, and no collectives on empty tensors.
+    Needs `shoal.replicas`. It leaves only reductions that the transport has.
   }];
   let options = [Option<"deterministic", "deterministic", "bool", "false",
                         "Fold floats in rank order">];
@@ -43,7 +43,7 @@ def LegalizeLayoutsPass : Pass<"shoal-legalize-layouts", "::mlir::func::FuncOp">
     Without the `cuts` extension, the pieces of `reduce_scatter`, `all_gather` and
     `all_to_all` must be whole and lie one after another. Other pieces are padded
     and transposed into that form before the call, or out of it afterwards.
-    Needs `shoal.replicas`, and no collectives on empty tensors.
+    Needs `shoal.replicas`. Collectives on empty tensors stay as they are.
   }];
   let dependentDialects = Shoal_TensorDialects;
 }

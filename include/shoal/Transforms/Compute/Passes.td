@@ -30,11 +30,12 @@ def DefineResultsPass : Shoal_ComputePass<"shoal-define-results"> {
 def FoldPass : Shoal_ComputePass<"shoal-fold"> {
   let summary = "Folds constants and removes dead code, keeping every result";
   let description = [{
-    This takes the place of `--canonicalize`, some of whose patterns in MLIR 22
-    change results: they drop a narrowing `index_cast`, take a copy of a diagonal
-    for a copy of the whole, misplace a strided insertion into a fill, and mishandle
-    an `scf.while` that passes a value on twice. It applies the ops' folders, and
-    the patterns of only `scf.for`, branches, slices and `tensor.pad`.
+    Takes any function, and keeps kernel form. This takes the place of `--canonicalize`,
+    some of whose patterns in MLIR 22 change results: they drop a narrowing
+    `index_cast`, take a copy of a diagonal for a copy of the whole, misplace a strided
+    insertion into a fill, and mishandle an `scf.while` that passes a value on twice. It
+    applies the ops' folders, and the patterns of only `scf.for`, branches, slices and
+    `tensor.pad`.
   }];
 }
 

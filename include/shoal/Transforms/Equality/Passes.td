@@ -14,10 +14,10 @@ defvar Shoal_EqualityDialects = [
 def PrintEqualityPass : Pass<"shoal-print-equality", "::mlir::func::FuncOp"> {
   let summary = "Shows on each op where its results are equal";
   let description = [{
-    `equal` lists the groups for each result or returned value, and
-    `equal_arguments` those for the arguments of the op's regions. Where float sums
-    of separate groups may round differently, `equal_bits` lists the smaller groups
-    whose bits agree anyway.
+    Needs `shoal.replicas`, and only adds attributes. `equal` lists the groups for each
+    result or returned value, and `equal_arguments` those for the arguments of the op's
+    regions. Where float sums of separate groups may round differently, `equal_bits`
+    lists the smaller groups whose bits agree anyway.
   }];
   let dependentDialects = ["::mlir::shoal::ShoalDialect"];
 }
@@ -25,9 +25,9 @@ def PrintEqualityPass : Pass<"shoal-print-equality", "::mlir::func::FuncOp"> {
 def CheckEqualityPass : Pass<"shoal-check-equality", "::mlir::func::FuncOp"> {
   let summary = "Rejects programs that could hang or drift apart";
   let description = [{
-    The members of a collective's group must agree on its root, and on every
-    branch and trip count around it. A result, or the next value of state, must
-    be equal where its layout says. Changes nothing.
+    Needs `shoal.replicas` and an inlined function. The members of a collective's group
+    must agree on its root, and on every branch and trip count around it. A result, or
+    the next value of state, must be equal where its layout says. Changes nothing.
   }];
   let dependentDialects = ["::mlir::shoal::ShoalDialect"];
 }
@@ -35,9 +35,10 @@ def CheckEqualityPass : Pass<"shoal-check-equality", "::mlir::func::FuncOp"> {
 def PinEqualityPass : Pass<"shoal-pin-equality", "::mlir::func::FuncOp"> {
   let summary = "Fixes the order of the float reductions that a check relies on";
   let description = [{
-    Checks as `shoal-check-equality` does. Where a check relies on separate groups
-    reducing equal floats to equal bits, and the transport lacks `rank_order`, the
-    reduction becomes `all_to_all`, a local fold in rank order, and `all_gather`.
+    Needs `shoal.replicas` and an inlined function. Checks as `shoal-check-equality`
+    does. Where a check relies on separate groups reducing equal floats to equal bits,
+    and the transport lacks `rank_order`, the reduction becomes `all_to_all`, a local
+    fold in rank order, and `all_gather`.
   }];
   let dependentDialects = Shoal_EqualityDialects;
 }
@@ -45,9 +46,10 @@ def PinEqualityPass : Pass<"shoal-pin-equality", "::mlir::func::FuncOp"> {
 def TestClaimsPass : Pass<"shoal-test-claims", "::mlir::func::FuncOp"> {
   let summary = "Makes the program test each `shoal.assume_shared` as it runs";
   let description = [{
-    Each member compares its bits with those of its group's first member, and ends
-    the run if they differ. Under a branch or loop that the group disagrees
-    on, those that provably arrive together compare, and a warning says so.
+    Needs `shoal.replicas` and an inlined function. Each member compares its bits with
+    those of its group's first member, and ends the run if they differ. Under a branch
+    or loop that the group disagrees on, those that provably arrive together compare,
+    and a warning says so.
   }];
   let dependentDialects = Shoal_EqualityDialects;
 }
