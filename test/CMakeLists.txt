@@ -9,11 +9,15 @@ endif()
 if(SHOAL_BUILD_COMPILER)
   add_executable(shoal-emit Target/shoal-emit.cpp)
   target_link_libraries(shoal-emit PRIVATE ShoalCompiler)
+  add_executable(shoal-each-pass Passes/shoal-each-pass.cpp)
+  target_link_libraries(shoal-each-pass PRIVATE ShoalCompiler)
 
   add_subdirectory(Install)
   add_test(NAME reference COMMAND ${CMAKE_COMMAND} -DCHECK=ON ${SHOAL_REFERENCE})
   # Debian's lit needs Debian's Python, which its first line names.
-  add_test(NAME lit
-    COMMAND ${LLVM_TOOLS_BINARY_DIR}/lit -sv ${CMAKE_CURRENT_SOURCE_DIR}
-            -Dbuild=${PROJECT_BINARY_DIR} -Dllvm_tools=${LLVM_TOOLS_BINARY_DIR})
+  set(lit ${LLVM_TOOLS_BINARY_DIR}/lit -sv ${CMAKE_CURRENT_SOURCE_DIR}
+          -Dbuild=${PROJECT_BINARY_DIR} -Dllvm_tools=${LLVM_TOOLS_BINARY_DIR})
+  add_test(NAME lit COMMAND ${lit})
+  add_custom_target(check-shoal COMMAND ${lit} COMMENT "Running the lit tests" USES_TERMINAL)
+  add_dependencies(check-shoal shoal-opt shoal-run shoal-compile shoal-emit shoal-each-pass)
 endif()

@@ -1,6 +1,7 @@
-"""Runs the RUN lines of every .mlir file below this folder."""
+"""Runs the RUN lines of every .mlir and .test file below this folder."""
 
 import os
+import sys
 from pathlib import Path
 
 import lit.formats
@@ -13,8 +14,8 @@ llvm_tools = parameters.get("llvm_tools", "/usr/lib/llvm-22/bin")
 
 config.name = "Shoal"
 config.test_format = lit.formats.ShTest()
-config.suffixes = [".mlir"]
+config.suffixes = [".mlir", ".test"]
 config.test_source_root = str(source)
 config.test_exec_root = str(build / "test" / "lit")
 config.environment["PATH"] = os.pathsep.join([str(build / "bin"), llvm_tools, os.environ["PATH"]])
-config.substitutions += [("%docs", str(source.parent / "docs")), ("%build", str(build))]
+config.substitutions += [("%docs", str(source.parent / "docs")), ("%build", str(build)), ("%python", sys.executable)]
