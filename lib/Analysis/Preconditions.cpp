@@ -18,26 +18,16 @@ LogicalResult verifyValueType(Type type,
                      << type;
 }
 
-/// Checks the first value of each type.
-static LogicalResult checkTypes(func::FuncOp function,
-                                function_ref<LogicalResult(Value)> check) {
-  DenseSet<Type> seen;
-  auto pass = [&](ValueRange values) {
-    return llvm::all_of(values, [&](Value value) {
-      return !seen.insert(value.getType()).second || succeeded(check(value));
-    });
-  };
-  WalkResult walk = function.walk([&](Block *block) -> WalkResult {
-    return success(pass(block->getArguments()) &&
-                   llvm::all_of(*block, [&](Operation &op) {
-                     return pass(op.getResults());
-                   }));
-  });
-  return failure(walk.wasInterrupted());
-}
-
 LogicalResult requireTensorProgram(func::FuncOp function,
                                    bool allowGradientOps) {
+  DenseSet<Type> seen;
+  auto isValid = [&](Value value) {
+    return !seen.insert(value.getType()).second ||
+           succeeded(verifyValueType(
+               value.getType(), [&] { return emitError(value.getLoc()); }));
+  };
+  if (!llvm::all_of(function.getArguments(), isValid))
+    return failure();
   WalkResult walk = function.getBody().walk([&](Operation *op) -> WalkResult {
     if (isa<CallOpInterface>(op) ||
         (!allowGradientOps && isa<GradOp, RecomputeOp, CustomGradOp>(op)))
@@ -46,27 +36,11 @@ LogicalResult requireTensorProgram(func::FuncOp function,
     bool isExit = op->getParentOp() == function && !op->getNextNode();
     if (op->getNumSuccessors() > 0 || !op->getBlock()->isEntryBlock() ||
         (isExit && !isa<func::ReturnOp>(op)))
-      return op->emitOpError() << "expected one block that returns, with scf "
-                                  "for control flow";
-    return WalkResult::advance();
+      return op->emitOpError()
+             << "expected one block that returns, with scf for control flow";
+    return success(llvm::all_of(op->getResults(), isValid));
   });
-  if (walk.wasInterrupted())
-    return failure();
-  return checkTypes(function, [](Value value) {
-    return verifyValueType(value.getType(),
-                           [&] { return emitError(value.getLoc()); });
-  });
-}
-
-LogicalResult requireStaticBuffers(func::FuncOp function) {
-  return checkTypes(function, [](Value value) -> LogicalResult {
-    if (!isa<BaseMemRefType>(value.getType()) || isBuffer(value.getType()))
-      return success();
-    return emitError(value.getLoc())
-           << "expected a buffer with a static shape, static strides and no "
-              "offset, but got "
-           << value.getType();
-  });
+  return failure(walk.wasInterrupted());
 }
 
 } // namespace mlir::shoal

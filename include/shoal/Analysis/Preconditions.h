@@ -1,6 +1,6 @@
 /// \file
 /// What passes rely on beyond the verifier. The pipeline gives them nothing
-/// else, but `shoal-opt` may. Each check reports the first fault.
+/// else, but `shoal-opt` may.
 
 #ifndef SHOAL_ANALYSIS_PRECONDITIONS_H
 #define SHOAL_ANALYSIS_PRECONDITIONS_H
@@ -18,9 +18,6 @@ LogicalResult verifyValueType(Type type,
 /// each region. A function with no body passes.
 LogicalResult requireTensorProgram(func::FuncOp function,
                                    bool allowGradientOps = false);
-
-/// Checks that each buffer has a static shape and static strides.
-LogicalResult requireStaticBuffers(func::FuncOp function);
 
 } // namespace mlir::shoal
 

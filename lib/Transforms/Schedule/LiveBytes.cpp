@@ -1,5 +1,6 @@
 #include "LiveBytes.h"
 #include "Reorder.h"
+#include "shoal/Dialect/Shoal/Types.h"
 #include "shoal/Transforms/Schedule/Passes.h"
 
 namespace mlir::shoal {
@@ -104,8 +105,21 @@ void MemoryTracker::end(int step) {
   }
 }
 
+static bool hasStaticBuffers(Operation *function) {
+  auto isStatic = [](Type type) {
+    return !isa<BaseMemRefType>(type) || isBuffer(type);
+  };
+  WalkResult walk = function->walk([&](Operation *op) -> WalkResult {
+    return success(llvm::all_of(op->getOperandTypes(), isStatic));
+  });
+  return !walk.wasInterrupted();
+}
+
 void forEachBlock(Operation *op, int64_t budget,
                   function_ref<void(Block &, int64_t)> rewrite) {
+  // Buffers of unknown sizes cannot be planned for.
+  if (isa<FunctionOpInterface>(op) && !hasStaticBuffers(op))
+    return;
   auto hasBlocks = [](Operation &op) { return !getHostBlocks(&op).empty(); };
   for (Block *block : getHostBlocks(op)) {
     // What `rewrite` builds is finished, so only the old blocks are entered.
