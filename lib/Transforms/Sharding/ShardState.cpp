@@ -2,6 +2,7 @@
 #include "Selection.h"
 #include "Shards.h"
 
+#include "shoal/Analysis/Preconditions.h"
 #include "shoal/Dialect/Shoal/Plan.h"
 #include "shoal/Transforms/Compute/Passes.h"
 #include "shoal/Transforms/Sharding/Passes.h"
@@ -150,6 +151,9 @@ struct ShardStatePass final : impl::ShardStatePassBase<ShardStatePass> {
           << options.members << " for " << replicas << " replicas";
       return signalPassFailure();
     }
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (failed(requireTensorProgram(function)))
+        return signalPassFailure();
     func::FuncOp function = findEntry(getOperation());
     if (options.stage == 0 || getReplicas(getOperation()) == 1 || !function ||
         !hasCandidates(function, options.stage) ||
