@@ -18,4 +18,8 @@ config.suffixes = [".mlir", ".test"]
 config.test_source_root = str(source)
 config.test_exec_root = str(build / "test" / "lit")
 config.environment["PATH"] = os.pathsep.join([str(build / "bin"), llvm_tools, os.environ["PATH"]])
-config.substitutions += [("%docs", str(source.parent / "docs")), ("%build", str(build)), ("%python", sys.executable)]
+config.substitutions += [
+    ("%docs", str(source.parent / "docs")),
+    ("%build", str(build)),
+    ("%python", sys.executable),
+]

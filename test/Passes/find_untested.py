@@ -16,6 +16,8 @@ for flag in flags:
         faults.append(f"--{flag}: expected {source} below lib")
     own = [test for test in tests if f"{test.stem}-".startswith(f"{name}-")]
     if not any(re.search(rf"RUN:.*{flag}(?![\w-])", test.read_text()) for test in own):
-        faults.append(f"--{flag}: expected {name}.mlir or {name}-*.mlir below test, with a RUN line for it")
+        faults.append(
+            f"--{flag}: expected {name}.mlir or {name}-*.mlir below test, with a RUN line for it"
+        )
 print(*faults, sep="\n")
 sys.exit(bool(faults))
