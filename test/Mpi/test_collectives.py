@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from EndToEnd.checked_program import element_of
 from EndToEnd.test_equality import claim
+from EndToEnd.test_front_ends import check_embedding
 from EndToEnd.test_random_programs import check_case
 from EndToEnd.test_simplify import all_reduce, rounded
 
@@ -139,6 +140,11 @@ def test_claims_of_equality_are_tested(tools, mpirun):
     message = tools.error(image, [x], tool="shoal-exec")
     assert "program.mlir:2:15: expected equal bits" in message
     assert "replica 3 has other bits" in message
+
+
+def test_a_failed_assert_ends_every_process(tools, mpirun):
+    mpirun.size = 2
+    check_embedding(tools, *mpi(2))
 
 
 def test_only_the_first_process_prints(tools, mpirun):

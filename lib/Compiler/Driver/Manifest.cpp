@@ -6,6 +6,7 @@
 #include "shoal/Analysis/SourceLocation.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 #include "shoal/Runtime/Error.h"
+#include "shoal/Runtime/Image/Builtins.h"
 
 namespace mlir::shoal {
 
@@ -26,6 +27,8 @@ static runtime::External describe(InvokeOp op) {
   external.symbol = op.getSymbol();
   external.location = describeLocation(op.getLoc());
   external.inputs = std::ssize(op.getInputs());
+  if (auto message = op->getAttrOfType<StringAttr>(runtime::assertMessageName))
+    external.message = message.str();
   for (Type type : op.getOperandTypes()) {
     auto buffer = cast<ShapedType>(type);
     external.buffers.push_back(

@@ -17,7 +17,12 @@ static runtime::Layout getLayout(const LogicalTensor &logical,
                                  const NamedAttrList &holder) {
   int64_t replicas = getReplicas(buffer.getOwner()->getParentOp()).value_or(1);
   runtime::Layout layout;
-  layout.type = getRuntimeType(logical.type.getElementType());
+  Type element = logical.type.getElementType();
+  if (logical.attrs.contains(unsignedAttrName))
+    element =
+        IntegerType::get(element.getContext(), element.getIntOrFloatBitWidth(),
+                         IntegerType::Unsigned);
+  layout.type = getRuntimeType(element);
   layout.shape = logical.type.getShape().vec();
   if (auto shared = logical.attrs.getAs<GroupAttr>(sharedAttrName))
     layout.shared = shared.getGroups(replicas);

@@ -25,8 +25,10 @@ static void addChunkLowering(OpPassManager &passes) {
 }
 
 static void addPrepare(OpPassManager &passes, const CompileOptions &options) {
+  passes.addPass(createExpandAffinePass());
   passes.addPass(createInlinePass({options.entry}));
   addConfigure(passes, options);
+  passes.addPass(createLegalizeInputPass());
   addChunkLowering(passes);
   passes.addNestedPass<func::FuncOp>(createCheckPass());
   passes.addPass(createCheckPaddingPass());
@@ -43,6 +45,7 @@ static void addDistributeHead(OpPassManager &passes,
   if (options.checkShared)
     function.addPass(createTestClaimsPass());
   addCleanUp(function);
+  function.addPass(createLowerAssertsPass());
   if (options.optimize)
     function.addPass(createSimplifyPass({options.deterministic}));
 }

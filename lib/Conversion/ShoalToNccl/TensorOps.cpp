@@ -122,7 +122,8 @@ void Bufferizer::convertInvoke(InvokeOp op) {
   });
   bind(placement.choose(op, op.getResults()), op.getResults());
   InvokeOp::create(builder, TypeRange(), op.getSymbolAttr(), inputs,
-                   get(op.getResults()));
+                   get(op.getResults()))
+      ->setDiscardableAttrs(op->getDiscardableAttrDictionary());
 }
 
 LogicalResult Bufferizer::convert(Operation &op) {

@@ -14,6 +14,7 @@
 #include "shoal/Runtime/Machine/Machine.h"
 
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
 namespace mlir::shoal {
@@ -88,7 +89,12 @@ static LogicalResult verifyLayout(Operation *function, Type type,
   std::optional<int64_t> replicas = getReplicas(function);
   if (attr.getName() == splitAttrName)
     return verifySplit(attr.getValue(), type, replicas, emitError);
-  if (attr.getName() == streamAttrName)
+  if (attr.getName() == unsignedAttrName)
+    if (Type element = getElementTypeOrSelf(type);
+        !element.isInteger() || element.isInteger(1))
+      return emitError() << "expected shoal.unsigned on integers, but got "
+                         << type;
+  if (attr.getName() == streamAttrName || attr.getName() == unsignedAttrName)
     return expect<UnitAttr>(attr, "without a value", emitError);
   if (attr.getName() == nameAttrName)
     return expect<StringAttr>(attr, "a string", emitError);

@@ -5,8 +5,8 @@ namespace mlir::shoal {
 static DictionaryAttr keepLayout(const NamedAttrList &attrs,
                                  MLIRContext *context) {
   NamedAttrList kept;
-  for (StringRef name :
-       {nameAttrName, sharedAttrName, splitAttrName, streamAttrName})
+  for (StringRef name : {nameAttrName, sharedAttrName, splitAttrName,
+                         streamAttrName, unsignedAttrName})
     if (Attribute value = attrs.get(name))
       kept.set(name, value);
   return kept.getDictionary(context);

@@ -8,9 +8,10 @@ const runtime::ElementType *getRuntimeType(Type type) {
   // Printing is slow, and the element types of most programs are these few.
   if (type.isF32())
     return runtime::findElementType("f32");
-  if (type.isSignlessInteger())
+  if (type.isInteger())
     return runtime::findElementType(
-        "i" + std::to_string(type.getIntOrFloatBitWidth()));
+        (type.isUnsignedInteger() ? "ui" : "i") +
+        std::to_string(type.getIntOrFloatBitWidth()));
   SmallString<32> name;
   llvm::raw_svector_ostream(name) << type;
   return runtime::findElementType(name.str());
@@ -32,7 +33,8 @@ LogicalResult verifyShapedType(ShapedType type,
                          << " elements, but got " << type;
   if (!getRuntimeType(type.getElementType()))
     return emitError()
-           << "expected elements of i1, i8, i16, i32, i64, index, "
+           << "expected elements of i1, an integer of 8, 16, 32 or 64 bits, "
+              "index, "
               "an fp8 type with a sign, f16, bf16, f32, f64, complex<f32> or "
               "complex<f64>, but got "
            << type;

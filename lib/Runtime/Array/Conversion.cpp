@@ -30,7 +30,7 @@ std::optional<Conversion> Conversion::find(std::string_view from,
                   (from == "complex<f64>" && to.family == Complex);
   if (!converts || HostArray::serves(from, to))
     return std::nullopt;
-  return Conversion(*findElementType(from), to, toUnsigned);
+  return Conversion(*findElementType(from), to, toUnsigned || to.isUnsigned());
 }
 
 template <typename Number>

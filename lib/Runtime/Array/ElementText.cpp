@@ -37,10 +37,11 @@ static bool parseBool(const std::string &text) {
   fail("expected true, false, 1 or 0, but found '", text, "'");
 }
 
-/// Integers are signless, so they may be given as signed or as unsigned.
+/// A signless integer may be given as signed or as unsigned.
 static uint64_t parseBits(const std::string &text, const ElementType &type) {
   uint64_t high = UINT64_MAX >> (64 - 8 * type.bytes), bits = 0;
-  int64_t low = -static_cast<int64_t>(high / 2) - 1, value = 0;
+  int64_t low = type.isUnsigned() ? 0 : -static_cast<int64_t>(high / 2) - 1;
+  int64_t value = 0;
   if (parseNumber(text, bits) == std::errc() && bits <= high)
     return bits;
   if (parseNumber(text, value) == std::errc() && value <= 0 && value >= low)
@@ -174,6 +175,8 @@ static std::string printFloat(const std::byte *element,
 std::string printElement(const std::byte *element, const ElementType &type) {
   if (type.family == Bool)
     return *element == std::byte{0} ? "false" : "true";
+  if (type.isUnsigned())
+    return std::to_string(load<uint64_t>(element, type));
   if (type.family == Integer) {
     int64_t unused = 64 - 8 * type.bytes;
     return std::to_string(load<int64_t>(element, type) << unused >> unused);

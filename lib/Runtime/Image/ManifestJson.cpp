@@ -117,6 +117,8 @@ static Json encode(const std::vector<External> &externals) {
                     {"location", external.location},
                     {"buffers", buffers},
                     {"inputs", external.inputs}});
+    if (external.message)
+      list.back()["message"] = *external.message;
   }
   return list;
 }
@@ -255,6 +257,8 @@ static External decodeExternal(const Field &field) {
     external.buffers.push_back(
         {decodeType(buffer["type"]), buffer["shape"].counts()});
   external.inputs = field["inputs"].count(std::ssize(external.buffers));
+  if (Field message = field["message"])
+    external.message = message.text();
   return external;
 }
 

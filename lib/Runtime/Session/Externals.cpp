@@ -43,7 +43,7 @@ Externals::Externals(std::span<const External> sites,
     for (const auto &library : libraries)
       if (!function)
         function = findIn(library.get(), site.symbol);
-    if (!function && site.symbol != failedAssumptionSymbol)
+    if (!function && site.symbol != assertSymbol)
       fail(site.location, ": expected a C function '", site.symbol,
            "', since the program gives it no body, but found none; name the "
            "shared library that exports it with --library");
@@ -62,7 +62,10 @@ void Externals::invoke(int64_t site, void *const *buffers, int64_t replica,
     fail("expected one of the program's ", sites.size(),
          " calls of C functions, but found number ", site);
   const External &external = sites[site];
-  if (external.symbol == failedAssumptionSymbol)
+  if (external.symbol == assertSymbol && external.message)
+    fail(external.location, ": assertion failed on replica ", replica, ": ",
+         *external.message);
+  if (external.symbol == assertSymbol)
     fail(external.location,
          ": expected equal bits, as shoal.assume_shared claims, but replica ",
          replica, " has other bits than the first replica of its group");

@@ -13,7 +13,7 @@ bool hasLowering(Operation *op) {
   constexpr StringLiteral dialects[] = {"arith", "complex", "linalg", "math",
                                         "scf",   "shoal",   "tensor"};
   constexpr StringLiteral ops[] = {"affine.apply", "affine.max", "affine.min",
-                                   "func.func", "func.return"};
+                                   "cf.assert",    "func.func",  "func.return"};
   return op->isRegistered() &&
          !isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op) &&
          (llvm::is_contained(dialects, op->getName().getDialectNamespace()) ||

@@ -1,6 +1,7 @@
 #include "Transforms/Utils/TensorBuilder.h"
 
 #include "shoal/Analysis/Preconditions.h"
+#include "shoal/Dialect/Shoal/LogicalTensors.h"
 #include "shoal/Transforms/Check/Passes.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
@@ -61,7 +62,7 @@ LogicalResult passOnLayouts(func::FuncOp function) {
              << index;
 
     NamedAttrList attrs(results[result]);
-    for (StringRef name : {sharedAttrName, splitAttrName}) {
+    for (StringRef name : {sharedAttrName, splitAttrName, unsignedAttrName}) {
       Attribute own = function.getArgAttr(index, name);
       Attribute declared = attrs.get(name);
       if (declared && respell(declared, replicas) != respell(own, replicas))

@@ -2,6 +2,7 @@
 
 #include "shoal/Dialect/Shoal/GradOps.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -130,13 +131,13 @@ LogicalResult checkOp(Operation *op) {
                               "'tensor.insert_slice' or 'tensor.extract_slice'";
       })
       .Case<affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp,
-            func::FuncOp, func::ReturnOp, linalg::IndexOp, linalg::YieldOp,
-            scf::ConditionOp, scf::ForOp, scf::IfOp, scf::IndexSwitchOp,
-            scf::WhileOp, scf::YieldOp, tensor::CollapseShapeOp,
-            tensor::ConcatOp, tensor::EmptyOp, tensor::ExpandShapeOp,
-            tensor::ExtractOp, tensor::InsertOp, BarrierOp, Grouped, InvokeOp,
-            GradOp, RecomputeOp, CustomGradOp, StopGradientOp>(
-          [](auto) { return success(); })
+            cf::AssertOp, func::FuncOp, func::ReturnOp, linalg::IndexOp,
+            linalg::YieldOp, scf::ConditionOp, scf::ForOp, scf::IfOp,
+            scf::IndexSwitchOp, scf::WhileOp, scf::YieldOp,
+            tensor::CollapseShapeOp, tensor::ConcatOp, tensor::EmptyOp,
+            tensor::ExpandShapeOp, tensor::ExtractOp, tensor::InsertOp,
+            BarrierOp, Grouped, InvokeOp, GradOp, RecomputeOp, CustomGradOp,
+            StopGradientOp>([](auto) { return success(); })
       .Default([](Operation *other) {
         return refuse(other) << "write it with 'linalg', 'tensor', 'arith', "
                                 "'math', 'complex' or 'scf' ops";

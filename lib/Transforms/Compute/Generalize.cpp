@@ -137,10 +137,12 @@ RewritePatternSet getLowerings(MLIRContext *context) {
   return patterns;
 }
 
-/// Whether the body does more with tensors than to read their elements.
+/// Whether the body calls the runtime, or does more with tensors than to read
+/// their elements.
 bool needsHost(linalg::GenericOp kernel) {
   WalkResult walk = kernel.getBody()->walk([](Operation *op) {
-    return llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>)
+    return isa<InvokeOp>(op) ||
+                   llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>)
                ? WalkResult::interrupt()
                : WalkResult::advance();
   });

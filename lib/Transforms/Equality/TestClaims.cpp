@@ -1,6 +1,5 @@
-#include "Transforms/Utils/TensorBuilder.h"
+#include "Transforms/Utils/Asserts.h"
 #include "shoal/Analysis/Equality.h"
-#include "shoal/Runtime/Image/Builtins.h"
 #include "shoal/Transforms/Equality/Passes.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
@@ -13,21 +12,21 @@ namespace mlir::shoal {
 #include "shoal/Transforms/Equality/Passes.h.inc"
 namespace {
 
-Value differInBits(TensorBuilder &builder, Value a, Value b) {
+Value haveEqualBits(TensorBuilder &builder, Value a, Value b) {
   Type type = a.getType();
   if (isa<ComplexType>(type)) {
-    Value real = differInBits(builder, complex::ReOp::create(builder, a),
-                              complex::ReOp::create(builder, b));
-    Value imaginary = differInBits(builder, complex::ImOp::create(builder, a),
-                                   complex::ImOp::create(builder, b));
-    return arith::OrIOp::create(builder, real, imaginary);
+    Value real = haveEqualBits(builder, complex::ReOp::create(builder, a),
+                               complex::ReOp::create(builder, b));
+    Value imaginary = haveEqualBits(builder, complex::ImOp::create(builder, a),
+                                    complex::ImOp::create(builder, b));
+    return arith::AndIOp::create(builder, real, imaginary);
   }
   if (isa<FloatType>(type)) {
     Type bits = builder.getIntegerType(type.getIntOrFloatBitWidth());
     a = arith::BitcastOp::create(builder, bits, a);
     b = arith::BitcastOp::create(builder, bits, b);
   }
-  return arith::CmpIOp::create(builder, arith::CmpIPredicate::ne, a, b);
+  return arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, a, b);
 }
 
 /// Returns the elements of a tensor, or a scalar, as a 1-D tensor.
@@ -45,25 +44,11 @@ void test(AssumeSharedOp claim, GroupAttr group) {
   // Without `vary`, the claim itself would let the broadcast be optimized away.
   Value own = VaryOp::create(builder, flatten(builder, claim), group);
   Value first = BroadcastOp::create(builder, own, builder.index(0), group);
-  Type flag = builder.getI1Type();
-  Value differences = builder.map(
-      getShapedType(own).clone(flag), {own, first},
-      [&](ValueRange pair) { return differInBits(builder, pair[0], pair[1]); });
-  Value none =
-      tensor::SplatOp::create(builder, builder.zero(flag), ArrayRef<int64_t>());
-  auto any = linalg::ReduceOp::create(
-      builder, differences, none, ArrayRef<int64_t>(int64_t(0)),
-      [&](OpBuilder &, Location, ValueRange pair) {
-        Value either = arith::OrIOp::create(builder, pair[0], pair[1]);
-        linalg::YieldOp::create(builder, either);
-      });
-  scf::IfOp::create(
-      builder, tensor::ExtractOp::create(builder, any.getResult(0), {}),
-      [&](OpBuilder &, Location) {
-        InvokeOp::create(builder, TypeRange(), runtime::failedAssumptionSymbol,
-                         ValueRange(), ValueRange());
-        scf::YieldOp::create(builder);
-      });
+  Value equal = builder.map(getShapedType(own).clone(builder.getI1Type()),
+                            {own, first}, [&](ValueRange pair) {
+                              return haveEqualBits(builder, pair[0], pair[1]);
+                            });
+  createAssert(builder, equal, /*message=*/nullptr);
 }
 
 struct TestClaimsPass final : impl::TestClaimsPassBase<TestClaimsPass> {

@@ -22,6 +22,14 @@ bool hasOutsideEffects(Operation *op) {
   });
 }
 
+bool mayNotEnd(Operation *op) {
+  WalkResult walk = op->walk([](LoopLikeOpInterface loop) {
+    return loop.getStaticTripCount() ? WalkResult::advance()
+                                     : WalkResult::interrupt();
+  });
+  return walk.wasInterrupted();
+}
+
 bool isBlockingLaunch(Operation *op) {
   return nccl::isLaunch(op) && op->getNumResults() == 0;
 }
@@ -154,9 +162,11 @@ std::vector<SmallVector<int>> Steps::findDependences() const {
         all.emplace_back(step.inputs.begin(), step.inputs.end());
     for (const Access &access : step.accesses)
       histories[access.range.root].record(index, access, earlier);
-    if (hasOutsideEffects(step.op))
-      if (std::optional<int> before = std::exchange(lastEffect, index))
-        earlier.push_back(*before);
+    bool hasEffects = hasOutsideEffects(step.op);
+    if (lastEffect && (hasEffects || mayNotEnd(step.op)))
+      earlier.push_back(*lastEffect);
+    if (hasEffects)
+      lastEffect = index;
     llvm::erase(earlier, index);
     llvm::sort(earlier);
     earlier.erase(llvm::unique(earlier), earlier.end());

@@ -15,6 +15,9 @@ constexpr size_t maxLaunchesInFlight = 32;
 
 /// Whether `op` may print, fail or otherwise do what no buffer shows.
 bool hasOutsideEffects(Operation *op);
+/// Whether `op` holds a loop of unknown length, which an earlier assert may be
+/// there to prevent.
+bool mayNotEnd(Operation *op);
 
 /// Whether `op` is a call or a group that is waited for at once.
 bool isBlockingLaunch(Operation *op);

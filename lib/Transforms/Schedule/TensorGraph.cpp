@@ -168,13 +168,13 @@ TensorGraph::TensorGraph(Block &block) : block(block) {
   std::optional<int> lastEffect;
   for (Operation &op : block.without_terminator()) {
     connect(&op);
-    if (!hasOutsideEffects(&op))
-      continue;
-    int node = nodeOf.at(&op);
-    if (std::optional<int> before = std::exchange(lastEffect, node)) {
-      nodes[*before].users.push_back(node);
-      ++nodes[node].waitsFor;
+    bool hasEffects = hasOutsideEffects(&op);
+    if (lastEffect && (hasEffects || mayNotEnd(&op))) {
+      nodes[*lastEffect].users.push_back(nodeOf.at(&op));
+      ++nodes[nodeOf.at(&op)].waitsFor;
     }
+    if (hasEffects)
+      lastEffect = nodeOf.at(&op);
   }
   for (auto [index, node] : llvm::enumerate(nodes)) {
     llvm::sort(node.reads);

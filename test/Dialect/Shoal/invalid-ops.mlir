@@ -24,9 +24,9 @@ func.func @f(%x: tensor<1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x
 
 // -----
 
-func.func @f(%x: tensor<2xui8>) {
-  // expected-error @below {{complex<f32> or complex<f64>, but got 'tensor<2xui8>'}}
-  %y = shoal.all_reduce add %x : tensor<2xui8>
+func.func @f(%x: tensor<2xui4>) {
+  // expected-error @below {{complex<f32> or complex<f64>, but got 'tensor<2xui4>'}}
+  %y = shoal.all_reduce add %x : tensor<2xui4>
   return
 }
 

@@ -19,7 +19,6 @@ func.func @each_op_is_reported_once(%x: tensor<f32>, %ok: i1) {
   // expected-error @below {{but got 'tosa.abs', which has no lowering}}
   %a = tosa.abs %x : (tensor<f32>) -> tensor<f32>
   %b = tosa.abs %a : (tensor<f32>) -> tensor<f32>
-  // expected-error @below {{but got 'cf.assert', which has no lowering}}
   cf.assert %ok, "no"
   return
 }

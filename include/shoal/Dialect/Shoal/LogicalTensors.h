@@ -23,6 +23,8 @@ namespace mlir::shoal {
 
 constexpr StringLiteral holdsAttrName = "shoal.holds";
 constexpr StringLiteral shardAttrName = "shoal.shard";
+/// On signless integers: the host gives and gets them as unsigned ones.
+constexpr StringLiteral unsignedAttrName = "shoal.unsigned";
 
 struct LogicalTensor {
   /// Its number among the user's arguments, or among the results.
@@ -30,7 +32,8 @@ struct LogicalTensor {
   /// What a replica would hold if nothing were packed.
   RankedTensorType type;
   Location location;
-  /// Its `shoal.name`, `shoal.shared`, `shoal.split` and `shoal.stream`.
+  /// Its `shoal.name`, `shoal.shared`, `shoal.split`, `shoal.stream` and
+  /// `shoal.unsigned`.
   DictionaryAttr attrs;
   /// The function's argument or result that holds it, and its place among the
   /// tensors there.

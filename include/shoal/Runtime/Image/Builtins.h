@@ -6,9 +6,12 @@
 
 namespace shoal::runtime {
 
-/// Ends the run because a tested `shoal.assume_shared` does not hold. No C
-/// function can have this name.
-constexpr const char *failedAssumptionSymbol = "shoal.false_claim";
+/// Fails the step, for a `cf.assert` if the call has a message, and otherwise
+/// for a tested `shoal.assume_shared`. No C function can have this name, which
+/// compiled files hold.
+constexpr const char *assertSymbol = "shoal.false_claim";
+/// The attribute of the call that holds the message.
+constexpr const char *assertMessageName = "message";
 
 } // namespace shoal::runtime
 
