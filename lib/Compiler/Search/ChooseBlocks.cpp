@@ -45,14 +45,14 @@ std::optional<Outcome> measure(const Trials &outer, const Plan &plan) {
   outcome.lowered = trials.exchange(std::move(original));
   if (!works)
     return std::nullopt;
-  outcome.peakBytes = getResidentBytes(getEntry(*outcome.lowered));
+  outcome.peakBytes = getResidentBytes(getOnlyFunction(*outcome.lowered));
   return outcome;
 }
 
 LogicalResult reportTooSmall(const Outcome &least, int64_t limit) {
   if (!least.blocks)
     return success();
-  func::FuncOp entry = getEntry(*least.lowered);
+  func::FuncOp entry = getOnlyFunction(*least.lowered);
   InFlightDiagnostic error = emitError(entry.getLoc());
   error << "expected a memory limit of at least " << least.peakBytes
         << " bytes, with room for the largest chunk of " << least.blockBytes

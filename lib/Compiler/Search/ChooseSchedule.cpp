@@ -57,15 +57,15 @@ LogicalResult tryPlan(const Trials &trials, const Plan &plan,
 LogicalResult chooseSchedule(const Trials &trials) {
   ModuleOp module = trials.module;
   int64_t limit = trials.memoryLimit;
-  int64_t fixed = getResidentBytes(getEntry(module));
-  int64_t live = getLiveBytes(getEntry(module));
+  int64_t fixed = getResidentBytes(getOnlyFunction(module));
+  int64_t live = getLiveBytes(getOnlyFunction(module));
   int64_t most = limit ? limit - fixed : live + (fixed + live) / 10;
   if (std::optional<int64_t> memory = CostModel::of(module).getMemoryBytes();
       memory && !limit && fixed + live <= *memory)
     most = std::min(most, *memory - fixed);
 
   auto getBytesAttr = [&](StringRef name) {
-    return getEntry(module)->getAttrOfType<IntegerAttr>(name).getInt();
+    return getOnlyFunction(module)->getAttrOfType<IntegerAttr>(name).getInt();
   };
   auto keep = [&](Remarks &remarks) {
     for (Diagnostic &remark : remarks)

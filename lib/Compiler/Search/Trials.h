@@ -28,7 +28,7 @@ struct Trials {
 };
 
 /// Returns the function of a module that has been through `distribute`'s head.
-inline func::FuncOp getEntry(ModuleOp module) {
+inline func::FuncOp getOnlyFunction(ModuleOp module) {
   return *module.getOps<func::FuncOp>().begin();
 }
 
