@@ -3,8 +3,6 @@
 
 #include "llvm/ADT/MapVector.h"
 
-#include <mutex>
-
 namespace mlir::shoal {
 
 static CallKind getKind(Operation *op) {
@@ -30,20 +28,6 @@ CallShape CallShape::of(nccl::Call call, SymbolTableCollection &symbols) {
           nccl::getGroup(call, symbols), !call.findSend()};
 }
 
-/// Every pass asks for the same target, so the last one is kept.
-static std::shared_ptr<const runtime::Machine> findMachine(StringRef target) {
-  static std::mutex mutex;
-  static std::string lastTarget;
-  static std::shared_ptr<const runtime::Machine> last;
-  std::scoped_lock lock(mutex);
-  if (!last || lastTarget != target) {
-    last = std::make_shared<runtime::Machine>(
-        runtime::Machine::load(target.str()));
-    lastTarget = target;
-  }
-  return last;
-}
-
 CostModel CostModel::of(Operation *op) {
   while (!isa<ModuleOp>(op) && op->getParentOp())
     op = op->getParentOp();
@@ -51,7 +35,8 @@ CostModel CostModel::of(Operation *op) {
   auto backend = op->getAttrOfType<StringAttr>(backendAttrName);
   // The module's verifier has checked both.
   CostModel model;
-  model.machine = findMachine(target ? target.getValue() : "cpu");
+  model.machine = std::make_shared<runtime::Machine>(
+      runtime::Machine::load(target ? target.str() : "cpu"));
   model.transport = &model.machine->transports.at(
       backend ? backend.str()
               : std::string(model.machine->getDefaultBackend()));

@@ -34,6 +34,17 @@ static void addPrepare(OpPassManager &passes, const CompileOptions &options) {
   passes.addPass(createCheckPaddingPass());
 }
 
+static void addShardState(OpPassManager &passes, const CompileOptions &options,
+                          StagePart part) {
+  bool isOff = options.shardState < 0 && !options.optimize;
+  passes.addPass(createShardStatePass({.stage = isOff ? 0 : options.shardState,
+                                       .members = options.shardSize,
+                                       .chunkBytes = options.shardChunkBytes,
+                                       .deterministic = options.deterministic,
+                                       .prepare = part == StagePart::Head,
+                                       .shard = part == StagePart::Tail}));
+}
+
 static void addDistributeHead(OpPassManager &passes,
                               const CompileOptions &options) {
   passes.addPass(createGradPass());
@@ -48,16 +59,12 @@ static void addDistributeHead(OpPassManager &passes,
   function.addPass(createLowerAssertsPass());
   if (options.optimize)
     function.addPass(createSimplifyPass({options.deterministic}));
+  addShardState(passes, options, StagePart::Head);
 }
 
 static void addDistributeTail(OpPassManager &passes,
                               const CompileOptions &options) {
-  bool isOff = options.shardState < 0 && !options.optimize;
-  passes.addPass(
-      createShardStatePass({.stage = isOff ? 0 : options.shardState,
-                            .members = options.shardSize,
-                            .chunkBytes = options.shardChunkBytes,
-                            .deterministic = options.deterministic}));
+  addShardState(passes, options, StagePart::Tail);
 }
 
 static void addFuse(OpPassManager &passes, const CompileOptions &options) {

@@ -11,7 +11,7 @@
 
 namespace mlir::shoal {
 
-/// The head of a stage does not read the plan, so trials repeat only the tail.
+/// The head of a stage reads nothing that trials vary, so they repeat the tail.
 enum class StagePart { Whole, Head, Tail };
 
 void addStage(OpPassManager &passes, CompileStage stage,

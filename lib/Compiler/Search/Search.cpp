@@ -1,5 +1,5 @@
 #include "Trials.h"
-#include "shoal/Compiler/Passes.h"
+#include "shoal/AllPasses.h"
 #include "shoal/Dialect/Shoal/Shoal.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -85,14 +85,14 @@ struct SearchPass final : impl::SearchPassBase<SearchPass> {
 
   /// The module may record any options, so this covers each optional pass.
   void getDependentDialects(DialectRegistry &registry) const override {
-    CompileOptions most;
-    most.target = "a100";
+    CompileOptions most = given;
     most.chunkBytes = 1;
-    most.bf16Wire = most.checkShared = true;
+    most.optimize = most.bf16Wire = most.checkShared = true;
     OpPassManager passes(ModuleOp::getOperationName());
-    for (const CompileOptions &options : {CompileOptions(), most})
-      for (CompileStage stage : getStagesAfter(CompileStage::Input))
-        addStage(passes, stage, options);
+    for (CompileStage stage : getStagesAfter(CompileStage::Input))
+      addStage(passes, stage, most);
+    passes.addNestedPass<func::FuncOp>(createSplitByHostsPass());
+    passes.addNestedPass<func::FuncOp>(createKeepScalarsOnDevicePass());
     passes.getDependentDialects(registry);
   }
 

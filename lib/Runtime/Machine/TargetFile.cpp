@@ -277,7 +277,7 @@ Machine parseMachine(std::string_view text, const std::string &origin) {
   }
 }
 
-Machine Machine::load(const std::string &target) {
+static Machine readTarget(const std::string &target) {
   if (target.starts_with('{'))
     return parseMachine(target, "the target");
   std::string_view text = findBuiltIn(target);
@@ -290,6 +290,14 @@ Machine Machine::load(const std::string &target) {
   Machine machine = parseMachine(text, target);
   machine.source = target;
   return machine;
+}
+
+Machine Machine::load(const std::string &target) {
+  // Every pass asks for the same target. A file's path is never a source.
+  thread_local std::optional<Machine> last;
+  if (!last || last->source != target)
+    last = readTarget(target);
+  return *last;
 }
 
 bool Machine::isBuiltIn(std::string_view name) {

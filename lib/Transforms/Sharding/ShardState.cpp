@@ -160,19 +160,23 @@ struct ShardStatePass final : impl::ShardStatePassBase<ShardStatePass> {
         (options.stage < 0 && !hasAllReduce(function)))
       return markAllAnalysesPreserved();
 
+    if ((prepare && failed(exposeUpdates(function, options.stage))) ||
+        (shard && failed(shardState(function, options))))
+      signalPassFailure();
+  }
+
+  LogicalResult exposeUpdates(func::FuncOp function, int64_t chosenStage) {
     OpPassManager toKernels(func::FuncOp::getOperationName());
     toKernels.addPass(createGeneralizePass());
     // The shares of a sum of 16-bit floats must not be rounded one by one.
     toKernels.addPass(createWidenAccumulatorsPass({deterministic}));
     toKernels.addPass(createDeduplicatePass());
     if (failed(runPipeline(toKernels, function)))
-      return signalPassFailure();
+      return failure();
     transposeBeforeReducing(function);
-    if (options.stage >= 2 && !deterministic)
+    if (chosenStage >= 2 && !deterministic)
       reduceBeforeAccumulating(function);
-
-    if (failed(shardState(function, options)))
-      signalPassFailure();
+    return success();
   }
 
   static bool hasAllReduce(func::FuncOp function) {

@@ -31,6 +31,9 @@ def ShardStatePass : Pass<"shoal-shard-state", "::mlir::ModuleOp"> {
            "The number of shared blocks, if more than the least">,
     Option<"deterministic", "deterministic", "bool", "false",
            "Whether gradients are summed in rank order">,
+    Option<"prepare", "prepare", "bool", "true",
+           "Whether to make kernels and move reductions, which only the stage affects">,
+    Option<"shard", "shard", "bool", "true", "Whether to do the rest">,
   ];
   let dependentDialects = ShardingDialects;
 }

@@ -105,8 +105,9 @@ std::string printFigures(const runtime::Report &report,
                    figure, "<dd>", note, "</div>\n");
   };
   add("Predicted step", describeUs(prediction.stepUs),
-      prediction.unknownLoops ? "with one trip of each loop of unknown length"
-                              : "of the slowest replica");
+      prediction.unknownLoops
+          ? "with one iteration of each loop of unknown trip count"
+          : "of the slowest replica");
   add("Exposed communication", describeUs(prediction.exposedCommUs),
       concat(std::lround(100 * prediction.exposedCommUs /
                          std::max(prediction.stepUs, 1e-9)),
