@@ -50,7 +50,9 @@ Executable::~Executable() {
 }
 
 const BufferAssignment &Executable::assignment() {
-  return assigned ? *assigned : assigned.emplace(image.manifest);
+  if (!assigned)
+    assigned = std::make_unique<BufferAssignment>(image.manifest);
+  return *assigned;
 }
 
 void Executable::checkCount(std::span<Storage *const> arguments) const {

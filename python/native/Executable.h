@@ -63,7 +63,7 @@ private:
   std::vector<std::string> argumentNames;
   /// The positions of the arguments that are state.
   std::vector<size_t> states;
-  std::optional<runtime::BufferAssignment> assigned;
+  std::unique_ptr<runtime::BufferAssignment> assigned;
 };
 
 /// Fails unless a program can have so many.

@@ -190,10 +190,13 @@ void bindStorage(nb::module_ &module) {
            [](Storage &self) {
              Storage copy(self.get());
              copy.producer = self.producer;
-             WithoutGil unlocked;
              // A step copies a chunk that anything else refers to.
-             if (!copy.map->chunk)
-               copy.memory = clone(*copy.memory);
+             if (copy.map->chunk) {
+               copy.fromPrevious = self.fromPrevious;
+               return copy;
+             }
+             WithoutGil unlocked;
+             copy.memory = clone(*copy.memory);
              return copy;
            })
       .def("assign",

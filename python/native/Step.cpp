@@ -117,11 +117,18 @@ Executable::Results Executable::attempt(std::span<Storage *const> arguments,
 void Executable::handOver(std::span<Storage *const> arguments,
                           std::span<Storage> results,
                           uint64_t interruptionsBefore) const {
+  const Storage *last = nullptr;
   for (size_t i : states) {
     Storage &result = results[*image.manifest.signature.arguments[i].next];
     result.producer = nullptr;
-    result.fromPrevious = arguments[i]->toNext = std::make_shared<Handover>(
-        Handover{assigned->arguments[i], result.memory, interruptionsBefore});
+    result.fromPrevious =
+        last && last->memory == result.memory
+            ? last->fromPrevious
+            : std::make_shared<Handover>(
+                  Handover{result.map->chunk ? nullptr : assigned->arguments[i],
+                           result.memory, interruptionsBefore});
+    arguments[i]->toNext = result.fromPrevious;
+    last = &result;
   }
 }
 

@@ -9,7 +9,8 @@ namespace shoal::python {
 
 bool Storage::recover() {
   if (toNext && toNext->interruptions != interruptions()) {
-    map = toNext->map;
+    if (toNext->map)
+      map = toNext->map;
     memory = std::exchange(toNext, nullptr)->memory.lock();
   }
   return memory != nullptr;
@@ -22,25 +23,23 @@ runtime::Array Storage::get(std::string_view what) {
 }
 
 void Storage::assign(Array array) {
-  detach(/*rescues=*/true);
-  toNext = nullptr;
+  rescue();
+  toNext = fromPrevious = nullptr;
   producer = nullptr;
   Array::operator=(std::move(array));
 }
 
 void Storage::giveUp() {
-  detach(/*rescues=*/false);
+  if (auto handover = std::exchange(fromPrevious, nullptr))
+    handover->memory = handover->rescued = nullptr;
   memory.reset();
   fate = "; use the array that the call returned in its place";
 }
 
-/// It is about to lose its memory, and so is the state before it.
-void Storage::detach(bool rescues) {
-  std::shared_ptr<Handover> handover = std::exchange(fromPrevious, {}).lock();
-  if (handover && rescues && handover->interruptions != interruptions())
-    handover->rescued = memory;
-  else if (handover)
-    handover->memory.reset();
+/// Comes before it loses its memory other than to a step.
+void Storage::rescue() const {
+  if (fromPrevious && fromPrevious->interruptions != interruptions())
+    fromPrevious->rescued = fromPrevious->memory.lock();
 }
 
 } // namespace shoal::python

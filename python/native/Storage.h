@@ -13,6 +13,7 @@ namespace shoal::python {
 /// interrupt can keep that result from reaching the caller, so after one the
 /// state has the memory again.
 struct Handover {
+  /// Null for a chunk, whose tensors have one handover and keep their layouts.
   std::shared_ptr<const runtime::PieceMap> map;
   /// Null once a later step has taken it.
   std::weak_ptr<runtime::Memory> memory;
@@ -28,13 +29,12 @@ struct Handover {
 struct Storage : runtime::Array {
   explicit Storage(Array array) : Array(std::move(array)) {}
   Storage(Storage &&) = default;
-  ~Storage() { detach(/*rescues=*/true); }
+  ~Storage() { rescue(); }
 
   /// Once the memory is gone, what became of it.
   const char *fate = " or never had a value";
   /// To its next value, and from the state whose next value it is.
-  std::shared_ptr<Handover> toNext;
-  std::weak_ptr<Handover> fromPrevious;
+  std::shared_ptr<Handover> toNext, fromPrevious;
   /// The program that has returned it, other than as state.
   const void *producer = nullptr;
 
@@ -46,7 +46,7 @@ struct Storage : runtime::Array {
   void giveUp();
 
 private:
-  void detach(bool rescues);
+  void rescue() const;
 };
 
 } // namespace shoal::python

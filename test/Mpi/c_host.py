@@ -36,6 +36,15 @@ def differs():
     assert b"shared" in c.shoalLastError()
 
 
+def sharded():
+    """The first tensor spans both shards, and the second lies in one."""
+    a, x, b, _ = buffers = [allocate(n).view(np.float32) for n in range(4)]
+    a[:], x[:], b[:] = range(7), 3, range(2)
+    for _ in range(2):
+        assert run(buffers) == 0
+    np.savez(f"state{WORLD.rank}", a=a, b=b)
+
+
 def frees():
     """Process 1 is stopped amid its messages, and goes on when process 0 has given up."""
     other = WORLD.allgather(os.getpid())[1]

@@ -3,7 +3,9 @@
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from Tools.packed import assert_same, packed, stepped
 from Tools.programs import SHARED, echo
 
 from .programs import mpi
@@ -30,6 +32,13 @@ def check(tools, build_dir, mpirun):
 
 def test_shared_buffers_are_compared_at_every_call(check):
     check(echo(("4xi32", f'{SHARED}, shoal.name = "w"', "")).replace(*DOUBLED), "differs")
+
+
+def test_each_process_gets_all_of_its_sharded_state_back(check, tools):
+    check(packed(2, 2, shapes={"a": (7,), "b": (2,)}), "sharded")
+    start = {"a": np.arange(7, dtype=np.float32), "b": np.arange(2, dtype=np.float32)}
+    for rank in range(2):
+        assert_same(np.load(tools.folder / f"state{rank}.npz"), stepped(start, [3, 3]))
 
 
 def test_the_host_may_free_its_buffers_and_use_mpi_after_a_failure(check):

@@ -21,8 +21,16 @@ std::vector<bool> findChunks(const Signature &signature) {
 }
 
 bool haveSameStorage(const Layout &a, const Layout &b) {
-  return a.offset == b.offset && a.shardBytes == b.shardBytes &&
-         a.shardedOver == b.shardedOver && a.bytes() == b.bytes();
+  return &a == &b || (a.offset == b.offset && a.shardBytes == b.shardBytes &&
+                      a.shardedOver == b.shardedOver && a.bytes() == b.bytes());
+}
+
+static bool haveSamePieces(const Layout &a, const Layout &b) {
+  auto fields = [](const Cut &cut) {
+    return std::tie(cut.dim, cut.size, cut.over);
+  };
+  return a.shared == b.shared &&
+         std::ranges::equal(a.cuts, b.cuts, {}, fields, fields);
 }
 
 BufferAssignment::BufferAssignment(const Manifest &manifest)
@@ -37,13 +45,19 @@ BufferAssignment::BufferAssignment(const Manifest &manifest)
     map->chunk = slots[tensor.buffer].chunk;
     return map;
   };
+  results.resize(signature.results.size());
   for (const Tensor &argument : signature.arguments) {
     slots[argument.buffer].arguments.push_back(arguments.size());
     arguments.push_back(mapOf(argument));
+    // State that has its argument's own map is quickly seen to be in place.
+    if (argument.next &&
+        haveSamePieces(argument, signature.results[*argument.next]))
+      results[*argument.next] = arguments.back();
   }
-  for (const Tensor &result : signature.results) {
-    Slot &slot = slots[result.buffer];
-    results.push_back(mapOf(result));
+  for (size_t i = 0; i < results.size(); ++i) {
+    Slot &slot = slots[signature.results[i].buffer];
+    if (!results[i])
+      results[i] = mapOf(signature.results[i]);
     isAlias.push_back(!slot.chunk &&
                       (slot.holdsResult || !slot.arguments.empty()));
     slot.holdsResult = true;

@@ -32,9 +32,9 @@ public:
     std::vector<Rows> padding = {};
   };
 
-  /// `layout` must be verified. Fails if the whole array has 2^63 bytes or
+  /// The layout must be verified. Fails if the whole array has 2^63 bytes or
   /// more, or if it is sharded over replicas whose values may differ.
-  PieceMap(Layout layout, int64_t replicas, std::string_view name = "array");
+  PieceMap(Layout given, int64_t replicas, std::string_view name = "array");
   /// The same, with the tensor's name and location in errors.
   static PieceMap of(const Tensor &tensor, int64_t replicas);
 

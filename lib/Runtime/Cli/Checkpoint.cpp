@@ -225,6 +225,7 @@ void Checkpoint::save(Storage &storage, int64_t step) {
   }
   std::deque<Result> parts;
   std::vector<SafetensorsEntry> entries;
+  entries.reserve(values.size() + streams.size());
   for (const Value &value : values)
     entries.push_back(
         asEntry(value.key,
