@@ -3,10 +3,10 @@
 // CHECK-LABEL: func.func @not_hoisted_from_a_loop
 // CHECK:         scf.for
 // CHECK:           shoal.all_reduce
-func.func @not_hoisted_from_a_loop(%x: tensor<4xf32>, %trips: index) -> tensor<4xf32> {
+func.func @not_hoisted_from_a_loop(%x: tensor<4xf32>, %count: index) -> tensor<4xf32> {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
-  %total = scf.for %i = %c0 to %trips step %c1 iter_args(%sum = %x) -> tensor<4xf32> {
+  %total = scf.for %i = %c0 to %count step %c1 iter_args(%sum = %x) -> tensor<4xf32> {
     %all = shoal.all_reduce add %x : tensor<4xf32>
     %next = arith.addf %sum, %all : tensor<4xf32>
     scf.yield %next : tensor<4xf32>

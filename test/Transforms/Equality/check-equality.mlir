@@ -47,9 +47,9 @@ func.func @branch(%x: tensor<4xf32>) {
 // -----
 
 module attributes {shoal.replicas = 6} {
-// expected-note@+2 {{enters with argument 1 ('trips'), which is shared only within <consecutive 2>}}
+// expected-note@+2 {{enters with argument 1 ('count'), which is shared only within <consecutive 2>}}
 // expected-note@below {{over <orthogonal 3> would fix that}}
-func.func @trips(%x: tensor<4xf32>, %n: index {shoal.shared = #shoal.group<consecutive 2>, shoal.name = "trips"},
+func.func @count(%x: tensor<4xf32>, %n: index {shoal.shared = #shoal.group<consecutive 2>, shoal.name = "count"},
                  %always: i1 {shoal.shared = #shoal.group<all>}) {
   %zero = arith.constant 0 : index
   %one = arith.constant 1 : index
