@@ -39,13 +39,9 @@ static runtime::External describe(InvokeOp op) {
 
 std::optional<runtime::Manifest> buildManifest(ModuleOp lowered,
                                                const CompileOptions &options) {
-  auto functions = lowered.getOps<func::FuncOp>();
-  if (!llvm::hasSingleElement(functions) || (*functions.begin()).isExternal()) {
-    emitError(lowered.getLoc())
-        << "expected a lowered module to hold one function, with a body";
+  if (failed(requireOnlyFunction(lowered)))
     return std::nullopt;
-  }
-  func::FuncOp entry = *functions.begin();
+  func::FuncOp entry = getOnlyFunction(lowered);
   if (entry.getName() != options.entry &&
       options.entry != CompileOptions().entry) {
     emitError(entry.getLoc())

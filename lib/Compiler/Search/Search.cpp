@@ -30,6 +30,14 @@ void addLowering(OpPassManager &passes, const CompileOptions &options,
   }
 }
 
+LogicalResult requireOnlyFunction(ModuleOp module) {
+  if (llvm::hasSingleElement(module.getOps<func::FuncOp>()) &&
+      !getOnlyFunction(module).isExternal())
+    return success();
+  return emitError(module.getLoc())
+         << "expected a lowered module to hold one function, with a body";
+}
+
 int64_t getResidentBytes(func::FuncOp entry) {
   SmallVector<Type> types(entry.getArgumentTypes());
   for (auto constant :
@@ -55,10 +63,8 @@ LogicalResult Trials::finish() const {
       continue;
     if (failed(run(stage, choose ? StagePart::Head : StagePart::Whole)))
       return failure();
-    if (choose && !llvm::hasSingleElement(module.getOps<func::FuncOp>()))
-      return emitError(module.getLoc())
-             << "expected the module to hold one function";
-    if (choose && failed(choose(*this)))
+    if (choose &&
+        (failed(requireOnlyFunction(module)) || failed(choose(*this))))
       return failure();
   }
   return success();
