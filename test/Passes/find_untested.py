@@ -1,4 +1,4 @@
-"""Reads the names of passes, and prints those that lack a source file or a lit test of that name."""
+"""Reads names of passes, and prints those that lack a source file or a lit test of that name."""
 
 import re
 import sys
