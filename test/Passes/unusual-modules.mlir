@@ -235,3 +235,15 @@ func.func @main(%x: tensor<?xf32>, %piece: tensor<3xf32> {shoal.split = [#shoal.
   %y, %d = shoal.grad @loss(%x) wrt [0] : (tensor<?xf32>) -> (f32, tensor<?xf32>)
   return %d : tensor<?xf32>
 }
+
+// -----
+
+// Integers that still have a sign.
+!u = tensor<3xui16>
+func.func @main(%x: !u) -> (!u, !u, tensor<2xui16>) {
+  %mean = shoal.all_reduce mean %x : !u
+  %squares = shoal.all_reduce square_add %mean : !u
+  %any = shoal.all_reduce or %x : !u
+  %piece = shoal.slice %x : !u -> tensor<2xui16>
+  return %squares, %any, %piece : !u, !u, tensor<2xui16>
+}

@@ -1,3 +1,4 @@
+#include "shoal/Analysis/Preconditions.h"
 #include "shoal/Dialect/Shoal/Shoal.h"
 #include "shoal/Transforms/Check/Passes.h"
 
@@ -20,19 +21,6 @@ bool hasLowering(Operation *op) {
           llvm::is_contained(ops, op->getName().getStringRef()));
 }
 
-LogicalResult checkType(Type type, Location loc) {
-  if (auto tensor = dyn_cast<TensorType>(type))
-    return verifyShapedType(tensor, [&] { return emitError(loc); });
-  // A scalar may have any width on its way between two tensors.
-  if (getRuntimeType(type) ||
-      (type.isSignlessInteger() && type.getIntOrFloatBitWidth() > 0 &&
-       type.getIntOrFloatBitWidth() <= 64))
-    return success();
-  return emitError(loc) << "expected a tensor, a signless integer of up to 64 "
-                           "bits or a scalar that tensors can hold, but got "
-                        << type;
-}
-
 struct CheckPass final : impl::CheckPassBase<CheckPass> {
   void runOnOperation() override {
     if (getOperation()->hasAttr(poolBytesAttrName)) {
@@ -46,7 +34,8 @@ struct CheckPass final : impl::CheckPassBase<CheckPass> {
     auto checkValues = [&](ValueRange values) {
       for (Value value : values)
         if (seenTypes.insert(value.getType()).second &&
-            failed(checkType(value.getType(), value.getLoc())))
+            failed(verifyValueType(value.getType(),
+                                   [&] { return emitError(value.getLoc()); })))
           signalPassFailure();
     };
 

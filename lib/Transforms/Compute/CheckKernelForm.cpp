@@ -1,5 +1,6 @@
 #include "Lowerings.h"
 
+#include "shoal/Analysis/Preconditions.h"
 #include "shoal/Dialect/Shoal/GradOps.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -26,16 +27,6 @@ bool isComputable(Type type) {
 bool isArithmetic(Operation *op) {
   return isa_and_present<arith::ArithDialect, math::MathDialect,
                          complex::ComplexDialect>(op->getDialect());
-}
-
-LogicalResult checkType(Operation *op, Type type) {
-  if (auto tensor = dyn_cast<RankedTensorType>(type))
-    return verifyShapedType(tensor, [&] { return refuse(op); });
-  if (isComputable(type) || getRuntimeType(type))
-    return success();
-  return refuse(op) << "expected a ranked tensor, an integer of at most 64 "
-                       "bits or a scalar that tensors can hold, but got "
-                    << type;
 }
 
 /// Upstream decomposes some ops for floats alone, but verifies them for any.
@@ -157,7 +148,7 @@ LogicalResult checkTypes(func::FuncOp function) {
   return checkEach(function, [](Operation *op) {
     for (Type type :
          llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
-      if (failed(checkType(op, type)))
+      if (failed(verifyValueType(type, [&] { return refuse(op); })))
         return failure();
     return checkFloatOnly(op);
   });

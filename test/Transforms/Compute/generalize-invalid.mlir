@@ -53,7 +53,7 @@ func.func @fp8_arithmetic(%x: tensor<8xf8E5M2>) -> tensor<8xf8E5M2> {
 // -----
 
 func.func @wide_integer(%x: i64) -> i128 {
-  // expected-error @+1 {{an integer of at most 64 bits or a scalar that tensors can hold, but got 'i128'}}
+  // expected-error @+1 {{a signless integer of up to 64 bits or a scalar that tensors can hold, but got 'i128'}}
   %a = arith.extsi %x : i64 to i128
   return %a : i128
 }

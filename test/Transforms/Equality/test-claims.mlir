@@ -4,7 +4,7 @@ module attributes {shoal.replicas = 6} {
 
 // CHECK-LABEL: func.func @claim
 // CHECK:       shoal.broadcast {{.*}} over <consecutive 3>
-// CHECK:       arith.cmpi ne, {{.*}} : i32
+// CHECK:       arith.cmpi eq, {{.*}} : i32
 // CHECK:       scf.if
 // CHECK-NEXT:  shoal.invoke "shoal.false_claim"()
 func.func @claim(%x: tensor<2x3xf32>) {
