@@ -2,10 +2,16 @@
 
 #include "shoal/Dialect/Shoal/GradOps.h"
 
+#include "mlir/IR/TypeUtilities.h"
+
 namespace mlir::shoal {
 
 LogicalResult verifyValueType(Type type,
                               function_ref<InFlightDiagnostic()> emitError) {
+  if (Type element = getElementTypeOrSelf(type);
+      element.isInteger() && !element.isSignlessInteger())
+    return emitError() << "expected signless integers, but got " << type
+                       << "; run shoal-legalize-input first";
   if (auto tensor = dyn_cast<TensorType>(type))
     return verifyShapedType(tensor, emitError);
   // A scalar may have any width on its way between two tensors.

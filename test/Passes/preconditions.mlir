@@ -4,6 +4,8 @@
 // RUN: shoal-opt %s --split-input-file --verify-diagnostics --shoal-keep-scalars-on-device
 // RUN: shoal-opt %s --split-input-file --verify-diagnostics --shoal-fuse
 // RUN: shoal-opt %s --split-input-file --verify-diagnostics --shoal-order
+// RUN: shoal-opt %s --split-input-file --verify-diagnostics --shoal-configure=replicas=2 --shoal-simplify
+// RUN: shoal-opt %s --split-input-file --verify-diagnostics --shoal-configure=replicas=2 --shoal-shard-state
 // RUN: shoal-opt %s --split-input-file --verify-diagnostics --shoal-configure=replicas=2 --convert-shoal-to-nccl
 
 func.func private @external()
@@ -45,5 +47,12 @@ func.func @dynamic_shape(%x: tensor<?xf32>) {
 func.func @buffer() {
   // expected-error @below {{or a scalar that tensors can hold, but got 'memref<2xf32>'}}
   %buffer = memref.alloc() : memref<2xf32>
+  return
+}
+
+// -----
+
+// expected-error @below {{expected signless integers, but got 'tensor<2xui8>'; run shoal-legalize-input first}}
+func.func @unsigned(%x: tensor<2xui8>) {
   return
 }

@@ -243,7 +243,9 @@ func.func @main(%x: tensor<?xf32>, %piece: tensor<3xf32> {shoal.split = [#shoal.
 func.func @main(%x: !u) -> (!u, !u, tensor<2xui16>) {
   %mean = shoal.all_reduce mean %x : !u
   %squares = shoal.all_reduce square_add %mean : !u
-  %any = shoal.all_reduce or %x : !u
-  %piece = shoal.slice %x : !u -> tensor<2xui16>
+  %same = shoal.assume_shared %x : !u
+  %any = shoal.all_reduce or %same : !u
+  %sliced = shoal.slice %x : !u -> tensor<2xui16>
+  %piece = shoal.reduce_scatter add %x : !u -> tensor<2xui16>
   return %squares, %any, %piece : !u, !u, tensor<2xui16>
 }

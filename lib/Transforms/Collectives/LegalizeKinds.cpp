@@ -2,6 +2,7 @@
 #include "Transforms/Utils/TensorBuilder.h"
 #include "shoal/Analysis/CostModel.h"
 #include "shoal/Analysis/Equality.h"
+#include "shoal/Analysis/Preconditions.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 #include "shoal/Transforms/Collectives/Passes.h"
 
@@ -141,7 +142,8 @@ struct LegalizeKindsPass final
     : impl::LegalizeKindsPassBase<LegalizeKindsPass> {
   using Base::Base;
   void runOnOperation() override {
-    if (failed(requireReplicas(getOperation())))
+    if (failed(requireReplicas(getOperation())) ||
+        failed(requireTensorProgram(getOperation())))
       return signalPassFailure();
     CostModel costs = CostModel::of(getOperation());
     getOperation().walk(

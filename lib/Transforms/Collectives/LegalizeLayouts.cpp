@@ -1,4 +1,5 @@
 #include "Transforms/Utils/TensorBuilder.h"
+#include "shoal/Analysis/Preconditions.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 #include "shoal/Transforms/Collectives/Passes.h"
 
@@ -91,7 +92,8 @@ private:
 struct LegalizeLayoutsPass final
     : impl::LegalizeLayoutsPassBase<LegalizeLayoutsPass> {
   void runOnOperation() override {
-    if (failed(requireReplicas(getOperation())))
+    if (failed(requireReplicas(getOperation())) ||
+        failed(requireTensorProgram(getOperation())))
       return signalPassFailure();
     if (nccl::hasExtensions(getOperation(), nccl::Extensions::Cuts))
       return;

@@ -1,4 +1,5 @@
 #include "Transforms/Utils/TensorBuilder.h"
+#include "shoal/Analysis/Preconditions.h"
 #include "shoal/Transforms/Collectives/Passes.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
@@ -81,7 +82,8 @@ Value lower(Grouped op) {
 struct LowerLocalOpsPass final
     : impl::LowerLocalOpsPassBase<LowerLocalOpsPass> {
   void runOnOperation() override {
-    if (failed(requireReplicas(getOperation())))
+    if (failed(requireReplicas(getOperation())) ||
+        failed(requireTensorProgram(getOperation())))
       return signalPassFailure();
     getOperation().walk([](Grouped op) {
       if (Value local = lower(op))

@@ -54,9 +54,6 @@ LogicalResult lowerFromElements(tensor::FromElementsOp op,
 }
 
 LogicalResult lowerBitcast(tensor::BitcastOp op, PatternRewriter &rewriter) {
-  for (Type type : {op.getSource().getType(), op.getType()})
-    if (!getElementTypeOrSelf(type).isSignlessIntOrFloat())
-      return failure();
   rewriter.replaceOpWithNewOp<arith::BitcastOp>(op, op.getType(),
                                                 op.getSource());
   return success();

@@ -1,5 +1,6 @@
 #include "Transforms/Utils/Asserts.h"
 #include "shoal/Analysis/Equality.h"
+#include "shoal/Analysis/Preconditions.h"
 #include "shoal/Transforms/Equality/Passes.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
@@ -53,7 +54,8 @@ void test(AssumeSharedOp claim, GroupAttr group) {
 
 struct TestClaimsPass final : impl::TestClaimsPassBase<TestClaimsPass> {
   void runOnOperation() override {
-    if (failed(requireReplicas(getOperation())))
+    if (failed(requireReplicas(getOperation())) ||
+        failed(requireTensorProgram(getOperation())))
       return signalPassFailure();
     Equality equality(getOperation());
     Partitions &partitions = equality.getPartitions();

@@ -1,4 +1,5 @@
 #include "Simplifier.h"
+#include "shoal/Analysis/Preconditions.h"
 #include "shoal/Transforms/Simplify/Passes.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
@@ -80,7 +81,8 @@ namespace {
 struct SimplifyPass final : impl::SimplifyPassBase<SimplifyPass> {
   using Base::Base;
   void runOnOperation() override {
-    if (failed(requireReplicas(getOperation())))
+    if (failed(requireReplicas(getOperation())) ||
+        failed(requireTensorProgram(getOperation())))
       return signalPassFailure();
     Simplifier(getOperation(), deterministic).run();
   }

@@ -49,7 +49,7 @@ func.func @main() {
 
 // -----
 
-// expected-error @below {{expected elements of i1, i8}}
+// expected-error @below {{expected elements of i1, an integer of 8}}
 memref.global constant @nibbles : memref<2xi4> = dense<1>
 func.func @main() {
   %x = memref.get_global @nibbles : memref<2xi4>
