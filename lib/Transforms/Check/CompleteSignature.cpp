@@ -1,13 +1,9 @@
 #include "Transforms/Utils/TensorBuilder.h"
 
+#include "Transforms/Utils/Kernels.h"
 #include "shoal/Analysis/Preconditions.h"
 #include "shoal/Dialect/Shoal/LogicalTensors.h"
 #include "shoal/Transforms/Check/Passes.h"
-
-#include "mlir/Dialect/Complex/IR/Complex.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_COMPLETESIGNATUREPASS
@@ -137,12 +133,6 @@ void clearPadding(func::FuncOp function) {
 
 struct CompleteSignaturePass final
     : impl::CompleteSignaturePassBase<CompleteSignaturePass> {
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registry
-        .insert<arith::ArithDialect, complex::ComplexDialect,
-                linalg::LinalgDialect, ShoalDialect, tensor::TensorDialect>();
-  }
-
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     if (function.isExternal())

@@ -1,3 +1,4 @@
+#include "Transforms/Utils/Kernels.h"
 #include "Transforms/Utils/OrderedFold.h"
 #include "Transforms/Utils/TensorBuilder.h"
 #include "shoal/Analysis/CostModel.h"
@@ -5,12 +6,6 @@
 #include "shoal/Analysis/Preconditions.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 #include "shoal/Transforms/Collectives/Passes.h"
-
-#include "mlir/Dialect/Complex/IR/Complex.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_LEGALIZEKINDSPASS

@@ -1,12 +1,8 @@
+#include "Transforms/Utils/Kernels.h"
 #include "Transforms/Utils/TensorBuilder.h"
 #include "shoal/Analysis/Preconditions.h"
 #include "shoal/Transforms/Collectives/Passes.h"
 
-#include "mlir/Dialect/Complex/IR/Complex.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 
 namespace mlir::shoal {

@@ -3,15 +3,11 @@
 /// same operands may add them in another order.
 
 #include "Demands.h"
+#include "Transforms/Utils/Kernels.h"
 #include "Transforms/Utils/OrderedFold.h"
 #include "Transforms/Utils/TensorBuilder.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
 #include "shoal/Transforms/Equality/Passes.h"
-
-#include "mlir/Dialect/Complex/IR/Complex.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_PINEQUALITYPASS

@@ -1,12 +1,8 @@
 #include "Transforms/Utils/Asserts.h"
+#include "Transforms/Utils/Kernels.h"
 #include "shoal/Analysis/Equality.h"
 #include "shoal/Analysis/Preconditions.h"
 #include "shoal/Transforms/Equality/Passes.h"
-
-#include "mlir/Dialect/Complex/IR/Complex.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_TESTCLAIMSPASS

@@ -1,15 +1,10 @@
 #include "Transforms/Utils/HalfFloats.h"
+#include "Transforms/Utils/Kernels.h"
 #include "Transforms/Utils/TensorBuilder.h"
 #include "shoal/Analysis/CostModel.h"
 #include "shoal/Analysis/Partition.h"
 #include "shoal/Analysis/Remarks.h"
 #include "shoal/Transforms/Simplify/Passes.h"
-
-#include "mlir/Dialect/Complex/IR/Complex.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_SPLITBYHOSTSPASS

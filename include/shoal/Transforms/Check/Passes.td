@@ -48,7 +48,9 @@ def CompleteSignaturePass : Pass<"shoal-complete-signature", "::mlir::func::Func
     declares another layout than its state, is an error. The padding of split state is
     set to zero at the end of each step.
   }];
-  let dependentDialects = ["::mlir::tensor::TensorDialect"];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::complex::ComplexDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::shoal::ShoalDialect", "::mlir::tensor::TensorDialect"];
 }
 
 #endif // SHOAL_TRANSFORMS_CHECK_PASSES_TD
