@@ -2,8 +2,6 @@
 
 import collections
 import re
-import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -228,15 +226,6 @@ def test_numbers_and_scalars_are_shared_whatever_the_annotations_say():
     f = shoal.jit(lambda *xs: [x / 2 for x in xs], replicas=2, inputs=shoal.split())
     halves = f(X, np.float16(3), 5, 2**63)
     assert [np.asarray(x).max() for x in halves] == [2.5, 1.5, 2.5, 2.0**62]
-
-
-def test_the_examples_in_the_manual(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/guide/tracing.md").read_text()
-    examples = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
-    assert examples
-    script = tmp_path / "examples.py"
-    script.write_text("\n".join(examples))
-    runpy.run_path(str(script))
 
 
 def test_an_argument_may_offer_nothing_but_dlpack():

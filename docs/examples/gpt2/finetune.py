@@ -12,11 +12,11 @@ from shoal import nn
 
 def training_step(model: GPT2, optimizer: nn.Adam, **options: Any) -> shoal.Jitted:
     """Returns a plain data-parallel step. The option `shard_state` is all that shards it."""
-    marks, data = model.marks(), model.mesh.group("data")
+    layouts, data = model.marks(), model.mesh.group("data")
 
     @shoal.jit(
         replicas=model.mesh.replicas,
-        inputs=(shoal.state(marks), shoal.state(optimizer.marks(marks)), shoal.split(0, data)),
+        inputs=(shoal.state(layouts), shoal.state(optimizer.marks(layouts)), shoal.split(0, data)),
         outputs=shoal.shared(),
         **options,
     )

@@ -1,5 +1,5 @@
 /// \file
-/// The file from which a run resumes, as `docs/guide/checkpoints.md` describes
+/// The file from which a run resumes, as `docs/reference/formats.md` describes
 /// it.
 
 #ifndef SHOAL_RUNTIME_CLI_CHECKPOINT_H

@@ -44,7 +44,7 @@ constexpr std::string_view callNames[] = {
 /// Times within one host, by call and by group size.
 using CallCurves = std::map<CallKind, std::map<int64_t, Curve>>;
 
-/// `docs/guide/targets.md` defines each field, under its name in snake case.
+/// `docs/reference/formats.md` defines each field, under its snake-case name.
 struct Machine {
   static constexpr int64_t format = 1;
 
