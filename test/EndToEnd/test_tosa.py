@@ -119,6 +119,14 @@ def test_arithmetic_and_reductions(tools, rng):
     graph.add("reduce_max", [x], x.max(2, keepdims=True), "axis = 2 : i32")
     graph.add("reduce_any", [x > 1], (x > 1).any(0, keepdims=True), "axis = 0 : i32")
     graph.add("argmax", [x], x.argmax(2).astype(np.int32), "axis = 2 : i32")
+    masked = np.full((1, 2, 2, 1), -np.inf, np.float32)
+    graph.add("reduce_max", [masked], masked[:, :1], "axis = 1 : i32")
+    graph.add("reduce_min", [-masked], -masked[:, :1], "axis = 1 : i32")
+    pool = f"{dims('pad', 1, 0, 1, 0)}, {dims('stride', 1, 1)}, {dims('kernel', 2, 2)}"
+    graph.add("max_pool2d", [masked], masked, pool)
+    largest = np.finfo(np.float32).max
+    bounds = "min_val = 0.0 : f32, max_val = 3.40282347e+38 : f32"
+    graph.add("clamp", [-masked], np.full_like(masked, largest), bounds)
     image = normal(rng, 1, 2, 4)
     spectrum = np.fft.rfft2(image).astype(np.complex64)
     graph.add("rfft2d", [image], [spectrum.real, spectrum.imag])
@@ -155,10 +163,9 @@ def test_quantized_ops(tools, rng):
 
     def rescale(value, multiplier, shift, zeros, expected):
         scale = [Constant(np.int32([multiplier])), Constant(np.int8([shift]))]
-        unsigned = str(value.dtype.kind == "u").lower()
         attributes = (
             "scale32 = true, rounding_mode = SINGLE_ROUND, per_channel = false, "
-            f"input_unsigned = {unsigned}, output_unsigned = false"
+            "input_unsigned = false, output_unsigned = false"
         )
         graph.add("rescale", [value, *scale, *map(Constant, zeros)], expected, attributes)
 
@@ -167,7 +174,32 @@ def test_quantized_ops(tools, rng):
     rescale(sums, 3 * 2**28, 36, zeros, scaled.clip(-128, 127).astype(np.int8))
     pixels = np.uint8([0, 100, 200, 255])
     rescale(pixels, 2**30, 30, [np.uint8([128]), np.int8([0])], np.int8([-128, -28, 72, 127]))
+    rescale(pixels, 2**30, 30, [np.uint8([0]), np.int32([0])], pixels.astype(np.int32))
+    rescale(
+        np.int32([-1, 200, 300]), 2**30, 30, [np.int32([0]), np.uint8([0])], np.uint8([0, 200, 255])
+    )
     graph.check(tools)
+
+
+def test_quantized_types_are_their_stored_integers(tools):
+    text = """!in = tensor<3x!quant.uniform<u8:f32, 0.5:128>>
+    !out = tensor<3x!quant.uniform<i8:f32, 0.5>>
+    func.func @main(%x: !in) -> (!in, !out) {
+      %scale = "tosa.const"() <{values = dense<1073741824> : tensor<1xi32>}> : () -> tensor<1xi32>
+      %shift = "tosa.const"() <{values = dense<30> : tensor<1xi8>}> : () -> tensor<1xi8>
+      %from = "tosa.const"() <{values = dense<128> : tensor<1xui8>}> : () -> tensor<1xui8>
+      %to = "tosa.const"() <{values = dense<0> : tensor<1xi8>}> : () -> tensor<1xi8>
+      %floor = "tosa.const"() <{values = dense<[-5, 0, 0]> : tensor<3xi8>}> : () -> !out
+      %clamped = tosa.clamp %x {min_val = 10 : ui8, max_val = 150 : ui8} : (!in) -> !in
+      %signed = tosa.rescale %x, %scale, %shift, %from, %to {scale32 = true, per_channel = false,
+          rounding_mode = SINGLE_ROUND, input_unsigned = true, output_unsigned = false}
+          : (!in, tensor<1xi32>, tensor<1xi8>, tensor<1xui8>, tensor<1xi8>) -> !out
+      %larger = tosa.maximum %signed, %floor : (!out, !out) -> !out
+      return %clamped, %larger : !in, !out
+    }"""
+    clamped, larger = tools.run(text, ["[[0, 100, 200]]"], "--replicas=1", results=2).outputs
+    np.testing.assert_array_equal(clamped, np.uint8([[10, 100, 150]]), strict=True)
+    np.testing.assert_array_equal(larger, np.int8([[-5, 0, 72]]), strict=True)
 
 
 def test_unsigned_operands_keep_their_values(tools):
@@ -177,6 +209,9 @@ def test_unsigned_operands_keep_their_values(tools):
     graph.add("cast", [np.float32([-3, 1.6, 200, 300])], np.uint8([0, 2, 200, 255]))
     graph.add("add", [x, Constant(y)], x + y)
     graph.add("abs", [x], x)
+    graph.add("reshape", [x, (2, 2)], x.reshape(2, 2))
+    a, b, zero = x.reshape(1, 2, 2), y.reshape(1, 2, 2), Constant(np.uint8([0]))
+    graph.add("matmul", [a, b, zero, zero], a.astype(np.int32) @ b)
     graph.add("maximum", [x, y], np.maximum(x, y))
     graph.add("greater", [x, y], x > y)
     graph.add("reduce_min", [x], x.min(keepdims=True), "axis = 0 : i32")

@@ -14,6 +14,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Quant/IR/QuantTypes.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tosa/Transforms/Passes.h"
 #include "mlir/Transforms/DialectConversion.h"
@@ -116,6 +117,19 @@ LogicalResult rename(From op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Upstream starts a maximum or a minimum at the largest finite float, which is
+/// then the result for elements that are all infinite.
+struct StartAtInfinity final : RewriterBase::Listener {
+  void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) override {
+    auto start = dyn_cast<arith::ConstantFloatOp>(op);
+    if (!start || !start.value().isLargest())
+      return;
+    APFloat value = start.value();
+    value.next(/*nextDown=*/value.isNegative());
+    start.setValueAttr(FloatAttr::get(start.getType(), value));
+  }
+};
+
 LogicalResult convertTosaCompute(ModuleOp module) {
   TypeConverter types;
   tosa::populateTosaTypeConversion(types);
@@ -134,7 +148,13 @@ LogicalResult convertTosaCompute(ModuleOp module) {
     return isa<index::MulOp, index::RemUOp>(op) ||
            (isTosa(op) && !isa<tosa::ConstShapeOp>(op));
   };
-  if (failed(convertOps(module, isSource, std::move(patterns))))
+  FrozenRewritePatternSet frozen(std::move(patterns));
+  StartAtInfinity listener;
+  if (failed(convertOps(module,
+                        llvm::IsaPred<tosa::ArgMaxOp, tosa::MaxPool2dOp,
+                                      tosa::ReduceMaxOp, tosa::ReduceMinOp>,
+                        frozen, &listener)) ||
+      failed(convertOps(module, isSource, frozen)))
     return failure();
 
   WalkResult walk = module.walk([](Operation *op) -> WalkResult {
@@ -166,9 +186,10 @@ struct Needs {
   void add(TypeRange types) {
     for (Type type : types) {
       auto tensor = dyn_cast<TensorType>(type);
-      auto integer = dyn_cast<IntegerType>(getElementTypeOrSelf(type));
+      Type element = getElementTypeOrSelf(type);
       shapes |= tensor && !tensor.hasStaticShape();
-      signs |= integer && !integer.isSignless();
+      signs |= isa<IntegerType, quant::QuantizedType>(element) &&
+               !element.isSignlessInteger();
     }
   }
 
@@ -203,14 +224,16 @@ struct LegalizeInputPass final
 
 LogicalResult convertOps(ModuleOp module,
                          function_ref<bool(Operation *)> filter,
-                         RewritePatternSet patterns) {
+                         const FrozenRewritePatternSet &patterns,
+                         RewriterBase::Listener *listener) {
   ConversionTarget target(*module.getContext());
   target.markUnknownOpDynamicallyLegal([&](Operation *op) {
     return filter(op) ? std::nullopt : std::optional(true);
   });
   ConversionConfig config;
   config.foldingMode = DialectConversionFoldingMode::Never;
-  return applyPartialConversion(module, target, std::move(patterns), config);
+  config.listener = listener;
+  return applyPartialConversion(module, target, patterns, config);
 }
 
 } // namespace mlir::shoal

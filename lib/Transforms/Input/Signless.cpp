@@ -4,6 +4,8 @@
 #include "shoal/Dialect/Shoal/LogicalTensors.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Quant/IR/Quant.h"
+#include "mlir/Dialect/Quant/IR/QuantTypes.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tosa/IR/TosaOps.h"
 
@@ -21,9 +23,9 @@ static bool assumesSigned(Operation *op) {
          !isa<AddOp, BitwiseAndOp, BitwiseNotOp, BitwiseOrOp, BitwiseXorOp,
               ClzOp, ConcatOp, ConstOp, EqualOp, GatherOp, IdentityOp, IfOp,
               LogicalLeftShiftOp, LogicalRightShiftOp, PadOp, ReduceSumOp,
-              RescaleOp, ReshapeOp, ReverseOp, ScatterOp, SelectOp,
-              tosa::SliceOp, SubOp, TileOp, TransposeOp, VariableReadOp,
-              VariableWriteOp, WhileOp, YieldOp>(op);
+              ReshapeOp, ReverseOp, ScatterOp, SelectOp, tosa::SliceOp, SubOp,
+              TileOp, TransposeOp, VariableReadOp, VariableWriteOp, WhileOp,
+              YieldOp>(op);
 }
 
 /// Makes a TOSA op compute in signed integers that hold all of its values.
@@ -44,7 +46,7 @@ static LogicalResult widen(Operation *op) {
   };
   for (OpOperand &use : op->getOpOperands())
     if (Value x = use.get(); isUnsigned(x.getType()))
-      use.set(arith::ExtUIOp::create(builder, getWideTensor(x), x));
+      use.set(builder.createOrFold<arith::ExtUIOp>(getWideTensor(x), x));
   for (NamedAttribute attr : op->getAttrDictionary())
     if (auto bound = dyn_cast<IntegerAttr>(attr.getValue());
         bound && isUnsigned(bound.getType()))
@@ -53,9 +55,9 @@ static LogicalResult widen(Operation *op) {
                                          int64_t(bound.getUInt())));
   builder.setInsertionPointAfter(op);
   for (Value result : op->getResults()) {
-    Type narrow = result.getType(), wide = getWideType(narrow);
-    if (!isUnsigned(narrow))
+    if (!isUnsigned(result.getType()))
       continue;
+    Type narrow = result.getType(), wide = getWideType(narrow);
     auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
     result.setType(getWideTensor(result));
     // A cast from a float saturates.
@@ -104,6 +106,38 @@ static void markSignature(func::FuncOp function) {
       function.setResultAttr(index, unsignedAttrName, mark);
 }
 
+static void markRescale(tosa::RescaleOp op) {
+  op.setInputUnsigned(op.getInputUnsigned() ||
+                      isUnsigned(op.getInput().getType()));
+  op.setOutputUnsigned(op.getOutputUnsigned() || isUnsigned(op.getType()));
+}
+
+static void replaceTypes(ModuleOp module, AttrTypeReplacer &replacer) {
+  replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true,
+                                        /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+}
+
+/// TOSA ops take scales and zero points as operands, and compute on the stored
+/// integers.
+static LogicalResult dropQuantization(ModuleOp module) {
+  WalkResult walk = module.walk([](Operation *op) -> WalkResult {
+    if (!isa<quant::QuantizeCastOp, quant::DequantizeCastOp>(op))
+      return success();
+    return emitError(op->getLoc())
+           << "no lowering for '" << op->getName()
+           << "'; run mlir-opt's --lower-quant-ops first";
+  });
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([](quant::QuantizedType type) {
+    return IntegerType::get(
+        type.getContext(), type.getStorageTypeIntegralWidth(),
+        type.isSigned() ? IntegerType::Signless : IntegerType::Unsigned);
+  });
+  replaceTypes(module, replacer);
+  return failure(walk.wasInterrupted());
+}
+
 static void dropSigns(ModuleOp module) {
   AttrTypeReplacer replacer;
   replacer.addReplacement([](IntegerType type) {
@@ -112,22 +146,25 @@ static void dropSigns(ModuleOp module) {
   replacer.addReplacement([&](DenseIntElementsAttr value) {
     return value.bitcast(replacer.replace(value.getElementType()));
   });
-  replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true,
-                                        /*replaceLocs=*/false,
-                                        /*replaceTypes=*/true);
+  replaceTypes(module, replacer);
   module.walk([](Operation *op) {
-    if (isa<UnrealizedConversionCastOp, tensor::BitcastOp>(op) &&
+    if (isa<UnrealizedConversionCastOp, tensor::BitcastOp,
+            quant::StorageCastOp>(op) &&
         llvm::equal(op->getOperandTypes(), op->getResultTypes()))
       IRRewriter(op).replaceOp(op, op->getOperands());
   });
 }
 
 LogicalResult makeSignless(ModuleOp module) {
+  if (failed(dropQuantization(module)))
+    return failure();
   SmallVector<Reduction> reductions;
   SmallVector<Operation *> signedOps;
   module.walk([&](Operation *op) {
     if (auto function = dyn_cast<func::FuncOp>(op))
       markSignature(function);
+    else if (auto rescale = dyn_cast<tosa::RescaleOp>(op))
+      markRescale(rescale);
     else if (assumesSigned(op))
       signedOps.push_back(op);
     else if (isa<Reduction>(op) && isUnsigned(op->getResult(0).getType()))

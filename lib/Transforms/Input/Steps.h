@@ -6,7 +6,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
-#include "mlir/IR/PatternMatch.h"
+#include "mlir/Rewrite/FrozenRewritePatternSet.h"
 
 namespace mlir::shoal {
 
@@ -15,9 +15,11 @@ namespace mlir::shoal {
 /// not happen.
 LogicalResult convertOps(ModuleOp module,
                          function_ref<bool(Operation *)> filter,
-                         RewritePatternSet patterns);
+                         const FrozenRewritePatternSet &patterns,
+                         RewriterBase::Listener *listener = nullptr);
 
-/// Makes every integer type signless, keeping what each op computes.
+/// Makes every integer and quantized type a signless integer, keeping what each
+/// op computes.
 LogicalResult makeSignless(ModuleOp module);
 
 /// Gives every tensor a static shape, or reports the first that has none.

@@ -172,6 +172,14 @@ func.func @custom_op(%x: tensor<2xf32>) {
 
 // -----
 
+func.func @dequantize(%x: tensor<2x!quant.uniform<i8:f32, 0.5>>) {
+  // expected-error @below {{no lowering for 'quant.dcast'; run mlir-opt's --lower-quant-ops first}}
+  %y = quant.dcast %x : tensor<2x!quant.uniform<i8:f32, 0.5>> to tensor<2xf32>
+  return
+}
+
+// -----
+
 func.func @no_wider_integer(%x: tensor<2xui64>) {
   // expected-error @below {{no lowering for 'tosa.maximum' on 'tensor<2xui64>'; use 'tensor.bitcast' and the unsigned ops of 'arith'}}
   %y = tosa.maximum %x, %x : (tensor<2xui64>, tensor<2xui64>) -> tensor<2xui64>
