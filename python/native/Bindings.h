@@ -27,6 +27,7 @@ inline std::string toString(const nb::bytes &bytes) {
 }
 
 void bindCheckpoints(nb::module_ &module);
+void bindCompiler(nb::module_ &module);
 
 } // namespace shoal::python
 

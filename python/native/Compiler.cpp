@@ -1,7 +1,15 @@
-#include "Compiler.h"
+/// \file
+/// Binds the compiler's C interface, and the compiled file that it returns.
 
+#include "Gil.h"
+
+#include "Bindings.h"
 #include "shoal/CAPI/Compiler.h"
 #include "shoal/Runtime/Error.h"
+#include "shoal/Runtime/Image.h"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <memory>
 
@@ -9,18 +17,15 @@ namespace shoal::python {
 
 using namespace runtime;
 
-std::map<std::string, bool> compileFlags() {
-  std::map<std::string, bool> flags;
-  for (size_t index = 0; const char *text = shoalCompileFlag(index); ++index) {
-    std::string flag = text;
-    flags[flag.substr(0, flag.find('='))] = flag.ends_with('=');
-  }
+static std::vector<std::string> compileFlags() {
+  std::vector<std::string> flags;
+  while (const char *flag = shoalCompileFlag(flags.size()))
+    flags.emplace_back(flag);
   return flags;
 }
 
-std::pair<Image, std::string> compile(std::string_view source,
-                                      const std::string &name,
-                                      const std::vector<std::string> &words) {
+static nb::tuple compile(const nb::bytes &source, const nb::bytes &name,
+                         const std::vector<std::string> &words) {
   std::vector<const char *> flags(words.size() + 1);
   for (size_t index = 0; index < words.size(); ++index) {
     if (words[index].find('\0') != std::string::npos)
@@ -28,17 +33,44 @@ std::pair<Image, std::string> compile(std::string_view source,
     flags[index] = words[index].c_str();
   }
   std::unique_ptr<ShoalCompilation, decltype(&shoalFreeCompilation)> result(
-      shoalCompile(source.data(), source.size(), name.c_str(), flags.data()),
-      shoalFreeCompilation);
+      nullptr, shoalFreeCompilation);
+  {
+    WithoutGil unlocked;
+    result.reset(shoalCompile(source.c_str(), source.size(), name.c_str(),
+                              flags.data()));
+  }
   std::string diagnostics = shoalDiagnostics(result.get());
   diagnostics.erase(diagnostics.find_last_not_of(" \n") + 1);
   size_t size = 0;
   const char *file = shoalCompiledFile(result.get(), &size);
   if (!file)
     throw Error(diagnostics);
-  return {deserialize({file, size}), diagnostics};
+  return nb::make_tuple(nb::bytes(file, size), toText(diagnostics));
 }
 
-std::string compilerIdentity() { return shoalCompilerIdentity(); }
+void bindCompiler(nb::module_ &module) {
+  nb::class_<Image>(module, "Image")
+      .def("__init__",
+           [](Image *self, const nb::bytes &file) {
+             WithoutGil unlocked;
+             new (self) Image(deserialize({file.c_str(), file.size()}));
+           })
+      .def_prop_ro("replicas",
+                   [](const Image &self) { return self.manifest.replicas; })
+      .def_prop_ro("backend",
+                   [](const Image &self) { return self.manifest.backend; })
+      .def("arguments",
+           [](const Image &self) { return self.manifest.signature.arguments; })
+      .def("results",
+           [](const Image &self) { return self.manifest.signature.results; })
+      .def("report", [](const Image &self) {
+        return toText(toJson(self.manifest.report));
+      });
+  module.def("read_image",
+             [](const nb::bytes &path) { return readImage(toString(path)); });
+  module.def("compile_flags", compileFlags);
+  module.def("compiler_identity", shoalCompilerIdentity);
+  module.def("compile_source", compile);
+}
 
 } // namespace shoal::python

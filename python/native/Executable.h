@@ -10,7 +10,7 @@
 
 namespace shoal::python {
 
-/// Its methods are called with the interpreter's lock, and give it up.
+/// Its methods are called with the interpreter's lock, and release it.
 class Executable {
 public:
   /// Needs no device.
@@ -32,7 +32,7 @@ public:
              const std::function<void(size_t, runtime::Array &)> &fill);
 
   /// Takes one step, on chunks that are in place, and returns its results.
-  /// State is given up, unless this fails before the step begins. `lags` says
+  /// State is donated, unless this fails before the step begins. `lags` says
   /// that some of the caller's state is not among `arguments`, so that only the
   /// results make a whole. If a signal stops the step, its exception stays set.
   std::vector<Storage> run(std::span<Storage *const> arguments, bool lags);

@@ -10,7 +10,7 @@
 
 namespace shoal::python {
 
-/// Gives up the interpreter's lock for as long as it lives. Whatever touches a
+/// Releases the interpreter's lock for as long as it lives. Whatever touches a
 /// buffer needs one: on a GPU that may wait for another thread's step, which
 /// takes the lock to look for signals.
 class WithoutGil {

@@ -4,17 +4,16 @@
 #include "Gil.h"
 
 #include "Bindings.h"
-#include "Compiler.h"
 #include "Executable.h"
 #include "Processes.h"
 #include "Runtime/Array/CachingAllocator.h"
 #include "Runtime/Array/Conversion.h"
 #include "Runtime/Image/VerifyManifest.h"
 #include "Signals.h"
+#include "shoal/Runtime/Device/Registry.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Runner.h"
 
-#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -60,8 +59,8 @@ const ElementType &elementType(const std::string &name) {
 }
 
 bool convert(const Foreign &source, const std::string &from, const Shape &shape,
-             const std::string &to, bool isUnsigned, const Bytes &converted) {
-  auto conversion = Conversion::find(from, elementType(to), isUnsigned);
+             const std::string &to, const Bytes &converted) {
+  auto conversion = Conversion::find(from, elementType(to));
   if (!conversion)
     return false;
   WithoutGil unlocked;
@@ -110,7 +109,7 @@ void bindForeign(nb::module_ &module) {
             self.borrow(start, to.nbytes()).download(0, to.data(), to.nbytes());
           })
       .def("convert", convert);
-  module.def("to_dlpack",
+  module.def("wrap_dlpack",
              [](const Bytes &bytes, const std::vector<size_t> &shape,
                 uint8_t code, uint8_t bits) {
                return nb::ndarray<nb::array_api, nb::device::cpu>(
@@ -172,7 +171,7 @@ void bindStorage(nb::module_ &module) {
       .def_prop_ro("shape", [](Storage &self) { return self.map->shape(); })
       .def_prop_ro("explanation",
                    [](Storage &self) { return self.map->explanation(); })
-      .def_prop_ro("is_given_up", [](Storage &self) { return !self.recover(); })
+      .def_prop_ro("is_donated", [](Storage &self) { return !self.recover(); })
       .def_prop_ro("is_packed",
                    [](Storage &self) { return self.map->chunk != nullptr; })
       .def_prop_ro("is_sharded",
@@ -201,7 +200,7 @@ void bindStorage(nb::module_ &module) {
            })
       .def("assign",
            [](Storage &self, Storage &other) { self.assign(other.get()); })
-      .def("give_up", &Storage::giveUp)
+      .def("donate", &Storage::donate)
       .def("read", readPiece)
       .def("gather",
            [](Storage &self, const Bytes &to) {
@@ -233,46 +232,22 @@ void bindStorage(nb::module_ &module) {
              return Storage(std::move(array));
            });
   nb::class_<Packer>(module, "Packer").def(nb::init<>());
-  module.def("memory_used", memoryUsed);
+  module.def("count_live_bytes", memoryUsed);
   module.def("place", place);
 }
 
-void bindCompiler(nb::module_ &module) {
-  nb::class_<Image>(module, "Image")
-      .def_prop_ro("replicas",
-                   [](const Image &self) { return self.manifest.replicas; })
-      .def_prop_ro("backend",
-                   [](const Image &self) { return self.manifest.backend; })
-      .def("arguments",
-           [](const Image &self) { return self.manifest.signature.arguments; })
-      .def("results",
-           [](const Image &self) { return self.manifest.signature.results; })
-      .def("report",
-           [](const Image &self) {
-             return toText(toJson(self.manifest.report));
-           })
-      .def("serialize", [](const Image &self) {
-        std::string file = serialize(self);
-        return nb::bytes(file.data(), file.size());
-      });
-  module.def("read_image",
-             [](const nb::bytes &path) { return readImage(toString(path)); });
-  module.def("compile_flags", compileFlags);
-  module.def("compiler_identity", compilerIdentity);
-  module.def("compile", [](const nb::bytes &source, const nb::bytes &name,
-                           const std::vector<std::string> &words) {
-    std::string_view text(source.c_str(), source.size());
-    std::string file = toString(name);
-    auto [image, warnings] = [&] {
-      WithoutGil unlocked;
-      return compile(text, file, words);
-    }();
-    return std::pair(std::move(image), toText(warnings));
-  });
+std::string chooseBackend(bool usesGpus, bool spansProcesses) {
+  for (const BackendInfo &each : listBackends())
+    if (each.usesGpus == usesGpus &&
+        (!spansProcesses || each.processes != ProcessModel::Single))
+      return std::string(each.name);
+  return Manifest().backend;
 }
 
 void bindProcesses(nb::module_ &module) {
   module.attr("ELSEWHERE") = elsewhere;
+  module.def("choose_backend", chooseBackend, nb::kw_only(),
+             nb::arg("uses_gpus") = false, nb::arg("spans_processes") = false);
   module.def("count_processes", countProcesses, nb::call_guard<WithoutGil>());
   module.def("agree", [](const std::string &claim) {
     WithoutGil unlocked;

@@ -79,7 +79,7 @@ Executable::Results Executable::attempt(std::span<Storage *const> arguments,
       attempt.newArguments.push_back({i, arguments[i]->digest});
   }
   for (size_t i : states)
-    arguments[i]->giveUp();
+    arguments[i]->donate();
   auto restore = [&] {
     for (size_t i : states)
       arguments[i]->memory = attempt.arguments[i].memory;

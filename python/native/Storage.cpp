@@ -18,7 +18,7 @@ bool Storage::recover() {
 
 runtime::Array Storage::get(std::string_view what) {
   if (!recover())
-    runtime::fail(what, " was given up as state", fate);
+    runtime::fail(what, " was donated as state", fate);
   return static_cast<const Array &>(*this);
 }
 
@@ -29,7 +29,7 @@ void Storage::assign(Array array) {
   Array::operator=(std::move(array));
 }
 
-void Storage::giveUp() {
+void Storage::donate() {
   if (auto handover = std::exchange(fromPrevious, nullptr))
     handover->memory = handover->rescued = nullptr;
   memory.reset();

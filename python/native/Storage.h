@@ -43,7 +43,7 @@ struct Storage : runtime::Array {
   /// Fails, naming the array `what`, if the memory is gone.
   Array get(std::string_view what = "the array");
   void assign(Array array);
-  void giveUp();
+  void donate();
 
 private:
   void rescue() const;

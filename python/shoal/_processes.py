@@ -6,17 +6,19 @@ import numpy.typing as npt
 from ._core.forms import make_form
 from ._core.resident import Resident, find_places
 from ._core.sources import as_source
-from ._native import count_processes
+from ._native import choose_backend, count_processes
 from ._trace import Layout
 from ._trace.axes import one_axis
 
+_BACKEND = choose_backend(spans_processes=True)
 
-def process_index(backend: str = "mpi") -> int:
+
+def process_index(backend: str = _BACKEND) -> int:
     """Returns this process's rank, which is the id of its replica."""
     return count_processes(backend)[0]
 
 
-def process_count(backend: str = "mpi") -> int:
+def process_count(backend: str = _BACKEND) -> int:
     """Returns the number of processes that the launcher has started."""
     return count_processes(backend)[1]
 
@@ -33,7 +35,7 @@ def _padded(part: npt.ArrayLike, layout: Layout, replicas: int) -> npt.ArrayLike
 
 
 def from_local(
-    part: npt.ArrayLike, layout: Layout | None = None, *, backend: str = "mpi"
+    part: npt.ArrayLike, layout: Layout | None = None, *, backend: str = _BACKEND
 ) -> Resident:
     """Returns an array of which this process gives only its own replica's part. Nothing is sent.
 

@@ -35,7 +35,7 @@ def test_importing_shoal_does_not_import_jax():
 
 
 @pytest.mark.parametrize("how", ["jit", "keyword"])
-def test_donated_state_stays_resident_and_is_given_up(how):
+def test_donated_state_stays_resident_and_cannot_be_reused(how):
     start = {"sum": np.zeros((2, 2), np.float32)}
     if how == "jit":
         step = shoal.from_jax(jax.jit(accumulate, donate_argnums=0), start, X)
@@ -50,7 +50,7 @@ def test_donated_state_stays_resident_and_is_given_up(how):
     second = step(first, X.astype(np.float64))
     assert shoal.memory_used() == used
     assert_array_equal(second["sum"], 2 * (X[:2] + X[2:]))
-    with pytest.raises(shoal.Error, match="given up"):
+    with pytest.raises(shoal.Error, match="donated"):
         np.asarray(first["sum"])
 
 

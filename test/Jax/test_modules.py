@@ -57,7 +57,7 @@ def test_an_nnx_step_updates_its_objects(step, rest, donates):
         assert_close(compiled(*ours, x, *rest), peer(*theirs, x, *rest))
     assert_close(nnx.state(ours), nnx.state(theirs), 1e-4)
     assert ours[0].linear is ours[0].tied
-    assert old.storage.is_given_up == donates
+    assert old.storage.is_donated == donates
     states = {x.name for x in compiled.program.arguments if x.is_state}
     assert ("model.linear.kernel" in states) == donates
 

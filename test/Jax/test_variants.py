@@ -24,7 +24,7 @@ def test_a_new_shape_shares_the_state():
     step = shoal.from_jax(add, 0.0, X, donate_argnums=0)
     first = step(0.0, X)
     total = step(step(first, X[:4]), X)
-    assert (float(total), shapes, first.storage.is_given_up) == (62, [(4,), (2,)], True)
+    assert (float(total), shapes, first.storage.is_donated) == (62, [(4,), (2,)], True)
     with pytest.raises(ValueError, match=r"argument 'x': expected the shape \(8,\).*divisible"):
         step(total, X[:3])
     assert float(step(total, X.astype(np.float16))) == 90

@@ -114,10 +114,10 @@ def test_a_branch_in_a_users_function():
     assert_refused(TypeError, "use np.where", lambda: shoal.elementwise(lambda x: x or 1)(rows()))
 
 
-def test_an_array_that_was_given_up_as_state():
+def test_an_array_that_was_donated_as_state():
     x = rows()
     shoal.jit(lambda tile: tile + 1, inputs=shoal.state())(x)
-    assert_refused(shoal.Error, "given up as state", lambda: x + 1)
+    assert_refused(shoal.Error, "donated as state", lambda: x + 1)
 
 
 def test_a_result_that_is_not_in_a_grid():

@@ -46,12 +46,12 @@ def test_without_like_the_arrays_come_by_name(path, dtype, x):
     assert_array_equal(shoal.load(path)["x"], x.astype(dtype), strict=True)
 
 
-def test_state_that_was_given_up_can_be_restored_but_not_saved(path):
+def test_state_that_was_donated_can_be_restored_but_not_saved(path):
     step = shoal.compile(ACCUMULATE, replicas=2)
     w, _ = step(X, X)
     shoal.save(path, w)
     step(w, X)
-    with pytest.raises(shoal.Error, match="'value' was given up"):
+    with pytest.raises(shoal.Error, match="'value' was donated"):
         shoal.save(path, w)
     assert_array_equal(shoal.load(path, like=w), 2 * X)
 

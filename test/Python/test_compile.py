@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 import shoal
-from shoal import _native
-from shoal._core import cache
+from shoal._core import cache, compiler
 
 from .programs import SUM, identity, run_python
 
@@ -86,8 +85,10 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def compilations(monkeypatch):
-    calls, original = [], _native.compile
-    monkeypatch.setattr(_native, "compile", lambda *args: calls.append(args) or original(*args))
+    calls, original = [], compiler.compile_source
+    monkeypatch.setattr(
+        compiler, "compile_source", lambda *args: calls.append(args) or original(*args)
+    )
     return calls
 
 
@@ -101,7 +102,7 @@ def test_the_text_the_options_and_the_build_are_in_the_key(folder, compilations,
     shoal.compile(SUM, replicas=2)
     shoal.compile(SUM, replicas=3)
     shoal.compile(SUM.replace("add", "max"), replicas=2)
-    monkeypatch.setattr(_native, "compiler_identity", lambda: "another")
+    monkeypatch.setattr("shoal._core.cache.compiler_identity", lambda: "another")
     shoal.compile(SUM, replicas=2)
     assert len(compilations) == len(list(folder.iterdir())) == 4
 

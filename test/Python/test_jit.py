@@ -112,7 +112,7 @@ def test_state_is_passed_and_returned():
     assert_array_equal(model["b"], 1 + 2 * X.sum(0))
     assert_array_equal(count, 3)
     assert_array_equal(doubled, X * 2)
-    with pytest.raises(shoal.Error, match="given up"):
+    with pytest.raises(shoal.Error, match="donated"):
         np.asarray(old["w"])
 
 

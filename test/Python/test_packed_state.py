@@ -53,7 +53,7 @@ def test_state_moves_between_layouts_on_gpus(tmp_path):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS, ids=str)
-def test_state_takes_only_its_chunk_and_is_given_up(rng, layout):
+def test_state_takes_only_its_chunk_and_is_donated(rng, layout):
     step = shoal.compile(packed(*layout))
     gc.collect()
     before = shoal.memory_used()
@@ -61,9 +61,9 @@ def test_state_takes_only_its_chunk_and_is_given_up(rng, layout):
     new = take(step, old, 1)
     assert shoal.memory_used() - before == layout[0] * step.report["state_bytes"]
     for name in SHAPES:
-        with pytest.raises(shoal.Error, match="given up"):
+        with pytest.raises(shoal.Error, match="donated"):
             np.asarray(old[name])
-    with pytest.raises(shoal.Error, match="argument 'b' was given up"):
+    with pytest.raises(shoal.Error, match="argument 'b' was donated"):
         take(step, new | {"b": old["b"]}, 1)
     assert np.asarray(new["w"]).shape == SHAPES["w"]
 

@@ -71,15 +71,15 @@ def test_memory_used_counts_the_live_arrays(place):
     assert shoal.memory_used() == before
 
 
-def test_state_is_updated_in_place_and_given_up(place, step):
+def test_state_is_updated_in_place_and_donated(place, step):
     old = place(X)
     view = old.view(np.int32)
     new, _ = step(old, X)
     assert_array_equal(new, 2 * X)
     for array in (old, view):
-        with pytest.raises(shoal.Error, match="given up as state; use the array that the call"):
+        with pytest.raises(shoal.Error, match="donated as state; use the array that the call"):
             np.asarray(array)
-    with pytest.raises(shoal.Error, match="argument 'g' was given up"):
+    with pytest.raises(shoal.Error, match="argument 'g' was donated"):
         step(new, old)
     assert_array_equal(step(new, X)[0], 3 * X)
 
@@ -90,10 +90,10 @@ def test_a_numpy_array_as_state_is_left_alone(step):
     assert_array_equal(w, X)
 
 
-def test_state_in_another_layout_is_given_up_too(step):
+def test_state_in_another_layout_is_donated_too(step):
     old = shoal.compile(identity("2x1xf32", split(cut(1, 3))), replicas=3)(X)
     assert_array_equal(step(old, X)[0], 2 * X)
-    assert "given up" in repr(old)
+    assert "donated" in repr(old)
 
 
 def test_one_array_may_be_state_and_input(place, step):
@@ -129,7 +129,7 @@ def test_a_failed_step_loses_the_state_and_says_so(place):
     program, w = shoal.compile(text, replicas=2), place(X)
     with pytest.raises(shoal.Error, match=r"<string>:4:.*7"):
         program(w, 7)
-    with pytest.raises(shoal.Error, match="given up as state to a step that failed"):
+    with pytest.raises(shoal.Error, match="donated as state to a step that failed"):
         np.asarray(w)
     assert_array_equal(program(X, 1), [X[1], X[1]])
 

@@ -16,7 +16,7 @@ ONES = np.ones((2, 3), np.float32)
 
 def during_the_step(w, action):
     def watch():
-        while not w.storage.is_given_up:
+        while not w.storage.is_donated:
             time.sleep(0.001)
         action()
     threading.Thread(target=watch).start()
@@ -147,10 +147,10 @@ def test_only_the_interrupted_step_gives_its_arguments_back():
         oldest, _ = step(ONES, ONES)
         w, _ = step(oldest, ONES)
         step(w, ONES)
-        assert w.storage.is_given_up and shoal.memory_used() == ONES.nbytes
+        assert w.storage.is_donated and shoal.memory_used() == ONES.nbytes
         with pytest.raises(KeyboardInterrupt):
             signal.raise_signal(signal.SIGINT)
-        assert oldest.storage.is_given_up and w.storage.is_given_up
+        assert oldest.storage.is_donated and w.storage.is_donated
     """)
 
 

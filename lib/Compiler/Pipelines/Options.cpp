@@ -94,14 +94,14 @@ std::vector<OptionInfo> getOptionTable(CompileOptions &options) {
              [&](Text text) { options.entry = text; }},
             options.entry == CompileOptions().entry ? "" : options.entry}),
       {{"--backend", nameBackends(nullptr, "|"),
-        "What runs the replicas (threads, or nccl for a GPU target)",
+        "What runs the replicas (the first that the target supports)",
         [&](Text text) {
           options.backend = text;
           TargetDescription::of(options);
         }},
        options.backend},
       {{"--target", "cpu|a100|h100|h200|FILE.json",
-        "The machine to plan for (cpu, or a100 for nccl)",
+        "The machine to plan for (cpu, or a100 for a GPU back end)",
         [&](Text text) {
           options.target = text;
           // A file is read once, since it may be a pipe.

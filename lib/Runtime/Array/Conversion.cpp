@@ -14,23 +14,21 @@ namespace shoal::runtime {
 
 using enum ElementType::Family;
 
-Conversion::Conversion(const ElementType &source, const ElementType &target,
-                       bool toUnsigned)
+Conversion::Conversion(const ElementType &source, const ElementType &target)
     : source(source), target(target), narrow(NarrowFloat::find(target.name)) {
   if (target.family != Integer)
     return;
-  high = UINT64_MAX >> (64 - 8 * target.bytes + !toUnsigned);
-  low = toUnsigned ? 0 : -static_cast<int64_t>(high) - 1;
+  high = UINT64_MAX >> (64 - 8 * target.bytes + !target.isUnsigned());
+  low = target.isUnsigned() ? 0 : -static_cast<int64_t>(high) - 1;
 }
 
 std::optional<Conversion> Conversion::find(std::string_view from,
-                                           const ElementType &to,
-                                           bool toUnsigned) {
+                                           const ElementType &to) {
   bool converts = from == "f64" || from == "i64" ||
                   (from == "complex<f64>" && to.family == Complex);
   if (!converts || HostArray::serves(from, to))
     return std::nullopt;
-  return Conversion(*findElementType(from), to, toUnsigned || to.isUnsigned());
+  return Conversion(*findElementType(from), to);
 }
 
 template <typename Number>

@@ -15,10 +15,10 @@ namespace shoal::runtime {
 class Conversion {
 public:
   /// `from` is a `HostArray`'s type name. Returns nothing if that serves `to`
-  /// as it is, or is not converted to it. The range of an integer is the signed
-  /// one, unless the caller knows it to be unsigned.
-  static std::optional<Conversion>
-  find(std::string_view from, const ElementType &to, bool toUnsigned = false);
+  /// as it is, or is not converted to it. A signless integer has the signed
+  /// range.
+  static std::optional<Conversion> find(std::string_view from,
+                                        const ElementType &to);
 
   /// Converts `count` elements, but stops at one that does not fit. Returns how
   /// many it has converted.
@@ -34,8 +34,7 @@ public:
   void check(const HostArray &array, std::optional<int64_t> entries) const;
 
 private:
-  Conversion(const ElementType &source, const ElementType &target,
-             bool toUnsigned);
+  Conversion(const ElementType &source, const ElementType &target);
 
   /// For a complex target, this writes one part of each element.
   template <typename Number>

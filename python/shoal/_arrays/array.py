@@ -131,7 +131,7 @@ class Array(NDArrayOperatorsMixin, NumpyMethods, Resident):
     __setitem__ = __getitem__
 
     def __repr__(self) -> str:
-        state = ", given up" if self.storage.is_given_up else ""
+        state = ", donated" if self.storage.is_donated else ""
         return (
             f"Array({describe(self.shape, self.dtype)}, tile={self.tile}, "
             f"{_describe_places(self.places)}{state})"

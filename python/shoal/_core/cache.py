@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from .. import _native
+from .._native import Error, Image, compiler_identity, read_image
 
 MAX_BYTES = 1 << 30
 MAX_ENTRIES = 4096
@@ -35,33 +35,33 @@ def find_entry(parts: Iterable[bytes]) -> Path | None:
     folder = _folder()
     if folder is None:
         return None
-    digest = hashlib.sha256(_native.compiler_identity().encode())
+    digest = hashlib.sha256(compiler_identity().encode())
     for part in parts:
         digest.update(len(part).to_bytes(8, "little"))
         digest.update(part)
     return folder / (digest.hexdigest() + _SUFFIX)
 
 
-def read(entry: Path) -> _native.Image | None:
+def read(entry: Path) -> Image | None:
     try:
-        image = _native.read_image(os.fsencode(entry))
-    except _native.Error:
+        image = read_image(os.fsencode(entry))
+    except Error:
         return None
     with suppress(OSError):
         os.utime(entry)
     return image
 
 
-def write(entry: Path, image: _native.Image) -> None:
+def write(entry: Path, compiled_file: bytes) -> None:
     with suppress(OSError):
         descriptor, name = tempfile.mkstemp(_SUFFIX, ".", entry.parent)
-        draft = Path(name)
+        temporary = Path(name)
         try:
             with os.fdopen(descriptor, "wb") as file:
-                file.write(image.serialize())
-            draft.replace(entry)
+                file.write(compiled_file)
+            temporary.replace(entry)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
         _trim(entry.parent)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from .. import _native
+from .._native import ELSEWHERE, Archive, Error, Packer, abandon_job, agree, write_safetensors
 from .._trace.dtypes import DType, dtype_of, element_type
 from .._trace.trees import Tree
 from .leaves import decode, describe_stored, restore, stored_bytes
@@ -73,20 +73,20 @@ def save(path: str | os.PathLike[str], tree: Tree) -> None:
             return stored_bytes(named[key])
 
     places = (leaf.places for leaf in named.values() if isinstance(leaf, Resident))
-    spread = next((x for x in places if _native.ELSEWHERE in x), None)
+    spread = next((x for x in places if ELSEWHERE in x), None)
     if spread is None:
-        _native.write_safetensors(os.fsencode(path), entries, metadata, fetch)
+        write_safetensors(os.fsencode(path), entries, metadata, fetch)
         return
-    _native.agree(f"saves {len(entries)} arrays")
+    agree(f"saves {len(entries)} arrays")
     try:
-        if spread[0] == _native.ELSEWHERE:
+        if spread[0] == ELSEWHERE:
             for position in range(len(entries)):
                 fetch(position)
         else:
-            _native.write_safetensors(os.fsencode(path), entries, metadata, fetch)
-    except _native.Error as error:
-        _native.abandon_job(str(error).encode(errors="replace"))
-    _native.agree("has saved")
+            write_safetensors(os.fsencode(path), entries, metadata, fetch)
+    except Error as error:
+        abandon_job(str(error).encode(errors="replace"))
+    agree("has saved")
 
 
 def _dtype(element: str, like: Any) -> DType:
@@ -110,11 +110,11 @@ def load(path: str | os.PathLike[str], like: Tree = None) -> Tree:
     """Returns a tree like `like`, or without it a dict of NumPy arrays.
 
     The file is a `.safetensors` file, the `.index.json` of one in shards, or an `.npz` file. Where
-    `like` has an array on the replicas, even one that was given up, the loaded array is laid out
+    `like` has an array on the replicas, even one that was donated, the loaded array is laid out
     in the same way. The file may hold other arrays too. If `like` is a program, this returns its
     state, and those of its other arguments that the file holds, by name and ready to be passed.
     """
-    archive = _native.Archive(os.fsencode(path))
+    archive = Archive(os.fsencode(path))
     stored = dict.fromkeys(archive.keys())
     with _naming(f"{os.fspath(path)}: the metadata '{_NOTES}' is damaged"):
         notes = dict(json.loads(archive.metadata().get(_NOTES, "{}")))
@@ -126,7 +126,7 @@ def load(path: str | os.PathLike[str], like: Tree = None) -> Tree:
         }
     if missing := [key for key in _named_leaves(like) if key not in stored]:
         raise ValueError(f"{os.fspath(path)}: expected the arrays {missing}, but it lacks them")
-    packer = _native.Packer()
+    packer = Packer()
 
     def read(key: str, model: Any) -> Any:
         element, is_big_endian, shape, strides, data, release = archive.read(key)

@@ -9,16 +9,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from .. import _native
+from .._native import Error, Image, compile_flags, compile_source
 from . import cache
 from .program import Program
 from .resident import device_numbers
 
-# By keyword, each flag of the tools and whether it takes a value.
-_FLAGS = {
-    flag.lstrip("-").replace("-", "_"): (flag, takes_value)
-    for flag, takes_value in _native.compile_flags().items()
-}
+# The flags of the tools, by keyword.
+_FLAGS = {flag.strip("-=").replace("-", "_"): flag for flag in compile_flags()}
 
 # LLVM survives neither a fork nor the end of the process while another thread is inside it.
 _compiling = threading.RLock()
@@ -51,11 +48,11 @@ def check_keywords(keywords: Iterable[str]) -> None:
 def _words(options: dict[str, Any]) -> Iterator[str]:
     check_keywords(options)
     for keyword, value in sorted(options.items()):
-        flag, takes_value = _FLAGS[keyword]
+        flag = _FLAGS[keyword]
         if value is None:
             continue
-        if takes_value:
-            yield f"{flag}={value}"
+        if flag.endswith("="):
+            yield f"{flag}{value}"
         elif value not in (True, False):
             raise TypeError(f"expected True or False as {keyword}, but got {value!r}")
         elif value:
@@ -81,19 +78,19 @@ def _find_entry(key: list[bytes], options: dict[str, Any]) -> Path | None:
     return cache.find_entry([*key, Path(target).read_bytes()]) if Path(target).is_file() else None
 
 
-def _find_image(source: bytes, name: bytes, options: dict[str, Any]) -> _native.Image:
+def _find_image(source: bytes, name: bytes, options: dict[str, Any]) -> Image:
     words = list(_words(options))
     entry = _find_entry([source, name, *map(os.fsencode, words)], options)
     if entry and (cached := cache.read(entry)):
         return cached
     with _compiling:
-        image, remarks = _native.compile(source, name, words)
+        compiled_file, remarks = compile_source(source, name, words)
     if remarks:
         # It is not cached, so that every run gives the warning.
         warnings.warn(remarks, stacklevel=3)
     elif entry:
-        cache.write(entry, image)
-    return image
+        cache.write(entry, compiled_file)
+    return Image(compiled_file)
 
 
 def compile(
@@ -125,8 +122,8 @@ def compile(
         run = {"--timeout": timeout, "--threads": threads, "--trace": measured_trace}
         words = [f"{flag}={value}" for flag, value in run.items() if value is not None]
         program = Program(image, numbers, words)
-    except _native.Error as error:
-        raise _native.Error(_with_keywords(str(error))) from None
+    except Error as error:
+        raise Error(_with_keywords(str(error))) from None
     # A `target` alone needs no device until the first call, so its report can be read anywhere.
     if numbers or options.get("backend"):
         _ = program.places

@@ -6,7 +6,8 @@ from weakref import WeakValueDictionary
 
 import numpy.typing as npt
 
-from .. import _native
+from .._native import Layout as RuntimeLayout
+from .._native import Storage
 from .._trace.dtypes import DType, Shape, element_type, supported
 from .._trace.groups import Members, groups
 from .._trace.layouts import Cut, Layout
@@ -15,12 +16,12 @@ from .._trace.layouts import Cut, Layout
 class Form:
     """The runtime's layout, with a NumPy dtype. `form_of` makes one object for equal forms."""
 
-    def __init__(self, dtype: DType, layout: _native.Layout, replicas: int) -> None:
+    def __init__(self, dtype: DType, layout: RuntimeLayout, replicas: int) -> None:
         element = element_type(dtype)
         self.dtype, self.replicas = dtype, replicas
-        self.layout = _native.Layout(element, layout.shape, layout.shared, layout.cuts)
+        self.layout = RuntimeLayout(element, layout.shape, layout.shared, layout.cuts)
         # It has no value, and makes the arrays of this form.
-        self.model = _native.Storage(self.layout, replicas)
+        self.model = Storage(self.layout, replicas)
         self.piece_shape: Shape = tuple(layout.shape)
         self.shape: Shape = tuple(self.model.shape)
         local = (1,) * (len(self.shape) - len(self.piece_shape)) + self.piece_shape
@@ -49,7 +50,7 @@ class Form:
 _forms: WeakValueDictionary[tuple[DType, int, str], Form] = WeakValueDictionary()
 
 
-def form_of(dtype: DType, layout: _native.Layout, replicas: int) -> Form:
+def form_of(dtype: DType, layout: RuntimeLayout, replicas: int) -> Form:
     """Ignores the layout's own element type, and how a program packs it."""
     key = dtype, replicas, repr((layout.shape, layout.shared, layout.cuts))
     return _forms.get(key) or _forms.setdefault(key, Form(dtype, layout, replicas))
@@ -60,4 +61,4 @@ def make_form(dtype: DType, piece_shape: Shape, replicas: int, fitted: Layout) -
     """Describes an array by what one replica holds, padding included, and its annotation."""
     shared = fitted.shared.members(replicas) if fitted.shared else ()
     cuts = [(dim, size or 0, over.members(replicas)) for dim, over, size in fitted.cuts]
-    return form_of(dtype, _native.Layout(element_type(dtype), piece_shape, shared, cuts), replicas)
+    return form_of(dtype, RuntimeLayout(element_type(dtype), piece_shape, shared, cuts), replicas)

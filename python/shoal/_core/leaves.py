@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
-from .. import _native
+from .._native import Packer
 from .._trace.dtypes import FLOAT64, DType, Shape, describe, supported
 from .resident import Resident
 from .sources import as_source, bytes_of, converted, is_tensor, to_numpy
@@ -125,7 +125,7 @@ def _tensor_like(values: Array, like: Any) -> Any:
     return tensor.requires_grad_(like.requires_grad)
 
 
-def restore(stored: Any, note: dict[str, str], like: Any, packer: _native.Packer) -> Any:
+def restore(stored: Any, note: dict[str, str], like: Any, packer: Packer) -> Any:
     """Takes what `decode` gave, and returns a leaf of the kind, type and place of `like`."""
     if not isinstance(stored, np.ndarray) or type(like) is str:
         if type(stored) is not type(like):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from .. import _native
+from .._native import Executable, Image, Tensor
 from .._trace.dtypes import DType, describe, dtype_of, family
 from .forms import Form, form_of
 from .resident import Places, Resident, check_source, find_places, scatter
@@ -26,7 +26,7 @@ class Parameter(NamedTuple):
     is_state: bool
 
 
-def _parameters(tensors: list[_native.Tensor], replicas: int) -> tuple[Parameter, ...]:
+def _parameters(tensors: list[Tensor], replicas: int) -> tuple[Parameter, ...]:
     return tuple(
         Parameter(x.name, form_of(dtype_of(x.element), x, replicas), x.next is not None)
         for x in tensors
@@ -53,10 +53,10 @@ def _from_literal(value: Any, dtype: DType) -> npt.NDArray[Any]:
 class Program:
     """What `shoal.compile` returns. A call takes one step, and returns a result or a tuple."""
 
-    def __init__(self, image: _native.Image, devices: list[int], words: Sequence[str]) -> None:
+    def __init__(self, image: Image, devices: list[int], words: Sequence[str]) -> None:
         self._image = image
         self._devices = devices
-        self._executable = _native.Executable(image, devices, words)
+        self._executable = Executable(image, devices, words)
         self.replicas = image.replicas
         self.backend = image.backend
         self.arguments = _parameters(image.arguments(), image.replicas)
@@ -143,7 +143,7 @@ class Program:
         lags = bool(converted_state) or 0 < host_states < self._states
         results = zip(self._executable.run(storages, lags), self._forms, strict=False)
         for storage in converted_state:
-            storage.give_up()
+            storage.donate()
         return [Resident(storage, form, places) for storage, form in results]
 
     def __call__(self, *values: object) -> Any:

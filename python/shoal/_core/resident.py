@@ -8,13 +8,13 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from .. import _native
+from .._native import ELSEWHERE, Storage, choose_backend, count_live_bytes, place
 from .._trace.dtypes import DType, Shape, describe
 from .forms import Form
 from .hosted import Hosted
 from .sources import Source, as_source, bytes_of, converted
 
-# For each replica, the number of its GPU, -1 for the host, or `_native.ELSEWHERE`.
+# For each replica, the number of its GPU, -1 for the host, or `ELSEWHERE`.
 Places: TypeAlias = tuple[int, ...]
 
 
@@ -33,14 +33,17 @@ def find_places(
     replicas: int, backend: str | None = None, devices: Iterable[int] | None = None
 ) -> Places:
     """Returns where a back end keeps each replica's memory, and fails if it cannot."""
-    return tuple(_native.place(backend or "threads", replicas, device_numbers(devices)))
+    backend = backend or choose_backend()
+    return tuple(place(backend, replicas, device_numbers(devices)))
 
 
 def options_for(places: Places) -> dict[str, Any]:
     """Returns the options of `compile` that give a program these places."""
-    if max(places) >= 0:
-        return {"backend": "nccl", "devices": [gpu for gpu in places if gpu >= 0]}
-    return {"backend": "mpi"} if _native.ELSEWHERE in places else {}
+    gpus, spans = [gpu for gpu in places if gpu >= 0], ELSEWHERE in places
+    backend = choose_backend(uses_gpus=bool(gpus), spans_processes=spans)
+    if gpus:
+        return {"backend": backend, "devices": gpus}
+    return {"backend": backend} if spans else {}
 
 
 class Resident(Hosted):
@@ -51,8 +54,8 @@ class Resident(Hosted):
 
     __slots__ = ("__weakref__", "form", "places", "storage")
 
-    def __init__(self, storage: _native.Storage, form: Form, places: Places) -> None:
-        """Arrays that have the same storage are views: giving one up gives up all."""
+    def __init__(self, storage: Storage, form: Form, places: Places) -> None:
+        """Arrays that have the same storage are views: donating one donates all."""
         self.storage = storage
         self.form = form
         self.places = places
@@ -81,7 +84,7 @@ class Resident(Hosted):
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
-    def with_storage(self, storage: _native.Storage) -> Self:
+    def with_storage(self, storage: Storage) -> Self:
         """Returns an array that is described as this one is, and holds other values."""
         return type(self)(storage, self.form, self.places)
 
@@ -121,13 +124,13 @@ class Resident(Hosted):
 
     def __str__(self) -> str:
         # One process alone may print, so this never waits for the others.
-        is_here = _native.ELSEWHERE not in self.places or (
+        is_here = ELSEWHERE not in self.places or (
             len(self.form.shared) == 1 and not self.storage.is_sharded
         )
-        return str(np.asarray(self)) if is_here and not self.storage.is_given_up else repr(self)
+        return str(np.asarray(self)) if is_here and not self.storage.is_donated else repr(self)
 
     def __repr__(self) -> str:
-        state = ", given up" if self.storage.is_given_up else ""
+        state = ", donated" if self.storage.is_donated else ""
         return f"Resident({describe(self.shape, self.dtype)}, replicas={self.form.replicas}{state})"
 
 
@@ -147,4 +150,4 @@ def scatter(whole: Source, form: Form, places: Places) -> Resident:
 
 def memory_used() -> int:
     """Returns the bytes that live arrays take on all replicas together, padding included."""
-    return _native.memory_used()
+    return count_live_bytes()

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
-from .. import _native
+from .._native import Error, Foreign, wrap_dlpack
 from .._trace.dtypes import BFLOAT16, BOOL, DType, Shape, element_type, supported
 
 _FP8 = ["e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz"]
@@ -31,7 +31,7 @@ class Source(NamedTuple):
 
     shape: Shape
     dtype: DType
-    data: _native.Foreign
+    data: Foreign
 
 
 def bytes_of(dense: npt.NDArray[Any]) -> npt.NDArray[np.uint8]:
@@ -43,7 +43,7 @@ def _from_numpy(array: npt.NDArray[Any]) -> Source:
     if dense.dtype == BOOL:
         # Code expects 0 or 1, and a view of other data may hold any byte.
         dense = np.asarray(dense.view(np.uint8) != 0)
-    return Source(dense.shape, dense.dtype, _native.Foreign(bytes_of(dense)))
+    return Source(dense.shape, dense.dtype, Foreign(bytes_of(dense)))
 
 
 def _is_dense(shape: list[int], strides: list[int]) -> bool:
@@ -60,7 +60,7 @@ def _from_dlpack(array: Any) -> Source:
         capsule = array.__dlpack__(max_version=(1, 1))
     except TypeError:  # It predates DLPack 1.0.
         capsule = array.__dlpack__()
-    data = _native.Foreign(capsule)
+    data = Foreign(capsule)
     code, shape, strides, device_type = data.describe()
     if device_type not in _DEVICE_TYPES:
         raise TypeError(
@@ -115,12 +115,13 @@ def converted(source: Source, dtype: DType) -> Source:
     if found == element:
         return source
     values = np.empty(source.shape, dtype)
+    to = f"u{element}" if dtype.kind == "u" else element
     try:
         if source.dtype.kind != "u" and source.data.convert(
-            found, source.shape, element, dtype.kind == "u", bytes_of(values)
+            found, source.shape, to, bytes_of(values)
         ):
             return _from_numpy(values)
-    except _native.Error as error:
+    except Error as error:
         raise ValueError(str(error)) from None
     raise TypeError(f"expected the dtype {dtype}, but got {source.dtype}")
 
@@ -134,5 +135,5 @@ def to_numpy(source: Source) -> npt.NDArray[Any]:
 
 def to_dlpack(dense: npt.NDArray[Any], **options: Any) -> object:
     """NumPy itself exports none of the floats of ml_dtypes."""
-    exported = _native.to_dlpack(bytes_of(dense), dense.shape, *_CODES[dense.dtype])
+    exported = wrap_dlpack(bytes_of(dense), dense.shape, *_CODES[dense.dtype])
     return exported.__dlpack__(**options)

@@ -223,7 +223,7 @@ class Snapshot(Checks):
         kind = type(x)
         if isinstance(x, Resident):
             self.facts.append((name, x.form))
-            self.add_value(name, lambda: x.storage.is_given_up or np.asarray(x).tobytes())
+            self.add_value(name, lambda: x.storage.is_donated or np.asarray(x).tobytes())
         elif isinstance(x, np.ndarray):
             self.add_array(name, x)
         elif isinstance(x, bytearray | array.array):

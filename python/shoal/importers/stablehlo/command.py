@@ -24,9 +24,9 @@ def _write(path: Path, text: str) -> None:
         return
     path = path.resolve()
     with TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
-        draft = Path(folder, path.name)
-        draft.write_text(text)
-        draft.replace(path)
+        temporary = Path(folder, path.name)
+        temporary.write_text(text)
+        temporary.replace(path)
 
 
 def main() -> None:
