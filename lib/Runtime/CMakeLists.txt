@@ -53,7 +53,8 @@ function(shoal_add_backend)
   shoal_add_layer(${folder}Backend FILES ${arg_ONLY} EXCLUDE ${arg_EXCLUDE} DEPENDS ${arg_DEPENDS})
   shoal_add_objects(ShoalRuntime ${folder}Backend)
   target_compile_definitions(Shoal${folder}BackendLayer PRIVATE SHOAL_BACKEND_ANCHOR=registerShoal${folder})
-  target_link_options(ShoalRuntime INTERFACE LINKER:--undefined=registerShoal${folder})
+  # As a link option it would not get past a static library of a project that predates CMake 3.17.
+  target_link_libraries(ShoalRuntime INTERFACE -Wl,--undefined=registerShoal${folder})
 endfunction()
 
 file(GLOB backends CONFIGURE_DEPENDS Backends/*/CMakeLists.txt)

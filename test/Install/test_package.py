@@ -70,6 +70,28 @@ def test_runtime_is_usable_without_mlir(prefix, configure, tools, tmp_path):
     assert np.load(result).tolist() == [[31, 42], [31, 42]]
 
 
+def test_back_ends_get_through_a_static_library_of_an_old_project(configure, tmp_path):
+    project = tmp_path / "project"
+    project.mkdir()
+    (project / "Wrapper.cpp").write_text("""
+#include "shoal/Runtime/Device/Registry.h"
+int main() { return !shoal::runtime::findBackend("threads").implementation; }
+""")
+    (project / "Empty.cpp").touch()
+    (project / "CMakeLists.txt").write_text("""
+cmake_minimum_required(VERSION 3.16)
+project(Old LANGUAGES CXX)
+find_package(Shoal 0.1 REQUIRED COMPONENTS Runtime)
+add_library(wrapper STATIC Wrapper.cpp)
+target_link_libraries(wrapper PRIVATE Shoal::Runtime)
+add_executable(program Empty.cpp)
+target_link_libraries(program PRIVATE wrapper)
+""")
+    configure(project, WITHOUT_MLIR)
+    output_of("cmake", "--build", tmp_path)
+    assert output_of(tmp_path / "program") == ""
+
+
 def test_the_example_front_end(configure, tmp_path):
     configure(FRONT_END)
     output_of("cmake", "--build", tmp_path)
