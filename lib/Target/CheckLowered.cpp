@@ -5,11 +5,13 @@
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_CHECKLOWEREDPASS
@@ -142,6 +144,62 @@ static LogicalResult checkLowered(ModuleOp module) {
                 "constant "
              << global.getNameAttr();
   return success();
+}
+
+/// The verifiers and the conversions to LLVM report what this lets through.
+static LogicalResult checkEmittedOp(Operation *op, bool inKernel, bool forGpu) {
+  StringRef dialect = op->getName().getDialectNamespace();
+  bool isForGpu = isa<host::LaunchOp, host::ReadOp, host::ConstantsOp>(op);
+  if (dialect == "nvvm" || isa<LLVM::InlineAsmOp, LLVM::CallIntrinsicOp>(op) ||
+      (forGpu ? isa<host::SpreadOp, func::CallOp>(op) : isForGpu))
+    return op->emitOpError()
+           << "has no lowering for a " << (forGpu ? "GPU" : "CPU") << " target";
+  if (inKernel)
+    return success();
+  for (Type type : op->getResultTypes())
+    if (isa<ShapedType>(type) && failed(checkType(op, type)))
+      return failure();
+
+  Value accessed, written;
+  llvm::TypeSwitch<Operation *>(op)
+      .Case([&](memref::LoadOp load) { accessed = load.getMemRef(); })
+      .Case([&](memref::StoreOp store) {
+        accessed = written = store.getMemRef();
+      })
+      .Case([&](host::StartOp start) { written = start.getRecv(); })
+      .Case([&](host::MatmulOp matmul) { written = matmul.getOutput(); });
+  // The host's own constants are casts of an address.
+  auto getRoot = [](Value buffer) { return BufferRange::of(buffer).root; };
+  if (forGpu && accessed &&
+      !getRoot(accessed).getDefiningOp<UnrealizedConversionCastOp>())
+    return op->emitOpError() << "expected a buffer of the host's, but got one "
+                                "on the GPU; use host.read or a kernel";
+  if (written && isa_and_present<UnrealizedConversionCastOp, host::ConstantsOp>(
+                     getRoot(written).getDefiningOp()))
+    return op->emitOpError()
+           << "expected to write an argument or the pool, but got a constant";
+  return checkDetails(op);
+}
+
+LogicalResult checkEmitted(ModuleOp module, bool forGpu) {
+  auto nested = module.getOps<ModuleOp>();
+  if (!llvm::hasSingleElement(nested))
+    return emitError(module.getLoc())
+           << "expected one nested module of kernels";
+  SymbolTable kernels(*nested.begin());
+  for (auto declared : module.getOps<func::FuncOp>()) {
+    auto kernel = kernels.lookup<func::FuncOp>(declared.getName());
+    if (declared.isDeclaration() &&
+        (!kernel || kernel.getFunctionType() != declared.getFunctionType()))
+      return emitError(declared.getLoc())
+             << "expected the nested module to define @" << declared.getName()
+             << " with the type " << declared.getFunctionType();
+  }
+  auto check = [&](Operation *op) {
+    return WalkResult(
+        checkEmittedOp(op, kernels.getOp()->isAncestor(op), forGpu));
+  };
+  return failure(module.walk<WalkOrder::PreOrder>(check).wasInterrupted());
 }
 
 namespace {

@@ -13,6 +13,10 @@ namespace mlir::shoal {
 /// types of a lowered program, and `host.matmul`.
 LogicalResult checkLoweredOps(ModuleOp module);
 
+/// Reports an error if what the `emit` stage left, which may have been edited
+/// since, does not suit the target or its own kernels.
+LogicalResult checkEmitted(ModuleOp module, bool forGpu);
+
 /// Returns the one function with a body, which takes buffers and a pool, or
 /// reports an error.
 FailureOr<func::FuncOp> getEntry(ModuleOp module);

@@ -164,8 +164,8 @@ POOL = "%pool: memref<0xi8> {shoal.pool}"
 @pytest.mark.parametrize(
     ("arguments", "returned", "expected"),
     [
-        ("%x: memref<0xi8>", "%x", "to be its shoal.pool"),
-        (f"%x: memref<0xi8>, %n: index, {POOL}", "%x", "expected a contiguous buffer"),
+        ("%x: memref<0xi8>", "%x", "with the attribute shoal.pool"),
+        (f"%x: memref<0xi8>, %n: index, {POOL}", "%x", "expected contiguous buffers"),
         (f"%x: memref<0xi8>, {POOL}", "%pool", "to return its arguments"),
         (f"%x: memref<0xi8> {{shoal.next = 0}}, %y: memref<0xi8>, {POOL}", "%y", "of its state"),
     ],

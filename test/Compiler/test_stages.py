@@ -44,7 +44,7 @@ def dump(tools, text, options):
     return json.loads(done.stdout), paths
 
 
-@pytest.mark.parametrize("options", OPTIONS)
+@pytest.mark.parametrize("options", [*OPTIONS, "dump-dir=a(b trace='{c} d'"])
 def test_the_printed_pipeline_replays(tools, adam, options):
     path = tools.source(adam)
     runs = [tools.call("shoal-opt", path, f"--shoal-lower={options}", "--dump-pass-pipeline")]
@@ -104,11 +104,14 @@ def test_the_optimizer_takes_a_file_through_the_later_stages(tools):
         (0, "--deterministic", 0, "^$"),
         (1, "--deterministic", 1, "lower it again with 'deterministic'"),
         (1, "--wire=bf16", 0, "^$"),
+        (2, "--wire=f32", 0, "^$"),
         (2, "--chunk-bytes=64", 0, "^$"),
         (3, "--chunk-bytes=64", 0, "warning: .* --chunk-bytes can change nothing"),
         (2, "--replicas=4", 1, "expected 2 replicas"),
         (5, "--target=cpu", 0, "^$"),
-        (5, "--backend=mpi", 1, "start from an earlier stage"),
+        (0, "--target=h100", 0, "^$"),
+        (1, "--target=h100", 1, "lower the program again for this target"),
+        (5, "--backend=mpi", 1, "start from the stage 'prepare'"),
         (5, "--html=page.html", 1, "from an earlier stage"),
         (5, "--memory-limit=100", 1, "memory limit of 100 bytes"),
     ],
@@ -117,6 +120,69 @@ def test_an_option_given_on_resuming(tools, file, flag, status, expected):
     _, paths = dump(tools, SGD, "replicas=2")
     done = tools.call("shoal-compile", paths[file], flag, status=status)
     assert re.search(expected, done.stderr)
+
+
+def test_a_default_that_is_given_replaces_the_recorded_value(tools):
+    _, paths = dump(tools, SGD, "replicas=2 wire=bf16 cpu=x86-64")
+    assert "cpu=" not in paths[1].read_text()
+    outcome = tools.run(paths[1], INPUTS, "--wire=f32")
+    np.testing.assert_array_equal(outcome.outputs[0], AFTER_ONE_STEP)
+    assert "lower it again with 'wire=f32'" in tools.error(paths[2], INPUTS, "--wire=f32")
+
+
+def edit_emitted(tools, text, options, pattern, replacement):
+    emitted = dump(tools, text, options)[1][-1]
+    edited, count = re.subn(pattern, replacement, emitted.read_text())
+    assert count
+    emitted.write_text(edited)
+    return emitted
+
+
+def test_the_edited_communicator_of_an_emitted_file_takes_effect(tools):
+    text = """func.func @main(%x: tensor<2xi32>) -> tensor<2xi32> {
+      %sum = shoal.all_reduce add %x : tensor<2xi32>
+      return %sum : tensor<2xi32>
+    }"""
+    emitted = edit_emitted(tools, text, "replicas=4", "over <all>", "over <consecutive 2>")
+    emitted.write_text(re.sub(r"shoal.shared = #shoal.group<all>", "", emitted.read_text()))
+    (sums,) = tools.run(emitted, [np.arange(8, dtype=np.int32).reshape(4, 2)]).outputs
+    assert sums.tolist() == [[2, 4], [2, 4], [10, 12], [10, 12]]
+
+
+CHECKED = """func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %c0 = arith.constant 0 : index
+  %first = tensor.extract %x[%c0] : tensor<2xf32>
+  %ok = arith.cmpf ord, %first, %first : f32
+  cf.assert %ok, "NaN"
+  %k = arith.constant dense<[1.0, 2.0]> : tensor<2xf32>
+  %sum = shoal.all_reduce add %k : tensor<2xf32>
+  %y = arith.addf %sum, %x : tensor<2xf32>
+  return %y : tensor<2xf32>
+}"""
+OUTSIDE = """%far = arith.constant 4096 : index
+%outside = memref.view %arg2[%far][] : memref<0xi8> to memref<4xi8>
+host.wait"""
+
+
+@pytest.mark.parametrize(
+    ("target", "pattern", "replacement", "expected"),
+    [
+        ("h100", " target=h100", "", "expected the back end nccl"),
+        ("h100", "host.read", "memref.load", "use host.read"),
+        ("cpu", "memref.load %arg0", "host.read %arg0", "no lowering for a CPU target"),
+        ("cpu", "host.invoke 0", "host.invoke 1", "one of the externals"),
+        ("cpu", r"invoke 0 \(", "invoke 0 (%arg0 : memref<2xf32>", "one of the externals"),
+        ("cpu", "host.wait", "%id = nvvm.read.ptx.sreg.tid.x : i32\nhost.wait", "no lowering"),
+        ("cpu", r"(func @kernel_0\()%", r"\1%extra: i64, %", "to define @kernel_0 with the type"),
+        ("cpu", r"from (%\w+)( : \S+ into )%\w+", r"from \1\2\1", "but got a constant"),
+        ("h100", r"from (%\w+)( : \S+ into )%\w+", r"from \1\2\1", "but got a constant"),
+        ("cpu", "host.wait", OUTSIDE, "expected a view within"),
+    ],
+)
+def test_a_bad_edit_of_an_emitted_file(tools, target, pattern, replacement, expected):
+    options = f"replicas=2 O0 target={target}"
+    emitted = edit_emitted(tools, CHECKED, options, pattern, replacement)
+    assert expected in tools.call("shoal-compile", emitted, status=1).stderr
 
 
 def test_the_stages_before_an_error_are_kept(tools):

@@ -9,23 +9,21 @@
 namespace mlir::shoal {
 
 /// `docs/reference/tools.md` explains each under the name of its flag. A number
-/// that is 0 was not given.
+/// that is 0, or a string that is empty, was not given.
 struct CompileOptions {
   int64_t replicas = 0;
   std::string entry = "main";
   /// Either of these two that is empty follows from the other.
   std::string backend;
   std::string target;
-  /// Whether calls may use only what NCCL offers, whatever the back end.
-  bool onlyNccl = false;
+  std::string capabilities;
   std::string cpu = "native";
   int64_t chunkBytes = 0;
   int64_t bucketBytes = 0;
   bool optimize = true;
   bool deterministic = false;
   bool tf32 = false;
-  /// Whether sums of f32 are sent as bf16.
-  bool bf16Wire = false;
+  std::string wire;
   bool checkShared = false;
   bool remarks = false;
   /// Where to write the predicted timeline and the page; empty for nowhere.

@@ -3,6 +3,7 @@
 #include "Compiler/Search/Search.h"
 #include "Manifest.h"
 #include "Outline.h"
+#include "Target/Lowering.h"
 #include "Views/Views.h"
 #include "shoal/Compiler/Registration.h"
 #include "shoal/Compiler/Source.h"
@@ -57,11 +58,11 @@ public:
 private:
   LogicalResult run(ModuleOp module, StringRef title,
                     function_ref<void(OpPassManager &)> add,
-                    bool verifyEach = false) {
+                    bool verifies = false) {
     TimingScope scope = time(title);
     auto passes = PassManager::on<ModuleOp>(module.getContext());
     add(passes);
-    passes.enableVerifier(verifyEach);
+    passes.enableVerifier(verifies);
     // This fails only where the process has not registered MLIR's flags.
     (void)applyPassManagerCLOptions(passes);
     passes.enableTiming(scope);
@@ -72,11 +73,13 @@ private:
   /// Runs the stages that remain.
   std::optional<runtime::Manifest> runStages(ModuleOp module) {
     CompileStage done = getStage(module);
-    if (done == CompileStage::Emit)
-      return readManifest(module, options);
+    if (done == CompileStage::Emit) {
+      if (!options.trace.empty() || !options.html.empty())
+        runtime::fail(
+            "--trace and --html need a program from an earlier stage");
+      return buildManifest(module, options);
+    }
     runtime::Outline sourceOutline = outline(module, options.entry);
-    // That would take as long as the passes do. The tests ask for it.
-    bool verifyEach = llvm::sys::Process::GetEnv("SHOAL_VERIFY").has_value();
     auto lower = [&](OpPassManager &passes) {
       addLowering(passes, options, done);
     };
@@ -116,11 +119,14 @@ private:
                     "'");
     std::optional<Gpu> gpu = TargetDescription::of(options).gpu;
 
+    bool checks = verifyEach || getStage(module) == CompileStage::Emit;
     std::optional<runtime::Manifest> manifest = runStages(module);
     auto toLlvm = [&](OpPassManager &passes) {
       addLlvmPasses(passes, *cpu, gpu);
     };
-    if (!manifest || failed(run(module, "To the LLVM dialect", toLlvm)))
+    if (!manifest ||
+        (checks && failed(checkEmitted(module, gpu.has_value()))) ||
+        failed(run(module, "To the LLVM dialect", toLlvm)))
       return std::nullopt;
     manifest->sourceDigest = sourceDigest;
     manifest->cpu = cpu->name;
@@ -132,6 +138,8 @@ private:
     return runtime::Image{std::move(*manifest), std::move(*code)};
   }
 
+  /// That would take as long as the passes do. The tests ask for it.
+  bool verifyEach = llvm::sys::Process::GetEnv("SHOAL_VERIFY").has_value();
   CompileOptions options;
   llvm::MemoryBufferRef source;
   runtime::OutputFiles own, &files;

@@ -2,9 +2,10 @@
 #include "Compiler/Pipelines/TargetDescription.h"
 #include "Compiler/Search/Search.h"
 #include "Runtime/Image/ManifestJson.h"
+#include "Target/Lowering.h"
 #include "shoal/Analysis/MemoryHolders.h"
 #include "shoal/Analysis/SourceLocation.h"
-#include "shoal/Dialect/Nccl/Nccl.h"
+#include "shoal/Dialect/Host/Host.h"
 #include "shoal/Runtime/Error.h"
 #include "shoal/Runtime/Image/Builtins.h"
 
@@ -37,11 +38,47 @@ static runtime::External describe(InvokeOp op) {
   return external;
 }
 
+/// Fills in what emitted code no longer shows from the module's attribute.
+static LogicalResult addRecorded(ModuleOp emitted,
+                                 runtime::Manifest &manifest) {
+  auto text = emitted->getAttrOfType<StringAttr>(manifestAttrName);
+  runtime::Manifest recorded;
+  try {
+    recorded = runtime::parseManifest(text ? text.getValue() : "");
+  } catch (const runtime::Error &error) {
+    return emitError(emitted.getLoc())
+           << manifestAttrName << ": " << error.what();
+  }
+  if (recorded.backend != manifest.backend)
+    return emitError(emitted.getLoc())
+           << "expected the back end " << recorded.backend
+           << ", which the program was emitted for, but got "
+           << manifest.backend;
+  manifest.outline = std::move(recorded.outline);
+  manifest.report = std::move(recorded.report);
+  manifest.externals = std::move(recorded.externals);
+
+  auto matches = [](Type type, const runtime::External::Buffer &buffer) {
+    return getRuntimeType(getElementTypeOrSelf(type)) == buffer.type &&
+           cast<ShapedType>(type).getShape().equals(buffer.shape);
+  };
+  auto check = [&](host::InvokeOp op) -> WalkResult {
+    if (op.getExternal() < std::ssize(manifest.externals) &&
+        llvm::equal(op.getOperandTypes(),
+                    manifest.externals[op.getExternal()].buffers, matches))
+      return success();
+    return op.emitOpError()
+           << "expected the number and the buffers of one of the externals in "
+           << manifestAttrName;
+  };
+  return failure(emitted.walk(check).wasInterrupted());
+}
+
 std::optional<runtime::Manifest> buildManifest(ModuleOp lowered,
                                                const CompileOptions &options) {
-  if (failed(requireOnlyFunction(lowered)))
+  func::FuncOp entry = getEntry(lowered).value_or(nullptr);
+  if (!entry)
     return std::nullopt;
-  func::FuncOp entry = getOnlyFunction(lowered);
   if (entry.getName() != options.entry &&
       options.entry != CompileOptions().entry) {
     emitError(entry.getLoc())
@@ -62,9 +99,15 @@ std::optional<runtime::Manifest> buildManifest(ModuleOp lowered,
   for (auto communicator : lowered.getOps<nccl::CommunicatorOp>())
     manifest.communicators.push_back(
         communicator.getGroup().getGroups(manifest.replicas));
-  entry.walk([&](InvokeOp op) { manifest.externals.push_back(describe(op)); });
-  countBytes(entry, manifest);
-  countCalls(entry, manifest.report);
+  bool isEmitted = getStage(lowered) == CompileStage::Emit;
+  if (!isEmitted) {
+    entry.walk(
+        [&](InvokeOp op) { manifest.externals.push_back(describe(op)); });
+    countBytes(entry, manifest);
+    countCalls(entry, manifest.report);
+  } else if (failed(addRecorded(lowered, manifest))) {
+    return std::nullopt;
+  }
 
   if (options.memoryLimit && manifest.report.peakBytes > options.memoryLimit) {
     InFlightDiagnostic error = emitError(entry.getLoc());
@@ -72,7 +115,8 @@ std::optional<runtime::Manifest> buildManifest(ModuleOp lowered,
           << options.memoryLimit << " bytes, but it needs "
           << manifest.report.peakBytes
           << ", which is the least limit that can be met with these options";
-    explainMemory(error, entry);
+    if (!isEmitted)
+      explainMemory(error, entry);
     return std::nullopt;
   }
   return manifest;
@@ -81,25 +125,6 @@ std::optional<runtime::Manifest> buildManifest(ModuleOp lowered,
 void attachManifest(ModuleOp module, const runtime::Manifest &manifest) {
   module->setAttr(manifestAttrName, StringAttr::get(module.getContext(),
                                                     printManifest(manifest)));
-}
-
-std::optional<runtime::Manifest> readManifest(ModuleOp emitted,
-                                              const CompileOptions &options) {
-  try {
-    auto text = emitted->getAttrOfType<StringAttr>(manifestAttrName);
-    runtime::Manifest manifest =
-        runtime::parseManifest(text ? text.getValue() : "");
-    if (options.memoryLimit && manifest.report.peakBytes > options.memoryLimit)
-      runtime::fail("expected a replica to fit the memory limit of ",
-                    options.memoryLimit, " bytes, but it needs ",
-                    manifest.report.peakBytes);
-    if (!options.trace.empty() || !options.html.empty())
-      runtime::fail("--trace and --html need a program from an earlier stage");
-    return manifest;
-  } catch (const runtime::Error &error) {
-    emitError(emitted.getLoc()) << manifestAttrName << ": " << error.what();
-    return std::nullopt;
-  }
 }
 
 } // namespace mlir::shoal

@@ -17,13 +17,11 @@ namespace mlir::shoal {
 std::optional<runtime::Manifest> buildManifest(ModuleOp lowered,
                                                const CompileOptions &options);
 
-/// Keeps the manifest on a module from which it can soon not be built any more.
+/// Records the manifest, since emitted code does not show all of it.
 void attachManifest(ModuleOp module, const runtime::Manifest &manifest);
-/// Reads that back, and reports an error if the options cannot be met with it.
-std::optional<runtime::Manifest> readManifest(ModuleOp emitted,
-                                              const CompileOptions &options);
 
-/// Reports an error if the arguments and results are not in lowered form.
+/// Takes what `getEntry` returns. Reports an error if the results or the
+/// attributes are not in lowered form.
 std::optional<runtime::Signature> buildSignature(func::FuncOp entry);
 
 /// Fills in the calls, the launches and the predictions.

@@ -52,25 +52,13 @@ static runtime::Tensor describe(const LogicalTensor &logical,
 }
 
 static LogicalResult verifyForm(func::FuncOp entry) {
-  for (BlockArgument argument : entry.getArguments()) {
-    auto emitHere = [&] { return emitError(argument.getLoc()); };
-    auto type = dyn_cast<MemRefType>(argument.getType());
-    if (!type || !isBuffer(type) || !isContiguous(type))
-      return emitHere() << "expected a contiguous buffer as the argument of a "
-                           "lowered function, but got "
-                        << argument.getType();
-    if (!entry.getArgAttr(argument.getArgNumber(), poolAttrName) &&
-        failed(verifyShapedType(type, emitHere)))
+  for (BlockArgument argument : entry.getArguments().drop_back())
+    if (failed(verifyShapedType(cast<ShapedType>(argument.getType()),
+                                [&] { return emitError(argument.getLoc()); })))
       return failure();
-  }
-  unsigned count = entry.getNumArguments();
-  if (count == 0 || !entry.getArgAttr(count - 1, poolAttrName))
-    return emitError(entry.getLoc()) << "expected the last argument of a "
-                                        "lowered function to be its shoal.pool";
-
   for (OpOperand &result : entry.front().getTerminator()->getOpOperands()) {
     auto buffer = dyn_cast<BlockArgument>(result.get());
-    if (!buffer || buffer.getArgNumber() == count - 1)
+    if (!buffer || buffer == entry.getArguments().back())
       return result.getOwner()->emitOpError()
              << "expected a lowered function to return its arguments, but "
              << "result " << result.getOperandNumber() << " is none of them";

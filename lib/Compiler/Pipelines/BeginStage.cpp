@@ -32,7 +32,7 @@ CompileStage getStage(ModuleOp module) {
   return CompileStage::Input;
 }
 
-/// The options in `given` that are not at their defaults win.
+/// The options that are given win.
 static FailureOr<CompileOptions> merge(ModuleOp module, CompileOptions recorded,
                                        CompileOptions given) {
   CompileStage done = getStage(module);
@@ -40,7 +40,8 @@ static FailureOr<CompileOptions> merge(ModuleOp module, CompileOptions recorded,
   for (auto [old, wanted, result] :
        llvm::zip_equal(getOptionTable(recorded), getOptionTable(given),
                        getOptionTable(merged))) {
-    if (!wanted.value.empty() && wanted.value != old.value && wanted.stage &&
+    StringRef was = old.value.empty() ? old.unset : old.value;
+    if (!wanted.value.empty() && wanted.value != was && wanted.stage &&
         *wanted.stage <= done) {
       if (wanted.kind == OptionKind::Semantic)
         return emitError(module.getLoc())
@@ -65,7 +66,7 @@ static FailureOr<CompileOptions> merge(ModuleOp module, CompileOptions recorded,
   if (done == CompileStage::Emit && describe(merged) != describe(recorded))
     return emitError(module.getLoc())
            << "expected the target and back end that the program was emitted "
-              "for; start from an earlier stage to change them";
+              "for; start from the stage 'prepare' to change them";
   return merged;
 }
 
@@ -91,6 +92,12 @@ LogicalResult resume(ModuleOp module, CompileOptions &options, RunPasses run,
       if (!merged)
         return failure();
       options = *merged;
+      // `prepare` only records the extensions, so any target may follow it.
+      auto own =
+          module->getAttrOfType<nccl::ExtensionsAttr>(nccl::extensionsAttrName);
+      if (done == CompileStage::Prepare && own &&
+          own.getValue() == TargetDescription::of(recorded.values).extensions)
+        module->removeAttr(nccl::extensionsAttrName);
     } catch (const runtime::Error &error) {
       return emitError(module.getLoc())
              << error.what() << "; the program was lowered with " << text;

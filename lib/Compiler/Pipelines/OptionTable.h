@@ -19,7 +19,7 @@ enum class OptionKind {
   Semantic,
   /// It changes the code, so a module records it between stages.
   Recorded,
-  /// It may only name an output.
+  /// It may only name an output, or the processor, which no stage depends on.
   Any
 };
 
@@ -29,11 +29,13 @@ struct OptionInfo {
   std::string spell() const;
 
   ::shoal::runtime::Option option;
-  /// What it was when the table was made; empty for its default.
+  /// What it was when the table was made; empty if it was not given.
   std::string value;
   /// The first stage that it steers, if it comes too late after that.
   std::optional<CompileStage> stage = std::nullopt;
   OptionKind kind = OptionKind::Recorded;
+  /// The default, if it can be given and must then win over a recorded value.
+  StringRef unset = "";
 };
 
 /// Returns the table for `options`, which must outlive it.

@@ -12,13 +12,6 @@ namespace mlir::shoal {
 
 using namespace ::shoal::runtime;
 
-static std::string parseChoice(const std::string &text,
-                               ArrayRef<StringRef> choices) {
-  if (!llvm::is_contained(choices, text))
-    fail("expected ", llvm::join(choices, " or "), ", but got '", text, "'");
-  return text;
-}
-
 static std::string parsePath(const std::string &text) {
   if (text.empty())
     fail("expected a file's name, but got an empty one");
@@ -51,13 +44,16 @@ OptionInfo bindSwitch(const char *flag, const char *help, bool &field,
           field == unset ? "" : "true"};
 }
 
-OptionInfo bindChoice(const char *flag, StringRef unset, StringRef set,
-                      const char *help, bool &field) {
-  return {{flag, (unset + "|" + set).str(), help,
-           [&field, unset, set](Text text) {
-             field = parseChoice(text, {unset, set}) == set;
-           }},
-          field ? set.str() : ""};
+OptionInfo bindChoice(const char *flag, const char *unset, const char *other,
+                      const char *help, std::string &field) {
+  auto set = [=, &field](Text text) {
+    if (text != unset && text != other)
+      fail("expected ", unset, " or ", other, ", but got '", text, "'");
+    field = text;
+  };
+  return {.option = {flag, concat(unset, "|", other), help, set},
+          .value = field,
+          .unset = unset};
 }
 
 OptionInfo bindOutput(const char *flag, const char *name, const char *help,
@@ -111,10 +107,12 @@ std::vector<OptionInfo> getOptionTable(CompileOptions &options) {
       bindChoice(
           "--capabilities", "native", "nccl",
           "Use all that the back end offers, or only what NCCL does (native)",
-          options.onlyNccl),
+          options.capabilities),
       {{"--cpu", "NAME", "The processor to compile for (" + options.cpu + ")",
         [&](Text text) { options.cpu = parseCpu(text); }},
-       options.cpu == CompileOptions().cpu ? "" : options.cpu},
+       options.cpu == CompileOptions().cpu ? "" : options.cpu,
+       std::nullopt,
+       Any},
       from(Schedule, bindNumber("--chunk-bytes", "B",
                                 "The most bytes in a call's larger buffer",
                                 options.chunkBytes, parseBytes)),
@@ -135,7 +133,7 @@ std::vector<OptionInfo> getOptionTable(CompileOptions &options) {
                  options.tf32),
       from(Fuse,
            bindChoice("--wire", "f32", "bf16",
-                      "What sums of f32 are sent as (f32)", options.bf16Wire),
+                      "What sums of f32 are sent as (f32)", options.wire),
            Semantic),
       from(Distribute,
            bindSwitch("--check-shared",

@@ -14,7 +14,7 @@ std::string OptionInfo::spell() const {
     return getName().str();
   StringRef text = value, quote;
   // A target's JSON has its own braces.
-  if (!text.starts_with("{\"") && text.find_first_of(" {}'\"") != text.npos)
+  if (!text.starts_with("{\"") && text.find_first_of(" {}()[]'\"") != text.npos)
     quote = text.contains('"') ? "'" : "\"";
   return (getName() + "=" + quote + text + quote).str();
 }

@@ -70,13 +70,13 @@ static void addDistributeTail(OpPassManager &passes,
 static void addFuse(OpPassManager &passes, const CompileOptions &options) {
   addChunkLowering(passes);
   OpPassManager &function = passes.nest<func::FuncOp>();
-  if (options.bf16Wire)
+  if (options.wire == "bf16")
     function.addPass(createSendAsBf16Pass());
   else if (options.optimize && !options.deterministic)
     function.addPass(createSplitByHostsPass());
   // This checks again, so no pass so far can have brought a hang or a drift.
   function.addPass(createPinEqualityPass());
-  if (options.bf16Wire)
+  if (options.wire == "bf16")
     function.addPass(createSumInF32Pass());
   function.addPass(createLowerLocalOpsPass());
   function.addPass(createLegalizeKindsPass({options.deterministic}));

@@ -28,7 +28,7 @@ TargetDescription TargetDescription::of(const CompileOptions &options) {
   if (machine.computeCapability)
     gpu = Gpu{machine.computeCapability >= 90 ? 90 : 80, options.tf32};
   std::optional<nccl::Extensions> extensions = nccl::symbolizeExtensions(
-      options.onlyNccl ? "none" : backend->extensions);
+      options.capabilities == "nccl" ? "none" : backend->extensions);
   if (!extensions)
     runtime::fail("the back end ", backend->name,
                   " offers an unknown extension in '", backend->extensions,

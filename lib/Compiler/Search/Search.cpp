@@ -30,7 +30,7 @@ void addLowering(OpPassManager &passes, const CompileOptions &options,
   }
 }
 
-LogicalResult requireOnlyFunction(ModuleOp module) {
+static LogicalResult requireOnlyFunction(ModuleOp module) {
   if (llvm::hasSingleElement(module.getOps<func::FuncOp>()) &&
       !getOnlyFunction(module).isExternal())
     return success();
@@ -93,7 +93,8 @@ struct SearchPass final : impl::SearchPassBase<SearchPass> {
   void getDependentDialects(DialectRegistry &registry) const override {
     CompileOptions most = given;
     most.chunkBytes = 1;
-    most.optimize = most.bf16Wire = most.checkShared = true;
+    most.wire = "bf16";
+    most.optimize = most.checkShared = true;
     OpPassManager passes(ModuleOp::getOperationName());
     for (CompileStage stage : getStagesAfter(CompileStage::Input))
       addStage(passes, stage, most);

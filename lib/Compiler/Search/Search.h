@@ -15,12 +15,6 @@ namespace mlir::shoal {
 void addLowering(OpPassManager &passes, const CompileOptions &options,
                  CompileStage done = CompileStage::Input);
 
-/// Reports an error unless the module holds one function, with a body.
-LogicalResult requireOnlyFunction(ModuleOp module);
-inline func::FuncOp getOnlyFunction(ModuleOp module) {
-  return *module.getOps<func::FuncOp>().begin();
-}
-
 /// Returns the bytes of the arguments and the constants of a function on
 /// buffers. That is its peak once the pool is among the arguments.
 int64_t getResidentBytes(func::FuncOp entry);

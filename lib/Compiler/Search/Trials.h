@@ -27,6 +27,11 @@ struct Trials {
   int64_t memoryLimit = options.memoryLimit;
 };
 
+/// Returns the function of a module that has been through `distribute`'s head.
+inline func::FuncOp getOnlyFunction(ModuleOp module) {
+  return *module.getOps<func::FuncOp>().begin();
+}
+
 /// A choice starts after the head of its stage. It adds to the plan, and leaves
 /// the module at the end of that stage or of a later one.
 

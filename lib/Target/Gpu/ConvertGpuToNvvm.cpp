@@ -11,8 +11,6 @@
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_CONVERTGPUTONVVMPASS
-#include "Target/Lowering.h"
-#include "shoal/Dialect/Host/Host.h"
 #include "shoal/Target/Passes.h.inc"
 
 static LogicalResult convertKernels(ModuleOp kernels) {

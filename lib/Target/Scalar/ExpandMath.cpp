@@ -13,8 +13,6 @@
 
 namespace mlir::shoal {
 #define GEN_PASS_DEF_EXPANDMATHPASS
-#include "Target/Lowering.h"
-#include "shoal/Dialect/Host/Host.h"
 #include "shoal/Target/Passes.h.inc"
 
 using namespace arith;
