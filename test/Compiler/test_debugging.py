@@ -21,6 +21,13 @@ def test_the_ir_is_printed_after_the_passes_that_are_named(tools):
     assert 'program.mlir":3:11)' in done.stderr
 
 
+def test_a_tree_of_files_has_one_for_each_pass(tools):
+    command = ["shoal-compile", tools.source(SGD), "--replicas=2", "--mlir-print-ir-after-all"]
+    tools.call(*command, "--mlir-print-ir-tree-dir=tree")
+    files = list((tools.folder / "tree").rglob("*.mlir"))
+    assert len(files) == tools.call(*command).stderr.count("IR Dump After")
+
+
 def test_a_pass_that_does_not_exist(tools):
     assert "shoal-chek" in tools.error(SGD, INPUTS, "--mlir-print-ir-after=shoal-chek")
 

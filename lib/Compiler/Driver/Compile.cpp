@@ -17,6 +17,8 @@
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/raw_sha1_ostream.h"
 
+#include <list>
+
 namespace mlir::shoal {
 
 namespace {
@@ -33,12 +35,16 @@ std::string digest(ModuleOp module, const CompileOptions &options) {
 /// Takes a module from whichever stage it is at to an image.
 class Driver {
 public:
-  Driver(CompileOptions options, llvm::MemoryBufferRef source,
-         runtime::OutputFiles *files)
+  Driver(MLIRContext *context, CompileOptions options,
+         llvm::MemoryBufferRef source, runtime::OutputFiles *files)
       : options(std::move(options)), source(source),
-        files(files ? *files : own) {
+        files(files ? *files : own),
+        manager(context, ModuleOp::getOperationName()) {
     applyDefaultTimingManagerCLOptions(timer);
     timing = timer.getRootScope();
+    // This fails only where the process has not registered MLIR's flags.
+    (void)applyPassManagerCLOptions(manager);
+    manager.enableTiming(timing);
   }
 
   TimingScope time(StringRef name) { return timing.nest(name); }
@@ -56,18 +62,16 @@ public:
   }
 
 private:
-  LogicalResult run(ModuleOp module, StringRef title,
-                    function_ref<void(OpPassManager &)> add,
+  LogicalResult run(ModuleOp module, function_ref<void(OpPassManager &)> add,
                     bool verifies = false) {
-    TimingScope scope = time(title);
-    auto passes = PassManager::on<ModuleOp>(module.getContext());
+    OpPassManager &passes = manager;
+    // MLIR's timers know a pass by its address, so none may be used again.
+    kept.push_back(
+        std::exchange(passes, OpPassManager(ModuleOp::getOperationName())));
     add(passes);
-    passes.enableVerifier(verifies);
-    // This fails only where the process has not registered MLIR's flags.
-    (void)applyPassManagerCLOptions(passes);
-    passes.enableTiming(scope);
+    manager.enableVerifier(verifies);
     CrashHandler::notePasses(passes);
-    return passes.run(module);
+    return manager.run(module);
   }
 
   /// Runs the stages that remain.
@@ -85,8 +89,7 @@ private:
     };
     // Folding can show that a root is out of range, so the end is always
     // checked.
-    if (failed(run(module, "Lowering", lower, verifyEach)) ||
-        failed(verify(module)))
+    if (failed(run(module, lower, verifyEach)) || failed(verify(module)))
       return std::nullopt;
 
     std::optional<runtime::Manifest> manifest = buildManifest(module, options);
@@ -99,14 +102,13 @@ private:
     auto emit = [&](OpPassManager &passes) {
       addStage(passes, CompileStage::Emit, options);
     };
-    return succeeded(run(module, "Emission", emit)) ? std::move(manifest)
-                                                    : std::nullopt;
+    return succeeded(run(module, emit)) ? std::move(manifest) : std::nullopt;
   }
 
   std::optional<runtime::Image> build(ModuleOp module) {
     std::string sourceDigest = digest(module, options);
     auto check = [&](OpPassManager &checks) {
-      return run(module, "Checks",
+      return run(module,
                  [&](OpPassManager &passes) { passes = std::move(checks); });
     };
     module.getContext()->loadDialect<ShoalDialect>();
@@ -126,7 +128,7 @@ private:
     };
     if (!manifest ||
         (checks && failed(checkEmitted(module, gpu.has_value()))) ||
-        failed(run(module, "To the LLVM dialect", toLlvm)))
+        failed(run(module, toLlvm)))
       return std::nullopt;
     manifest->sourceDigest = sourceDigest;
     manifest->cpu = cpu->name;
@@ -145,13 +147,16 @@ private:
   runtime::OutputFiles own, &files;
   DefaultTimingManager timer;
   TimingScope timing;
+  /// One runs all the pipelines, so that MLIR numbers its files in one series.
+  PassManager manager;
+  std::list<OpPassManager> kept;
 };
 
 } // namespace
 
 std::optional<runtime::Image> compile(ModuleOp module,
                                       const CompileOptions &options) {
-  return Driver(options, {}, nullptr).compile(module);
+  return Driver(module.getContext(), options, {}, nullptr).compile(module);
 }
 
 std::optional<runtime::Image>
@@ -164,7 +169,7 @@ compile(std::unique_ptr<llvm::MemoryBuffer> source,
     registerDialects(registry);
     MLIRContext context(registry, MLIRContext::Threading::DISABLED);
     context.printOpOnDiagnostic(false);
-    Driver driver(options, *source, files);
+    Driver driver(&context, options, *source, files);
     llvm::SourceMgr sources;
     sources.AddNewSourceBuffer(std::move(source), SMLoc());
     SourceMgrDiagnosticHandler handler(sources, &context, diagnostics);
