@@ -1,5 +1,6 @@
 # Run with `cmake -P`. Fails if a file of a layer includes a header, below ROOT, that its layer
-# may not use. The file LAYERS calls `declare_layer` for each layer.
+# may not use. A layer may also own headers below GENERATED.
+# The file LAYERS calls `declare_layer` for each layer.
 
 cmake_minimum_required(VERSION 3.25)
 
@@ -18,9 +19,10 @@ foreach(file ${all_files})
   file(STRINGS ${file} names REGEX "^ *# *include *[\"<]")
   list(TRANSFORM names REPLACE "^[^\"<]*[\"<]([^\">]+).*" "\\1")
   foreach(name ${names})
-    foreach(base ${folder} ${ROOT}/include ${ROOT}/lib)
+    foreach(base ${folder} ${ROOT}/include ${ROOT}/lib ${GENERATED})
       cmake_path(SET header NORMALIZE ${base}/${name})
-      if(NOT EXISTS ${header} OR IS_DIRECTORY ${header})
+      if(NOT EXISTS ${header} OR IS_DIRECTORY ${header} OR
+         (base STREQUAL GENERATED AND NOT DEFINED layer_of_${header}))
         continue()
       elseif(NOT DEFINED layer_of_${header})
         message(SEND_ERROR "${file} includes ${name}, which is in no layer")

@@ -63,7 +63,8 @@ function(shoal_check_layers)
   file(CONFIGURE OUTPUT ${folder}/Layers.cmake CONTENT "@table@" @ONLY)
   set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/ShoalCheckIncludes.cmake)
   add_custom_command(OUTPUT ${folder}/includes.checked
-    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DLAYERS=${folder}/Layers.cmake -P ${script}
+    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DGENERATED=${PROJECT_BINARY_DIR}/include
+            -DLAYERS=${folder}/Layers.cmake -P ${script}
     COMMAND ${CMAKE_COMMAND} -E touch ${folder}/includes.checked
     DEPENDS ${all_files} ${script} ${folder}/Layers.cmake
     COMMENT "Checking that includes point down the layers")
