@@ -30,7 +30,7 @@ struct External {
 };
 
 /// What stays of a program when it is written for another mesh.
-struct Outline {
+struct ModelFingerprint {
   /// Of its arithmetic, without shapes, groups or constants. It is empty in the
   /// files of older releases.
   std::string digest;
@@ -53,7 +53,8 @@ struct Manifest {
   Report report;
   /// A digest of the program as it was written, whatever the options were.
   std::string sourceDigest;
-  Outline outline;
+  /// Stored under the key "outline".
+  ModelFingerprint model;
 };
 
 struct Image {

@@ -1,8 +1,8 @@
 #include "shoal/Compiler/Compile.h"
 #include "Compiler/Pipelines/TargetDescription.h"
 #include "Compiler/Search/Search.h"
+#include "Fingerprint.h"
 #include "Manifest.h"
-#include "Outline.h"
 #include "Target/Lowering.h"
 #include "Views/Views.h"
 #include "shoal/Compiler/Registration.h"
@@ -83,7 +83,7 @@ private:
             "--trace and --html need a program from an earlier stage");
       return buildManifest(module, options);
     }
-    runtime::Outline sourceOutline = outline(module, options.entry);
+    runtime::ModelFingerprint model = fingerprintModel(module, options.entry);
     auto lower = [&](OpPassManager &passes) {
       addLowering(passes, options, done);
     };
@@ -96,7 +96,7 @@ private:
     if (!manifest ||
         failed(writeViews(module, *manifest, options, source, files)))
       return std::nullopt;
-    manifest->outline = std::move(sourceOutline);
+    manifest->model = std::move(model);
     if (!options.dumpDir.empty())
       attachManifest(module, *manifest);
     auto emit = [&](OpPassManager &passes) {

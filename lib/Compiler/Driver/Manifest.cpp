@@ -54,7 +54,7 @@ static LogicalResult addRecorded(ModuleOp emitted,
            << "expected the back end " << recorded.backend
            << ", which the program was emitted for, but got "
            << manifest.backend;
-  manifest.outline = std::move(recorded.outline);
+  manifest.model = std::move(recorded.model);
   manifest.report = std::move(recorded.report);
   manifest.externals = std::move(recorded.externals);
 

@@ -45,11 +45,11 @@ static std::string listSizes(const Manifest &manifest) {
 
 SafetensorsMetadata describeOrigin(const Manifest &manifest) {
   std::string constants;
-  for (const std::string &constant : manifest.outline.constants)
+  for (const std::string &constant : manifest.model.constants)
     constants += constant + " ";
   return {{"program", manifest.sourceDigest},
           {"mesh", digestMesh(manifest)},
-          {"outline", manifest.outline.digest},
+          {"outline", manifest.model.digest},
           {"constants", constants},
           {"sizes", listSizes(manifest)}};
 }
@@ -122,7 +122,7 @@ bool isSameModel(SafetensorsMetadata saved, SafetensorsMetadata own) {
     return true;
   if (saved["mesh"] == own["mesh"])
     return false;
-  // The checkpoints and compiled files of release 0.1 have no outline.
+  // The checkpoints and compiled files of release 0.1 have no fingerprint.
   return saved["outline"].empty() || own["outline"].empty() ||
          (saved["outline"] == own["outline"] && haveSameConstants(saved, own));
 }

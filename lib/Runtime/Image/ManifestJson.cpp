@@ -142,9 +142,9 @@ std::string printManifest(const Manifest &manifest) {
                {"report", encode(manifest.report)}};
   if (!manifest.sourceDigest.empty())
     json["source_digest"] = manifest.sourceDigest;
-  if (!manifest.outline.digest.empty())
-    json["outline"] = {{"digest", manifest.outline.digest},
-                       {"constants", manifest.outline.constants}};
+  if (!manifest.model.digest.empty())
+    json["outline"] = {{"digest", manifest.model.digest},
+                       {"constants", manifest.model.constants}};
   return dump(json, -1);
 }
 
@@ -318,10 +318,10 @@ Manifest parseManifest(std::string_view text) {
   int64_t replicas = manifest.replicas = root["replicas"].count(maxReplicas);
   if (Field digest = root["source_digest"])
     manifest.sourceDigest = digest.text();
-  if (Field outline = root["outline"]) {
-    manifest.outline.digest = outline["digest"].text();
-    for (const Field &constant : outline["constants"].items())
-      manifest.outline.constants.push_back(constant.text());
+  if (Field model = root["outline"]) {
+    manifest.model.digest = model["digest"].text();
+    for (const Field &constant : model["constants"].items())
+      manifest.model.constants.push_back(constant.text());
   }
   manifest.backend = root["backend"].text();
   manifest.cpu = root["cpu"].text();

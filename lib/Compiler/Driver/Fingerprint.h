@@ -1,8 +1,8 @@
 /// \file
 /// Recognizes a model in the programs that are written for different meshes.
 
-#ifndef SHOAL_COMPILER_OUTLINE_H
-#define SHOAL_COMPILER_OUTLINE_H
+#ifndef SHOAL_COMPILER_DRIVER_FINGERPRINT_H
+#define SHOAL_COMPILER_DRIVER_FINGERPRINT_H
 
 #include "shoal/Dialect/Shoal/Shoal.h"
 #include "shoal/Runtime/Image.h"
@@ -14,8 +14,8 @@ namespace mlir::shoal {
 /// Follows the arguments through the arithmetic, and leaves out what a mesh
 /// decides: shapes, groups, the ops that cut, join or sum up pieces, positions,
 /// and the masks that depend on a rank. `module` must have been verified.
-runtime::Outline outline(ModuleOp module, StringRef entry);
+runtime::ModelFingerprint fingerprintModel(ModuleOp module, StringRef entry);
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_COMPILER_OUTLINE_H
+#endif // SHOAL_COMPILER_DRIVER_FINGERPRINT_H

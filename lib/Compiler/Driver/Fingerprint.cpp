@@ -1,4 +1,4 @@
-#include "Outline.h"
+#include "Fingerprint.h"
 #include "shoal/Dialect/Shoal/GradOps.h"
 #include "shoal/Dialect/Shoal/Shoal.h"
 
@@ -25,7 +25,7 @@ struct Term {
   bool isByRank = false;
   /// The latest sum that it comes from: its number, or one of those below.
   int sum = noSum;
-  /// Its place in `Outliner::nodes`; 0 for a constant or a position.
+  /// Its place in `Fingerprinter::nodes`; 0 for a constant or a position.
   size_t node = 0;
 
   static constexpr int noSum = -1, mean = 0;
@@ -124,7 +124,7 @@ bool onlyArranges(Operation *op, Term condition) {
          isa<SliceOp, AllGatherOp, VaryOp, AssumeSharedOp>(op);
 }
 
-class Outliner {
+class Fingerprinter {
 public:
   void addFunction(func::FuncOp function, bool isEntry) {
     SmallVector<Term> arguments;
@@ -322,13 +322,13 @@ private:
 
 } // namespace
 
-runtime::Outline outline(ModuleOp module, StringRef entry) {
-  Outliner outliner;
-  outliner.digest = mix(entry);
+runtime::ModelFingerprint fingerprintModel(ModuleOp module, StringRef entry) {
+  Fingerprinter fingerprinter;
+  fingerprinter.digest = mix(entry);
   for (func::FuncOp function : module.getOps<func::FuncOp>())
-    outliner.addFunction(function, function.getName() == entry);
-  return {llvm::utohexstr(outliner.digest, /*LowerCase=*/true),
-          outliner.spellConstants()};
+    fingerprinter.addFunction(function, function.getName() == entry);
+  return {llvm::utohexstr(fingerprinter.digest, /*LowerCase=*/true),
+          fingerprinter.spellConstants()};
 }
 
 } // namespace mlir::shoal
