@@ -56,6 +56,7 @@ class Case:
     size: int
     programs: Path
     scratch: Path
+    inputs = 1
 
     def elements(self, halved_by: str) -> int:
         return self.size // (8 if self.op == halved_by else 4)
@@ -89,7 +90,7 @@ class Case:
 
     def time_shoal(self) -> float:
         report = self.scratch / "report.json"
-        self.run_shoal("--input", "random", "--benchmark", "--report", report)
+        self.run_shoal(*["--input=random"] * self.inputs, "--benchmark", "--report", report)
         return float(json.loads(report.read_text())["measured_step_us"])
 
     def measure(self, rounds: int) -> dict[str, float]:

@@ -5,7 +5,6 @@ each one's result is checked, and the table gives the median over the rounds, in
 """
 
 import argparse
-import json
 import statistics
 import sys
 import tempfile
@@ -55,6 +54,8 @@ class MpiCase(Case):
 class Gradients(MpiCase):
     """Many small tensors, each with an all-reduce of its own in the program."""
 
+    inputs = GRADIENTS
+
     def run_shoal(self, *options: object) -> None:
         tensor = f"tensor<{GRADIENT_BYTES // 4}xf32>"
         numbers = range(GRADIENTS)
@@ -78,11 +79,6 @@ class Gradients(MpiCase):
         ys = np.stack([np.load(self.scratch / f"y{n}.npy") for n in range(GRADIENTS)])
         if not np.all(ys == xs.sum(1, keepdims=True)):
             sys.exit("error: Shoal's sums of the gradients are wrong")
-
-    def time_shoal(self) -> float:
-        report = self.scratch / "report.json"
-        self.run_shoal(*["--input=random"] * GRADIENTS, "--benchmark", "--report", report)
-        return float(json.loads(report.read_text())["measured_step_us"])
 
     def time_peer(self, *more: object) -> float:
         return super().time_peer(GRADIENTS)
