@@ -10,6 +10,12 @@ bool isReshape(Operation *op) {
   return isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op);
 }
 
+Value getReshapeSource(Value tensor) {
+  while (isReshape(tensor.getDefiningOp()))
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  return tensor;
+}
+
 Value skipReshapes(Value tensor) {
   while (isReshape(tensor.getDefiningOp()) || tensor.getDefiningOp<BarrierOp>())
     tensor = tensor.getDefiningOp()->getOperand(

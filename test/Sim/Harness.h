@@ -1,7 +1,7 @@
 // A test of the stand-ins is a small CUDA program in a process of its own.
 
-#ifndef SHOAL_SIM_TESTS_HARNESS_H
-#define SHOAL_SIM_TESTS_HARNESS_H
+#ifndef SHOAL_TEST_SIM_HARNESS_H
+#define SHOAL_TEST_SIM_HARNESS_H
 
 #include <bit>
 #include <cuda.h>

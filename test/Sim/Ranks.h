@@ -1,5 +1,5 @@
-#ifndef SHOAL_SIM_TESTS_RANKS_H
-#define SHOAL_SIM_TESTS_RANKS_H
+#ifndef SHOAL_TEST_SIM_RANKS_H
+#define SHOAL_TEST_SIM_RANKS_H
 
 #include "Harness.h"
 

@@ -1,5 +1,5 @@
-#ifndef SHOAL_SIM_TESTS_SCALARS_H
-#define SHOAL_SIM_TESTS_SCALARS_H
+#ifndef SHOAL_TEST_SIM_SCALARS_H
+#define SHOAL_TEST_SIM_SCALARS_H
 
 using i8 = signed char;
 using u8 = unsigned char;

@@ -11,7 +11,9 @@ namespace mlir::shoal {
 /// Whether `op` gives all elements of its operand, in order, another shape.
 bool isReshape(Operation *op);
 
-/// Returns the tensor that `tensor` is, through reshapes and barriers.
+/// Returns the tensor that `tensor` is, through reshapes.
+Value getReshapeSource(Value tensor);
+/// The same, through barriers too.
 Value skipReshapes(Value tensor);
 
 /// Returns the tensor whose memory holds `tensor`: slices and reshapes have

@@ -1,8 +1,8 @@
 /// \file
 /// Reads off a lowered module what the runtime and the user must know.
 
-#ifndef SHOAL_COMPILER_MANIFEST_H
-#define SHOAL_COMPILER_MANIFEST_H
+#ifndef SHOAL_COMPILER_DRIVER_MANIFEST_H
+#define SHOAL_COMPILER_DRIVER_MANIFEST_H
 
 #include "shoal/Compiler/Options.h"
 #include "shoal/Dialect/Shoal/Shoal.h"
@@ -29,4 +29,4 @@ void countCalls(func::FuncOp entry, runtime::Report &report);
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_COMPILER_MANIFEST_H
+#endif // SHOAL_COMPILER_DRIVER_MANIFEST_H

@@ -1,8 +1,8 @@
 /// \file
 /// What passes may know about the machine. They never ask which back end it is.
 
-#ifndef SHOAL_COMPILER_TARGETDESCRIPTION_H
-#define SHOAL_COMPILER_TARGETDESCRIPTION_H
+#ifndef SHOAL_COMPILER_PIPELINES_TARGETDESCRIPTION_H
+#define SHOAL_COMPILER_PIPELINES_TARGETDESCRIPTION_H
 
 #include "shoal/Compiler/Options.h"
 #include "shoal/Dialect/Nccl/Nccl.h"
@@ -27,4 +27,4 @@ struct TargetDescription {
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_COMPILER_TARGETDESCRIPTION_H
+#endif // SHOAL_COMPILER_PIPELINES_TARGETDESCRIPTION_H

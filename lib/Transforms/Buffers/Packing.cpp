@@ -4,7 +4,6 @@
 /// If none comes close, a search goes on from the best.
 
 #include "Packing.h"
-#include "SkylineSearch.h"
 
 #include <algorithm>
 #include <array>

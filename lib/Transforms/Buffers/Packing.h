@@ -26,6 +26,10 @@ struct Packing {
 /// Places the buffers so that no two that are live at once overlap.
 Packing pack(std::span<const Lifetime> buffers);
 
+/// Replaces `packing` by the smallest that it finds. Its work is bounded by a
+/// count and not by a clock, so the result is the same on every machine.
+void searchForSmaller(std::span<const Lifetime> buffers, Packing &packing);
+
 } // namespace mlir::shoal
 
 #endif // SHOAL_TRANSFORMS_BUFFERS_PACKING_H

@@ -6,7 +6,7 @@
 /// fit below the goal at some time. Those buffers then become more urgent, as
 /// in squeaky-wheel optimization (Joslin and Clements, 1999).
 
-#include "SkylineSearch.h"
+#include "Packing.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,8 +1,8 @@
 /// \file
 /// Keeps the running totals of a kernel from losing digits.
 
-#ifndef SHOAL_LIB_TRANSFORMS_COMPUTE_ACCUMULATORS_H
-#define SHOAL_LIB_TRANSFORMS_COMPUTE_ACCUMULATORS_H
+#ifndef SHOAL_TRANSFORMS_COMPUTE_ACCUMULATORS_H
+#define SHOAL_TRANSFORMS_COMPUTE_ACCUMULATORS_H
 
 #include "Transforms/Utils/Kernels.h"
 
@@ -28,4 +28,4 @@ void widenForLoops(linalg::GenericOp kernel);
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_LIB_TRANSFORMS_COMPUTE_ACCUMULATORS_H
+#endif // SHOAL_TRANSFORMS_COMPUTE_ACCUMULATORS_H

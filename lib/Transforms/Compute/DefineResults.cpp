@@ -1,7 +1,6 @@
 #include "Accumulators.h"
 #include "FloatFlags.h"
-#include "GuardArithmetic.h"
-#include "GuardLoops.h"
+#include "Guards.h"
 #include "Transforms/Utils/Kernels.h"
 
 #include "shoal/Transforms/Compute/Passes.h"

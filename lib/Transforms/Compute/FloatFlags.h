@@ -1,8 +1,8 @@
 /// \file
 /// Changing the `fastmath` flags of any op that has them.
 
-#ifndef SHOAL_LIB_TRANSFORMS_COMPUTE_FLOATFLAGS_H
-#define SHOAL_LIB_TRANSFORMS_COMPUTE_FLOATFLAGS_H
+#ifndef SHOAL_TRANSFORMS_COMPUTE_FLOATFLAGS_H
+#define SHOAL_TRANSFORMS_COMPUTE_FLOATFLAGS_H
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -30,4 +30,4 @@ inline void dropFloatFlags(Operation *op, arith::FastMathFlags flags) {
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_LIB_TRANSFORMS_COMPUTE_FLOATFLAGS_H
+#endif // SHOAL_TRANSFORMS_COMPUTE_FLOATFLAGS_H

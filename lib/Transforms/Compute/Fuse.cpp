@@ -1,8 +1,5 @@
 #include "FloatFlags.h"
-#include "MergeKernels.h"
-#include "RedoResult.h"
-#include "SimplifyKernels.h"
-#include "SplitProducts.h"
+#include "Fusion.h"
 
 #include "shoal/Analysis/Contraction.h"
 #include "shoal/Analysis/Preconditions.h"

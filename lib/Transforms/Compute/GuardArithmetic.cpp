@@ -1,4 +1,4 @@
-#include "GuardArithmetic.h"
+#include "Guards.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"

@@ -1,4 +1,4 @@
-#include "GuardLoops.h"
+#include "Guards.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 

@@ -1,8 +1,8 @@
 /// \file
 /// Cheap bounds on integers, from constants and loop counters.
 
-#ifndef SHOAL_LIB_TRANSFORMS_COMPUTE_KNOWNRANGES_H
-#define SHOAL_LIB_TRANSFORMS_COMPUTE_KNOWNRANGES_H
+#ifndef SHOAL_TRANSFORMS_COMPUTE_KNOWNRANGES_H
+#define SHOAL_TRANSFORMS_COMPUTE_KNOWNRANGES_H
 
 #include "mlir/Interfaces/InferIntRangeInterface.h"
 
@@ -32,4 +32,4 @@ private:
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_LIB_TRANSFORMS_COMPUTE_KNOWNRANGES_H
+#endif // SHOAL_TRANSFORMS_COMPUTE_KNOWNRANGES_H

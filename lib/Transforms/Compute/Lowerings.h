@@ -1,8 +1,8 @@
 /// \file
 /// The parts of shoal-generalize.
 
-#ifndef SHOAL_LIB_TRANSFORMS_COMPUTE_LOWERINGS_H
-#define SHOAL_LIB_TRANSFORMS_COMPUTE_LOWERINGS_H
+#ifndef SHOAL_TRANSFORMS_COMPUTE_LOWERINGS_H
+#define SHOAL_TRANSFORMS_COMPUTE_LOWERINGS_H
 
 #include "Transforms/Utils/Kernels.h"
 
@@ -35,4 +35,4 @@ LogicalResult checkKernelForm(func::FuncOp function);
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_LIB_TRANSFORMS_COMPUTE_LOWERINGS_H
+#endif // SHOAL_TRANSFORMS_COMPUTE_LOWERINGS_H

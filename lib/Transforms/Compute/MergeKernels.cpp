@@ -1,4 +1,4 @@
-#include "MergeKernels.h"
+#include "Fusion.h"
 
 #include "mlir/IR/IRMapping.h"
 

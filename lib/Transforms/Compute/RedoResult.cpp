@@ -1,5 +1,6 @@
-#include "RedoResult.h"
+#include "Fusion.h"
 
+#include "shoal/Analysis/TensorLifetimes.h"
 #include "shoal/Dialect/Shoal/Types.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -40,10 +41,7 @@ struct Slice {
   std::optional<MappedTensor> findStored(Value element) {
     if (auto argument = dyn_cast<BlockArgument>(element)) {
       OpOperand *input = kernel.getMatchingOpOperand(argument);
-      Value source = input->get();
-      while (isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
-          source.getDefiningOp()))
-        source = source.getDefiningOp()->getOperand(0);
+      Value source = getReshapeSource(input->get());
       if (!kernel.isDpsInput(input) || !source.getDefiningOp<GenericOp>())
         return std::nullopt;
       return MappedTensor{input->get(), kernel.getMatchingIndexingMap(input)};

@@ -1,6 +1,7 @@
 #include "ScalarPlaces.h"
 #include "Transforms/Utils/Kernels.h"
 
+#include "shoal/Analysis/TensorLifetimes.h"
 #include "shoal/Dialect/Shoal/Shoal.h"
 
 namespace mlir::shoal {
@@ -9,10 +10,7 @@ static bool isScalar(Value value) { return !isa<TensorType>(value.getType()); }
 
 /// The host has its own copy of these.
 static bool isConstantTable(Value tensor) {
-  while (isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
-      tensor.getDefiningOp()))
-    tensor = tensor.getDefiningOp()->getOperand(0);
-  return tensor.getDefiningOp<arith::ConstantOp>() != nullptr;
+  return getReshapeSource(tensor).getDefiningOp<arith::ConstantOp>() != nullptr;
 }
 
 /// An `scf.while` stays on the host, which can stop one that never ends.

@@ -1,8 +1,8 @@
 /// \file
 /// Which scalars outside kernels are best kept in the device's memory.
 
-#ifndef SHOAL_LIB_TRANSFORMS_COMPUTE_SCALARPLACES_H
-#define SHOAL_LIB_TRANSFORMS_COMPUTE_SCALARPLACES_H
+#ifndef SHOAL_TRANSFORMS_COMPUTE_SCALARPLACES_H
+#define SHOAL_TRANSFORMS_COMPUTE_SCALARPLACES_H
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -43,4 +43,4 @@ private:
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_LIB_TRANSFORMS_COMPUTE_SCALARPLACES_H
+#endif // SHOAL_TRANSFORMS_COMPUTE_SCALARPLACES_H

@@ -1,4 +1,4 @@
-#include "SimplifyKernels.h"
+#include "Fusion.h"
 
 #include "shoal/Analysis/Contraction.h"
 #include "shoal/Dialect/Shoal/Shoal.h"

@@ -3,11 +3,12 @@
 /// merge become further calls, which all add to one f32 result. cuBLAS may add
 /// all the terms of a call in one run.
 
-#include "SplitProducts.h"
+#include "Fusion.h"
 
 #include "shoal/Analysis/Contraction.h"
 #include "shoal/Analysis/CostModel.h"
 #include "shoal/Analysis/Sums.h"
+#include "shoal/Analysis/TensorLifetimes.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -57,10 +58,7 @@ bool areNeighbours(GenericOp product, OpOperand *input, unsigned outer,
   AffineMap map = product.getMatchingIndexingMap(input);
   if (!map.isFunctionOfDim(outer) && !map.isFunctionOfDim(inner))
     return true;
-  Operation *source = input->get().getDefiningOp();
-  while (
-      isa_and_present<tensor::ExpandShapeOp, tensor::CollapseShapeOp>(source))
-    source = source->getOperand(0).getDefiningOp();
+  Operation *source = getReshapeSource(input->get()).getDefiningOp();
   auto first = map.getResultPosition(getAffineDimExpr(outer, map.getContext()));
   auto next = map.getResultPosition(getAffineDimExpr(inner, map.getContext()));
   return !isa_and_present<tensor::ExtractSliceOp>(source) && first &&

@@ -1,8 +1,8 @@
 /// \file
 /// Which values need a cotangent.
 
-#ifndef SHOAL_LIB_TRANSFORMS_GRAD_ACTIVITY_H
-#define SHOAL_LIB_TRANSFORMS_GRAD_ACTIVITY_H
+#ifndef SHOAL_TRANSFORMS_GRAD_ACTIVITY_H
+#define SHOAL_TRANSFORMS_GRAD_ACTIVITY_H
 
 #include "mlir/IR/ValueRange.h"
 #include "llvm/ADT/DenseMap.h"
@@ -44,4 +44,4 @@ private:
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_LIB_TRANSFORMS_GRAD_ACTIVITY_H
+#endif // SHOAL_TRANSFORMS_GRAD_ACTIVITY_H

@@ -1,8 +1,8 @@
 /// \file
 /// The backward pass of one `shoal.grad`, as it is being built.
 
-#ifndef SHOAL_LIB_TRANSFORMS_GRAD_BACKWARD_H
-#define SHOAL_LIB_TRANSFORMS_GRAD_BACKWARD_H
+#ifndef SHOAL_TRANSFORMS_GRAD_BACKWARD_H
+#define SHOAL_TRANSFORMS_GRAD_BACKWARD_H
 
 #include "Activity.h"
 #include "Cotangent.h"
@@ -119,4 +119,4 @@ private:
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_LIB_TRANSFORMS_GRAD_BACKWARD_H
+#endif // SHOAL_TRANSFORMS_GRAD_BACKWARD_H

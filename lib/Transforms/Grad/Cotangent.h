@@ -1,8 +1,8 @@
 /// \file
 /// Cotangents that are spread over replicas, and the sums that gather them.
 
-#ifndef SHOAL_LIB_TRANSFORMS_GRAD_COTANGENT_H
-#define SHOAL_LIB_TRANSFORMS_GRAD_COTANGENT_H
+#ifndef SHOAL_TRANSFORMS_GRAD_COTANGENT_H
+#define SHOAL_TRANSFORMS_GRAD_COTANGENT_H
 
 #include "Transforms/Utils/TensorBuilder.h"
 #include "shoal/Analysis/Equality.h"
@@ -95,4 +95,4 @@ private:
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_LIB_TRANSFORMS_GRAD_COTANGENT_H
+#endif // SHOAL_TRANSFORMS_GRAD_COTANGENT_H

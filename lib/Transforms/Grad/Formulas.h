@@ -1,8 +1,8 @@
 /// \file
 /// Making backward kernels over the loops of a forward one.
 
-#ifndef SHOAL_LIB_TRANSFORMS_GRAD_FORMULAS_H
-#define SHOAL_LIB_TRANSFORMS_GRAD_FORMULAS_H
+#ifndef SHOAL_TRANSFORMS_GRAD_FORMULAS_H
+#define SHOAL_TRANSFORMS_GRAD_FORMULAS_H
 
 #include "Cotangent.h"
 #include "Transforms/Utils/Kernels.h"
@@ -70,4 +70,4 @@ Value scatterAdd(TensorBuilder &builder, Formulas &formulas, Value scalar,
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_LIB_TRANSFORMS_GRAD_FORMULAS_H
+#endif // SHOAL_TRANSFORMS_GRAD_FORMULAS_H

@@ -1,8 +1,8 @@
 /// \file
 /// Formulas on scalars, written as C++.
 
-#ifndef SHOAL_LIB_TRANSFORMS_GRAD_NUMBER_H
-#define SHOAL_LIB_TRANSFORMS_GRAD_NUMBER_H
+#ifndef SHOAL_TRANSFORMS_GRAD_NUMBER_H
+#define SHOAL_TRANSFORMS_GRAD_NUMBER_H
 
 #include "Transforms/Utils/Kernels.h"
 
@@ -95,4 +95,4 @@ private:
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_LIB_TRANSFORMS_GRAD_NUMBER_H
+#endif // SHOAL_TRANSFORMS_GRAD_NUMBER_H

@@ -1,8 +1,8 @@
 /// \file
 /// One `shoal.grad`, between its inlining and its backward pass.
 
-#ifndef SHOAL_LIB_TRANSFORMS_GRAD_REQUEST_H
-#define SHOAL_LIB_TRANSFORMS_GRAD_REQUEST_H
+#ifndef SHOAL_TRANSFORMS_GRAD_REQUEST_H
+#define SHOAL_TRANSFORMS_GRAD_REQUEST_H
 
 #include "Cotangent.h"
 
@@ -45,4 +45,4 @@ private:
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_LIB_TRANSFORMS_GRAD_REQUEST_H
+#endif // SHOAL_TRANSFORMS_GRAD_REQUEST_H

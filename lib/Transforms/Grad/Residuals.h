@@ -1,8 +1,8 @@
 /// \file
 /// Giving a backward block the values that it uses from a forward one.
 
-#ifndef SHOAL_LIB_TRANSFORMS_GRAD_RESIDUALS_H
-#define SHOAL_LIB_TRANSFORMS_GRAD_RESIDUALS_H
+#ifndef SHOAL_TRANSFORMS_GRAD_RESIDUALS_H
+#define SHOAL_TRANSFORMS_GRAD_RESIDUALS_H
 
 #include "Backward.h"
 
@@ -30,4 +30,4 @@ Operation *createLike(OpBuilder &builder, Operation *model, ValueRange operands,
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_LIB_TRANSFORMS_GRAD_RESIDUALS_H
+#endif // SHOAL_TRANSFORMS_GRAD_RESIDUALS_H

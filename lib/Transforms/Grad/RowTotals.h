@@ -1,8 +1,8 @@
 /// \file
 /// Summing the rows that have the same key, with no atomics.
 
-#ifndef SHOAL_LIB_TRANSFORMS_GRAD_ROWTOTALS_H
-#define SHOAL_LIB_TRANSFORMS_GRAD_ROWTOTALS_H
+#ifndef SHOAL_TRANSFORMS_GRAD_ROWTOTALS_H
+#define SHOAL_TRANSFORMS_GRAD_ROWTOTALS_H
 
 #include "Cotangent.h"
 
@@ -47,4 +47,4 @@ Value mergeRows(TensorBuilder &builder, Value rows, Value keys,
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_LIB_TRANSFORMS_GRAD_ROWTOTALS_H
+#endif // SHOAL_TRANSFORMS_GRAD_ROWTOTALS_H

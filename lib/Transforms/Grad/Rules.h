@@ -1,8 +1,8 @@
 /// \file
 /// How ops get their derivatives.
 
-#ifndef SHOAL_LIB_TRANSFORMS_GRAD_RULES_H
-#define SHOAL_LIB_TRANSFORMS_GRAD_RULES_H
+#ifndef SHOAL_TRANSFORMS_GRAD_RULES_H
+#define SHOAL_TRANSFORMS_GRAD_RULES_H
 
 #include "Backward.h"
 #include "Transforms/Utils/Kernels.h"
@@ -65,4 +65,4 @@ LogicalResult checkRepeatable(Operation *op);
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_LIB_TRANSFORMS_GRAD_RULES_H
+#endif // SHOAL_TRANSFORMS_GRAD_RULES_H

@@ -1,8 +1,8 @@
 /// \file
 /// Reading and updating windows of cotangents.
 
-#ifndef SHOAL_LIB_TRANSFORMS_GRAD_WINDOWS_H
-#define SHOAL_LIB_TRANSFORMS_GRAD_WINDOWS_H
+#ifndef SHOAL_TRANSFORMS_GRAD_WINDOWS_H
+#define SHOAL_TRANSFORMS_GRAD_WINDOWS_H
 
 #include "Cotangent.h"
 
@@ -39,4 +39,4 @@ bool takesNewRows(tensor::ExtractSliceOp slice, scf::ForOp loop);
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_LIB_TRANSFORMS_GRAD_WINDOWS_H
+#endif // SHOAL_TRANSFORMS_GRAD_WINDOWS_H

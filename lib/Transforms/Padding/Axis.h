@@ -1,8 +1,8 @@
 /// \file
 /// One dimension of a tensor, as classes of indices whose elements are alike.
 
-#ifndef SHOAL_LIB_TRANSFORMS_PADDING_AXIS_H
-#define SHOAL_LIB_TRANSFORMS_PADDING_AXIS_H
+#ifndef SHOAL_TRANSFORMS_PADDING_AXIS_H
+#define SHOAL_TRANSFORMS_PADDING_AXIS_H
 
 #include "Element.h"
 
@@ -80,4 +80,4 @@ double countCells(ArrayRef<Axis> axes);
 
 } // namespace mlir::shoal::padding
 
-#endif // SHOAL_LIB_TRANSFORMS_PADDING_AXIS_H
+#endif // SHOAL_TRANSFORMS_PADDING_AXIS_H

@@ -1,4 +1,4 @@
-#include "Collectives.h"
+#include "Evaluate.h"
 #include "Means.h"
 #include "Scalars.h"
 

@@ -1,8 +1,8 @@
 /// \file
 /// Where the pieces of a split argument or result lie in the whole tensor.
 
-#ifndef SHOAL_LIB_TRANSFORMS_PADDING_CUTS_H
-#define SHOAL_LIB_TRANSFORMS_PADDING_CUTS_H
+#ifndef SHOAL_TRANSFORMS_PADDING_CUTS_H
+#define SHOAL_TRANSFORMS_PADDING_CUTS_H
 
 #include "shoal/Dialect/Shoal/Shoal.h"
 
@@ -47,4 +47,4 @@ inline std::map<int64_t, Pieces> getPieces(ArrayAttr cuts, int64_t replicas) {
 
 } // namespace mlir::shoal::padding
 
-#endif // SHOAL_LIB_TRANSFORMS_PADDING_CUTS_H
+#endif // SHOAL_TRANSFORMS_PADDING_CUTS_H

@@ -1,8 +1,8 @@
 /// \file
 /// What the padding analysis knows of one scalar; see `docs/guide/padding.md`.
 
-#ifndef SHOAL_LIB_TRANSFORMS_PADDING_ELEMENT_H
-#define SHOAL_LIB_TRANSFORMS_PADDING_ELEMENT_H
+#ifndef SHOAL_TRANSFORMS_PADDING_ELEMENT_H
+#define SHOAL_TRANSFORMS_PADDING_ELEMENT_H
 
 #include "shoal/Dialect/Shoal/Shoal.h"
 
@@ -137,4 +137,4 @@ struct Element {
 
 } // namespace mlir::shoal::padding
 
-#endif // SHOAL_LIB_TRANSFORMS_PADDING_ELEMENT_H
+#endif // SHOAL_TRANSFORMS_PADDING_ELEMENT_H

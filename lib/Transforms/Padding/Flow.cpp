@@ -1,6 +1,7 @@
 #include "Flow.h"
-#include "Collectives.h"
-#include "Kernels.h"
+#include "Evaluate.h"
+
+#include "shoal/Analysis/TensorLifetimes.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -69,21 +70,10 @@ Grid evaluateConstant(ElementsAttr attribute) {
           }};
 }
 
-bool isReshape(Operation *op) {
-  return isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op);
-}
-
-/// A reshape goes by way of a flat tensor, which would forget the dimensions.
-Value skipReshapes(Value value) {
-  while (isReshape(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  return value;
-}
-
 SetVector<Value> getInputs(Operation *op) {
   SetVector<Value> inputs;
   auto read = [&](OpOperand *use) {
-    inputs.insert(isReshape(use->getOwner()) ? skipReshapes(use->get())
+    inputs.insert(isReshape(use->getOwner()) ? getReshapeSource(use->get())
                                              : use->get());
   };
   for (OpOperand &use : op->getOpOperands())
@@ -119,8 +109,10 @@ SmallVector<Grid, 1> evaluateOn(Operation *op, const Context &context) {
   Value result = op->getResult(0);
   if (ElementsAttr constant; matchPattern(op, m_Constant(&constant)))
     return {evaluateConstant(constant)};
+  // A reshape goes by way of a flat tensor, which would forget the dimensions.
   if (isReshape(op))
-    return {context.get(skipReshapes(result)).reshape(getShape(result), op)};
+    return {
+        context.get(getReshapeSource(result)).reshape(getShape(result), op)};
   return TypeSwitch<Operation *, Grids>(op)
       .Case([&](linalg::GenericOp kernel) {
         return evaluateKernel(kernel, context);

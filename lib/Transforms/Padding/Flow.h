@@ -2,8 +2,8 @@
 /// Follows padding through a function in kernel form, by abstract
 /// interpretation. Replicas of which the same is known are evaluated once.
 
-#ifndef SHOAL_LIB_TRANSFORMS_PADDING_FLOW_H
-#define SHOAL_LIB_TRANSFORMS_PADDING_FLOW_H
+#ifndef SHOAL_TRANSFORMS_PADDING_FLOW_H
+#define SHOAL_TRANSFORMS_PADDING_FLOW_H
 
 #include "Windows.h"
 
@@ -90,4 +90,4 @@ private:
 
 } // namespace mlir::shoal::padding
 
-#endif // SHOAL_LIB_TRANSFORMS_PADDING_FLOW_H
+#endif // SHOAL_TRANSFORMS_PADDING_FLOW_H

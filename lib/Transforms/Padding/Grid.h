@@ -1,8 +1,8 @@
 /// \file
 /// What the padding analysis knows of one replica's tensor.
 
-#ifndef SHOAL_LIB_TRANSFORMS_PADDING_GRID_H
-#define SHOAL_LIB_TRANSFORMS_PADDING_GRID_H
+#ifndef SHOAL_TRANSFORMS_PADDING_GRID_H
+#define SHOAL_TRANSFORMS_PADDING_GRID_H
 
 #include "Axis.h"
 
@@ -74,4 +74,4 @@ inline Element withoutPlace(Element element) {
 
 } // namespace mlir::shoal::padding
 
-#endif // SHOAL_LIB_TRANSFORMS_PADDING_GRID_H
+#endif // SHOAL_TRANSFORMS_PADDING_GRID_H

@@ -1,4 +1,4 @@
-#include "Kernels.h"
+#include "Evaluate.h"
 #include "Means.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"

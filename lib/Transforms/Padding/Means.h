@@ -2,8 +2,8 @@
 /// Tells when a sum along a padded dimension becomes a mean that counts the
 /// padding. Each function notes what `op` did to get `element`.
 
-#ifndef SHOAL_LIB_TRANSFORMS_PADDING_MEANS_H
-#define SHOAL_LIB_TRANSFORMS_PADDING_MEANS_H
+#ifndef SHOAL_TRANSFORMS_PADDING_MEANS_H
+#define SHOAL_TRANSFORMS_PADDING_MEANS_H
 
 #include "Element.h"
 
@@ -18,4 +18,4 @@ void noteJoin(Element &element, bool wasDivided, bool isMean, Operation *op);
 
 } // namespace mlir::shoal::padding
 
-#endif // SHOAL_LIB_TRANSFORMS_PADDING_MEANS_H
+#endif // SHOAL_TRANSFORMS_PADDING_MEANS_H

@@ -1,8 +1,8 @@
 /// \file
 /// What a function's results may hold, and the errors if they hold more.
 
-#ifndef SHOAL_LIB_TRANSFORMS_PADDING_RESULTS_H
-#define SHOAL_LIB_TRANSFORMS_PADDING_RESULTS_H
+#ifndef SHOAL_TRANSFORMS_PADDING_RESULTS_H
+#define SHOAL_TRANSFORMS_PADDING_RESULTS_H
 
 #include "Flow.h"
 
@@ -35,4 +35,4 @@ LogicalResult checkRows(func::FuncOp function, unsigned result,
 
 } // namespace mlir::shoal::padding
 
-#endif // SHOAL_LIB_TRANSFORMS_PADDING_RESULTS_H
+#endif // SHOAL_TRANSFORMS_PADDING_RESULTS_H

@@ -1,8 +1,8 @@
 /// \file
 /// What scalar ops make of what is known of their operands.
 
-#ifndef SHOAL_LIB_TRANSFORMS_PADDING_SCALARS_H
-#define SHOAL_LIB_TRANSFORMS_PADDING_SCALARS_H
+#ifndef SHOAL_TRANSFORMS_PADDING_SCALARS_H
+#define SHOAL_TRANSFORMS_PADDING_SCALARS_H
 
 #include "Element.h"
 
@@ -24,4 +24,4 @@ Element combine(Kind kind, const Element &a, const Element &b, Type type);
 
 } // namespace mlir::shoal::padding
 
-#endif // SHOAL_LIB_TRANSFORMS_PADDING_SCALARS_H
+#endif // SHOAL_TRANSFORMS_PADDING_SCALARS_H

@@ -1,8 +1,8 @@
 /// \file
 /// Reading and writing parts of a grid, at offsets that may not be known.
 
-#ifndef SHOAL_LIB_TRANSFORMS_PADDING_WINDOWS_H
-#define SHOAL_LIB_TRANSFORMS_PADDING_WINDOWS_H
+#ifndef SHOAL_TRANSFORMS_PADDING_WINDOWS_H
+#define SHOAL_TRANSFORMS_PADDING_WINDOWS_H
 
 #include "Grid.h"
 #include "Scalars.h"
@@ -31,4 +31,4 @@ Grid evaluateWrite(Operation *op, const Context &context);
 
 } // namespace mlir::shoal::padding
 
-#endif // SHOAL_LIB_TRANSFORMS_PADDING_WINDOWS_H
+#endif // SHOAL_TRANSFORMS_PADDING_WINDOWS_H

@@ -1,4 +1,4 @@
-#include "Frozen.h"
+#include "Selection.h"
 
 #include "shoal/Analysis/TensorLifetimes.h"
 

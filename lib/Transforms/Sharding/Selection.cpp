@@ -1,5 +1,4 @@
 #include "Selection.h"
-#include "Frozen.h"
 
 #include "shoal/Analysis/Remarks.h"
 

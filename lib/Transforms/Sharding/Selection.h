@@ -20,6 +20,14 @@ void keepHarmless(func::FuncOp function, std::vector<Update> &updates);
 void keepFaster(func::FuncOp function, std::vector<Chunk> &chunks,
                 const CostModel &costs);
 
+/// Adds an update with no work for each large shared argument that is not
+/// state. If the step has gradients, it is sharded as one of them is. Returns
+/// those that it leaves out because they flow elementwise into a plain result:
+/// they are inputs, or state that is not annotated so.
+SmallVector<Value> addFrozenWeights(func::FuncOp function,
+                                    std::vector<Update> &updates,
+                                    Equality &equality);
+
 } // namespace mlir::shoal
 
 #endif // SHOAL_TRANSFORMS_SHARDING_SELECTION_H

@@ -1,5 +1,5 @@
-#ifndef SHOAL_SIM_BLAS_GEMM_H
-#define SHOAL_SIM_BLAS_GEMM_H
+#ifndef SHOAL_TOOLS_SIM_BLAS_GEMM_H
+#define SHOAL_TOOLS_SIM_BLAS_GEMM_H
 
 #include "Driver/Memory.h"
 

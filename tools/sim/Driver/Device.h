@@ -1,5 +1,5 @@
-#ifndef SHOAL_SIM_DRIVER_DEVICE_H
-#define SHOAL_SIM_DRIVER_DEVICE_H
+#ifndef SHOAL_TOOLS_SIM_DRIVER_DEVICE_H
+#define SHOAL_TOOLS_SIM_DRIVER_DEVICE_H
 
 #include "Driver/History.h"
 

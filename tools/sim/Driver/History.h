@@ -1,5 +1,5 @@
-#ifndef SHOAL_SIM_DRIVER_HISTORY_H
-#define SHOAL_SIM_DRIVER_HISTORY_H
+#ifndef SHOAL_TOOLS_SIM_DRIVER_HISTORY_H
+#define SHOAL_TOOLS_SIM_DRIVER_HISTORY_H
 
 #include "Driver/Op.h"
 #include "Support/Ranges.h"

@@ -1,7 +1,7 @@
 // The simulated machine, as the three libraries share it.
 
-#ifndef SHOAL_SIM_DRIVER_MACHINE_H
-#define SHOAL_SIM_DRIVER_MACHINE_H
+#ifndef SHOAL_TOOLS_SIM_DRIVER_MACHINE_H
+#define SHOAL_TOOLS_SIM_DRIVER_MACHINE_H
 
 #include "Driver/Device.h"
 #include "Driver/Memory.h"

@@ -1,7 +1,7 @@
 // Device memory and pinned host memory.
 
-#ifndef SHOAL_SIM_DRIVER_MEMORY_H
-#define SHOAL_SIM_DRIVER_MEMORY_H
+#ifndef SHOAL_TOOLS_SIM_DRIVER_MEMORY_H
+#define SHOAL_TOOLS_SIM_DRIVER_MEMORY_H
 
 #include "Driver/Op.h"
 #include "Ptx/Module.h"

@@ -1,7 +1,7 @@
 // Queued work, and the order that the program has given it.
 
-#ifndef SHOAL_SIM_DRIVER_OP_H
-#define SHOAL_SIM_DRIVER_OP_H
+#ifndef SHOAL_TOOLS_SIM_DRIVER_OP_H
+#define SHOAL_TOOLS_SIM_DRIVER_OP_H
 
 #include "Driver/Settings.h"
 

@@ -1,7 +1,7 @@
 // The environment variables that shape the simulated machine.
 
-#ifndef SHOAL_SIM_DRIVER_SETTINGS_H
-#define SHOAL_SIM_DRIVER_SETTINGS_H
+#ifndef SHOAL_TOOLS_SIM_DRIVER_SETTINGS_H
+#define SHOAL_TOOLS_SIM_DRIVER_SETTINGS_H
 
 #include <chrono>
 #include <cstdint>

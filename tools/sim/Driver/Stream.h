@@ -1,7 +1,7 @@
 // Streams, and their capture into graphs.
 
-#ifndef SHOAL_SIM_DRIVER_STREAM_H
-#define SHOAL_SIM_DRIVER_STREAM_H
+#ifndef SHOAL_TOOLS_SIM_DRIVER_STREAM_H
+#define SHOAL_TOOLS_SIM_DRIVER_STREAM_H
 
 #include "Driver/Machine.h"
 

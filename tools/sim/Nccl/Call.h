@@ -1,7 +1,7 @@
 // One call of a collective, or one side of a transfer.
 
-#ifndef SHOAL_SIM_NCCL_CALL_H
-#define SHOAL_SIM_NCCL_CALL_H
+#ifndef SHOAL_TOOLS_SIM_NCCL_CALL_H
+#define SHOAL_TOOLS_SIM_NCCL_CALL_H
 
 #include "Support/Ranges.h"
 

@@ -1,5 +1,5 @@
-#ifndef SHOAL_SIM_NCCL_COMMUNICATOR_H
-#define SHOAL_SIM_NCCL_COMMUNICATOR_H
+#ifndef SHOAL_TOOLS_SIM_NCCL_COMMUNICATOR_H
+#define SHOAL_TOOLS_SIM_NCCL_COMMUNICATOR_H
 
 #include "Driver/Stream.h"
 #include "Nccl/Link.h"

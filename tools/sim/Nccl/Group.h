@@ -1,7 +1,7 @@
 // The host's side of every call: groups, and calls that do not block.
 
-#ifndef SHOAL_SIM_NCCL_GROUP_H
-#define SHOAL_SIM_NCCL_GROUP_H
+#ifndef SHOAL_TOOLS_SIM_NCCL_GROUP_H
+#define SHOAL_TOOLS_SIM_NCCL_GROUP_H
 
 #include "Nccl/Communicator.h"
 

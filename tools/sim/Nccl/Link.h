@@ -2,8 +2,8 @@
 // processes: through one file in memory. It has no name, so nothing is left
 // behind; a unique id says which process holds it open.
 
-#ifndef SHOAL_SIM_NCCL_LINK_H
-#define SHOAL_SIM_NCCL_LINK_H
+#ifndef SHOAL_TOOLS_SIM_NCCL_LINK_H
+#define SHOAL_TOOLS_SIM_NCCL_LINK_H
 
 #include "Nccl/Call.h"
 

@@ -1,5 +1,5 @@
-#ifndef SHOAL_SIM_NCCL_SUBMIT_H
-#define SHOAL_SIM_NCCL_SUBMIT_H
+#ifndef SHOAL_TOOLS_SIM_NCCL_SUBMIT_H
+#define SHOAL_TOOLS_SIM_NCCL_SUBMIT_H
 
 #include "Nccl/Communicator.h"
 

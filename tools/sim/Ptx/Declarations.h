@@ -1,7 +1,7 @@
 // What a module declares, as the reader of function bodies needs it.
 
-#ifndef SHOAL_SIM_PTX_DECLARATIONS_H
-#define SHOAL_SIM_PTX_DECLARATIONS_H
+#ifndef SHOAL_TOOLS_SIM_PTX_DECLARATIONS_H
+#define SHOAL_TOOLS_SIM_PTX_DECLARATIONS_H
 
 #include "Ptx/Module.h"
 #include "Ptx/Tokens.h"

@@ -1,7 +1,7 @@
 // From an instruction's name to the function that runs it.
 
-#ifndef SHOAL_SIM_PTX_DECODE_H
-#define SHOAL_SIM_PTX_DECODE_H
+#ifndef SHOAL_TOOLS_SIM_PTX_DECODE_H
+#define SHOAL_TOOLS_SIM_PTX_DECODE_H
 
 #include "Ptx/Instruction.h"
 

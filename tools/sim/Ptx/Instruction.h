@@ -1,7 +1,7 @@
 // The decoded form of an instruction.
 
-#ifndef SHOAL_SIM_PTX_INSTRUCTION_H
-#define SHOAL_SIM_PTX_INSTRUCTION_H
+#ifndef SHOAL_TOOLS_SIM_PTX_INSTRUCTION_H
+#define SHOAL_TOOLS_SIM_PTX_INSTRUCTION_H
 
 #include "Support/Float.h"
 

@@ -1,7 +1,7 @@
 // The memory that a running kernel sees, with a check on every access.
 
-#ifndef SHOAL_SIM_PTX_MEMORY_H
-#define SHOAL_SIM_PTX_MEMORY_H
+#ifndef SHOAL_TOOLS_SIM_PTX_MEMORY_H
+#define SHOAL_TOOLS_SIM_PTX_MEMORY_H
 
 #include "Ptx/Module.h"
 

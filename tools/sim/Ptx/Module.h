@@ -1,7 +1,7 @@
 // The PTX interpreter's interface: parse a module, then launch its kernels.
 
-#ifndef SHOAL_SIM_PTX_MODULE_H
-#define SHOAL_SIM_PTX_MODULE_H
+#ifndef SHOAL_TOOLS_SIM_PTX_MODULE_H
+#define SHOAL_TOOLS_SIM_PTX_MODULE_H
 
 #include "Ptx/Instruction.h"
 #include "Support/Ranges.h"

@@ -1,5 +1,5 @@
-#ifndef SHOAL_SIM_PTX_SYMBOLS_H
-#define SHOAL_SIM_PTX_SYMBOLS_H
+#ifndef SHOAL_TOOLS_SIM_PTX_SYMBOLS_H
+#define SHOAL_TOOLS_SIM_PTX_SYMBOLS_H
 
 #include "Ptx/Declarations.h"
 

@@ -1,5 +1,5 @@
-#ifndef SHOAL_SIM_PTX_TOKENS_H
-#define SHOAL_SIM_PTX_TOKENS_H
+#ifndef SHOAL_TOOLS_SIM_PTX_TOKENS_H
+#define SHOAL_TOOLS_SIM_PTX_TOKENS_H
 
 #include <cstdint>
 #include <string>

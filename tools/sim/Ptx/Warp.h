@@ -1,8 +1,8 @@
 // The state that instructions act on. A handler runs one instruction for all
 // the active lanes of a warp.
 
-#ifndef SHOAL_SIM_PTX_WARP_H
-#define SHOAL_SIM_PTX_WARP_H
+#ifndef SHOAL_TOOLS_SIM_PTX_WARP_H
+#define SHOAL_TOOLS_SIM_PTX_WARP_H
 
 #include "Ptx/Memory.h"
 

@@ -1,7 +1,7 @@
 // The floating-point formats of a GPU, held as bits and computed on as doubles.
 
-#ifndef SHOAL_SIM_SUPPORT_FLOAT_H
-#define SHOAL_SIM_SUPPORT_FLOAT_H
+#ifndef SHOAL_TOOLS_SIM_SUPPORT_FLOAT_H
+#define SHOAL_TOOLS_SIM_SUPPORT_FLOAT_H
 
 #include <algorithm>
 #include <bit>

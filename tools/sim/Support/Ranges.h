@@ -1,5 +1,5 @@
-#ifndef SHOAL_SIM_SUPPORT_RANGES_H
-#define SHOAL_SIM_SUPPORT_RANGES_H
+#ifndef SHOAL_TOOLS_SIM_SUPPORT_RANGES_H
+#define SHOAL_TOOLS_SIM_SUPPORT_RANGES_H
 
 #include <algorithm>
 #include <cstdint>

@@ -1,8 +1,8 @@
 /// \file
 /// The files that show a predicted step: a trace and a page.
 
-#ifndef SHOAL_COMPILER_VIEWS_VIEWS_H
-#define SHOAL_COMPILER_VIEWS_VIEWS_H
+#ifndef SHOAL_COMPILER_DRIVER_VIEWS_VIEWS_H
+#define SHOAL_COMPILER_DRIVER_VIEWS_VIEWS_H
 
 #include "shoal/Analysis/Prediction.h"
 #include "shoal/Compiler/Options.h"
@@ -30,4 +30,4 @@ std::string printPage(func::FuncOp entry, const runtime::Manifest &manifest,
 
 } // namespace mlir::shoal
 
-#endif // SHOAL_COMPILER_VIEWS_VIEWS_H
+#endif // SHOAL_COMPILER_DRIVER_VIEWS_VIEWS_H

@@ -1,8 +1,8 @@
 /// \file
-/// How kernels are merged and split. `Fuse.cpp` decides when.
+/// The rewrites that fusion makes. `Fuse.cpp` decides when.
 
-#ifndef SHOAL_LIB_TRANSFORMS_COMPUTE_MERGEKERNELS_H
-#define SHOAL_LIB_TRANSFORMS_COMPUTE_MERGEKERNELS_H
+#ifndef SHOAL_TRANSFORMS_COMPUTE_FUSION_H
+#define SHOAL_TRANSFORMS_COMPUTE_FUSION_H
 
 #include "Transforms/Utils/Kernels.h"
 
@@ -28,6 +28,20 @@ void splitOffBroadcast(linalg::GenericOp kernel);
 /// Moves the `arith.extf` of each input of a matrix product into a kernel.
 void splitOffExtensions(linalg::GenericOp product);
 
+/// Removes copies and unused operands, folds views of fills, and splits the
+/// loops of a kernel where only a reshape keeps it from its neighbour. Keeps
+/// kernel form, and returns whether anything changed.
+bool simplifyKernels(func::FuncOp function);
+
+/// Makes, right after the kernel that defines `result`, a cheap elementwise
+/// kernel that computes it again from what other kernels store anyway. Returns
+/// null if that would read much more than `result` holds.
+linalg::GenericOp redoResult(OpResult result);
+
+/// Replaces each such product by a batch of shallower ones, and a kernel that
+/// sums their results. It comes after fusion, which decides what is a product.
+void splitDeepProducts(func::FuncOp function);
+
 } // namespace mlir::shoal
 
-#endif // SHOAL_LIB_TRANSFORMS_COMPUTE_MERGEKERNELS_H
+#endif // SHOAL_TRANSFORMS_COMPUTE_FUSION_H
