@@ -147,3 +147,12 @@ def test_the_cache_drops_only_its_own_oldest_entries(folder, compilations, monke
     assert len(compilations) == 3
     assert len(list(folder.iterdir())) == 3
     assert (folder / "notes.txt").exists()
+
+
+@pytest.mark.parametrize("bits", [8, 64])
+def test_an_unsigned_argument_takes_no_negative_value(bits):
+    t = f"tensor<2xui{bits}>"
+    program = shoal.compile(f"func.func @main(%x: {t}) -> {t} {{ return %x : {t} }}", replicas=1)
+    assert np.asarray(program(np.array([[0, 127]], f"int{bits}"))).tolist() == [[0, 127]]
+    with pytest.raises(ValueError, match=f"no negative value for uint{bits}, but got -1"):
+        program(np.array([[5, -1]], f"int{bits}"))

@@ -12,7 +12,7 @@ from .._native import ELSEWHERE, Storage, choose_backend, count_live_bytes, plac
 from .._trace.dtypes import DType, Shape, describe
 from .forms import Form
 from .hosted import Hosted
-from .sources import Source, as_source, bytes_of, converted
+from .sources import Source, as_source, bytes_of, converted, to_numpy
 
 # For each replica, the number of its GPU, -1 for the host, or `ELSEWHERE`.
 Places: TypeAlias = tuple[int, ...]
@@ -140,7 +140,11 @@ def check_source(whole: Source, form: Form) -> Source:
         raise ValueError(
             f"expected the shape {form.shape}, but got {whole.shape}; {form.model.explanation}"
         )
-    return converted(whole, form.dtype)
+    source = converted(whole, form.dtype)
+    is_reinterpreted = (source.dtype.kind, form.dtype.kind) == ("i", "u")
+    if is_reinterpreted and (least := to_numpy(source).min(initial=0)) < 0:
+        raise ValueError(f"expected no negative value for {form.dtype}, but got {least}")
+    return source
 
 
 def scatter(whole: Source, form: Form, places: Places) -> Resident:
