@@ -31,7 +31,7 @@ public:
   void wake();
   /// Any member counts off the units that it has done.
   void finish(uint32_t units) {
-    if (units > 0 && (unfinished -= units) == 0 && callerSleeps)
+    if (units > 0 && unfinished.fetch_sub(units) == units && callerSleeps)
       unfinished.wakeAll();
   }
   /// Returns whether all units are done, after `limit` at most.

@@ -179,6 +179,7 @@ void bindStorage(nb::module_ &module) {
       .def("boxes",
            [](Storage &self) {
              std::vector<std::pair<Shape, Shape>> boxes;
+             boxes.reserve(self.map->replicas());
              for (int64_t i = 0; i < self.map->replicas(); ++i)
                boxes.emplace_back((*self.map)[i].origin, (*self.map)[i].extent);
              return boxes;

@@ -119,7 +119,8 @@ void Executable::handOver(std::span<Storage *const> arguments,
                           uint64_t interruptionsBefore) const {
   const Storage *last = nullptr;
   for (size_t i : states) {
-    Storage &result = results[*image.manifest.signature.arguments[i].next];
+    Storage &result =
+        results[image.manifest.signature.arguments[i].next.value_or(0)];
     result.producer = nullptr;
     result.fromPrevious =
         last && last->memory == result.memory

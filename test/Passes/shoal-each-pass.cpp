@@ -29,16 +29,6 @@ using namespace mlir;
 
 namespace {
 
-llvm::cl::list<std::string> paths(llvm::cl::Positional,
-                                  llvm::cl::desc("<files or folders>"));
-llvm::cl::list<std::string>
-    also("also", llvm::cl::desc("Also run this, given as PASS=OPTIONS"));
-llvm::cl::list<std::string> skip("skip", llvm::cl::CommaSeparated,
-                                 llvm::cl::desc("Do not run these passes"));
-llvm::cl::opt<int>
-    depth("depth", llvm::cl::init(1),
-          llvm::cl::desc("Run all sequences of up to this many passes"));
-
 /// MLIR lists its registry only as the flags that its parser makes.
 std::set<std::string> listRegistered() {
   static const PassPipelineCLParser flags("", "");
@@ -102,9 +92,9 @@ struct Progress {
 
 class Tester {
 public:
-  Tester(const DialectRegistry &registry, Progress &progress)
+  Tester(const DialectRegistry &registry, Progress &progress, int depth)
       : context(registry, MLIRContext::Threading::DISABLED), dialects(registry),
-        progress(progress) {
+        progress(progress), depth(depth) {
     context.loadAllAvailableDialects();
     context.printOpOnDiagnostic(false);
     context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
@@ -214,6 +204,7 @@ private:
   MLIRContext context;
   DialectCheck dialects;
   Progress &progress;
+  int depth;
   std::set<std::string> flags;
   std::vector<std::string> faults;
   std::vector<std::pair<Location, std::string>> errors;
@@ -222,6 +213,15 @@ private:
 } // namespace
 
 int main(int argc, char **argv) {
+  llvm::cl::list<std::string> paths(llvm::cl::Positional,
+                                    llvm::cl::desc("<files or folders>"));
+  llvm::cl::list<std::string> also(
+      "also", llvm::cl::desc("Also run this, given as PASS=OPTIONS"));
+  llvm::cl::list<std::string> skip("skip", llvm::cl::CommaSeparated,
+                                   llvm::cl::desc("Do not run these passes"));
+  llvm::cl::opt<int> depth(
+      "depth", llvm::cl::init(1),
+      llvm::cl::desc("Run all sequences of up to this many passes"));
   llvm::cl::ParseCommandLineOptions(argc, argv);
   mlir::shoal::registerPasses();
   std::set<std::string> flags = listRegistered();
@@ -244,7 +244,7 @@ int main(int argc, char **argv) {
            MAP_SHARED | MAP_ANONYMOUS, -1, 0));
   DialectRegistry registry;
   mlir::shoal::registerDialects(registry);
-  Tester tester(registry, progress);
+  Tester tester(registry, progress, depth);
   for (const std::filesystem::path &file : files)
     if (file.extension() == ".mlir")
       tester.test(file, flags);

@@ -7,9 +7,11 @@
 
 extern "C" int scale(const ShoalInvocation *call);
 
+namespace {
 struct alignas(256) Vector {
   float values[4];
 };
+} // namespace
 
 int main(int, char **argv) {
   Vector totals[2] = {}, inputs[2] = {{{1, 2, 3, 4}}, {{5, 6, 7, 8}}};

@@ -48,6 +48,9 @@ std::string printOptions(CompileOptions options, OptionKind kind);
 class PipelineOptions : public PassPipelineOptions<PipelineOptions> {
 public:
   PipelineOptions();
+  /// `PassPipelineRegistration` calls this by name, as the base's is not
+  /// virtual.
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)
   LogicalResult parseFromString(StringRef text,
                                 raw_ostream &errors = llvm::errs());
 

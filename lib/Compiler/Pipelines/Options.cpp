@@ -31,7 +31,7 @@ using Text = const std::string &;
 
 /// Binds an option to its field, which has the value `unset` by default.
 OptionInfo bindNumber(const char *flag, const char *name, const char *help,
-                      int64_t &field, std::function<int64_t(Text)> parse,
+                      int64_t &field, const std::function<int64_t(Text)> &parse,
                       int64_t unset = 0) {
   return {
       {flag, name, help, [&field, parse](Text text) { field = parse(text); }},

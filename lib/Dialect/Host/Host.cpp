@@ -36,8 +36,8 @@ bool isScalar(Type type) {
          (isa<FloatType, ComplexType>(type) && shoal::getRuntimeType(type));
 }
 
-LogicalResult StartOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  auto communicator = symbols.lookupNearestSymbolFrom<nccl::CommunicatorOp>(
+LogicalResult StartOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  auto communicator = symbolTable.lookupNearestSymbolFrom<nccl::CommunicatorOp>(
       *this, getCommunicatorAttr());
   if (!communicator)
     return emitOpError()
@@ -60,9 +60,9 @@ LogicalResult StartOp::verifySymbolUses(SymbolTableCollection &symbols) {
 
 /// The kernel takes the operands of `op`, and then values of the types `extra`.
 static LogicalResult verifyKernel(Operation *op, FlatSymbolRefAttr name,
-                                  SymbolTableCollection &symbols,
+                                  SymbolTableCollection &symbolTable,
                                   TypeRange extra = {}) {
-  auto kernel = symbols.lookupNearestSymbolFrom<func::FuncOp>(op, name);
+  auto kernel = symbolTable.lookupNearestSymbolFrom<func::FuncOp>(op, name);
   if (!kernel || !kernel.isDeclaration())
     return op->emitOpError()
            << "expected the name of a function with no body, but got " << name;
@@ -80,12 +80,12 @@ static LogicalResult verifyKernel(Operation *op, FlatSymbolRefAttr name,
                            << kernel.getFunctionType();
 }
 
-LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  return verifyKernel(*this, getKernelAttr(), symbols);
+LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  return verifyKernel(*this, getKernelAttr(), symbolTable);
 }
 
-LogicalResult SpreadOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  return verifyKernel(*this, getKernelAttr(), symbols,
+LogicalResult SpreadOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  return verifyKernel(*this, getKernelAttr(), symbolTable,
                       IndexType::get(getContext()));
 }
 

@@ -117,8 +117,8 @@ static Json encode(const std::vector<External> &externals) {
                     {"location", external.location},
                     {"buffers", buffers},
                     {"inputs", external.inputs}});
-    if (external.message)
-      list.back()["message"] = *external.message;
+    if (const std::optional<std::string> &message = external.message)
+      list.back().emplace("message", *message);
   }
   return list;
 }

@@ -115,7 +115,7 @@ int64_t Replica::serve(ShoalReplica *replica, Arguments... arguments) noexcept {
   }
 }
 
-const ShoalFunctions Replica::functions = {
+constexpr ShoalFunctions Replica::functions = {
     .start = serve<&Replica::start>,
     .groupStart = serve<&Replica::groupStart>,
     .groupEnd = serve<&Replica::groupEnd>,

@@ -202,7 +202,7 @@ Value EntryBuilder::lowerSpread(host::SpreadOp spread) {
 }
 
 Value EntryBuilder::lowerRank(RankOp rank) {
-  int64_t replicas = *getReplicas(rank);
+  int64_t replicas = getReplicas(rank).value_or(1);
   GroupAttr group = rank.getGroup();
   std::optional<int64_t> stride = group.getStrideFor(replicas);
   if (!stride)

@@ -34,6 +34,8 @@ static void createWait(ImplicitLocOpBuilder &b, Value started, Value request) {
 static void convertCall(ImplicitLocOpBuilder &b, nccl::Call call) {
   auto get = [](OpOperand *buffer) { return buffer ? buffer->get() : Value(); };
   auto collective = host::symbolizeCollective(call->getName().stripDialect());
+  if (!collective)
+    llvm_unreachable("each nccl call has the name of a collective");
   Value started = host::StartOp::create(
       b, b.getType<host::RequestType>(), *collective,
       call->getAttrOfType<nccl::KindAttr>("kind"), get(call.findSend()),

@@ -40,9 +40,9 @@ static Value getAddress(ScalarBuilder &b, Value buffer,
                         ValueRange indices = {}) {
   auto type = cast<MemRefType>(buffer.getType());
   // A scalar of any width may wait in a 0-D memref for a kernel.
-  if (!isBuffer(type) &&
-      !(type.getRank() == 0 && type.getLayout().isIdentity() &&
-        host::isScalar(type.getElementType())))
+  bool holdsScalar = type.getRank() == 0 && type.getLayout().isIdentity() &&
+                     host::isScalar(type.getElementType());
+  if (!isBuffer(type) && !holdsScalar)
     return {};
   SmallVector<Value> offsets;
   while (isView(buffer.getDefiningOp())) {

@@ -10,6 +10,7 @@
 #include <gmock/gmock.h>
 #include <numeric>
 #include <random>
+#include <ranges>
 
 namespace shoal::runtime {
 namespace {
@@ -101,10 +102,10 @@ protected:
       for (size_t dim = 0; dim < shape.size(); ++dim)
         index[dim] = i / index[dim] % shape[dim];
       bool isPadding = false;
-      for (auto cut = layout.cuts.rbegin(); cut != layout.cuts.rend(); ++cut) {
-        index[cut->dim] += locate(cut->over, replica).second * shape[cut->dim];
-        isPadding |= index[cut->dim] >= cut->size;
-        shape[cut->dim] = cut->size;
+      for (const auto &cut : std::views::reverse(layout.cuts)) {
+        index[cut.dim] += locate(cut.over, replica).second * shape[cut.dim];
+        isPadding |= index[cut.dim] >= cut.size;
+        shape[cut.dim] = cut.size;
       }
       if (!isPadding)
         seen[i] = values[std::inner_product(index.begin(), index.end(),
