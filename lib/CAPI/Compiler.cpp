@@ -1,3 +1,4 @@
+#include "shoal/CAPI/Compilation.h"
 #include "shoal/CAPI/IR.h"
 #include "shoal/Compiler/Compile.h"
 #include "shoal/Compiler/Registration.h"
@@ -9,11 +10,6 @@
 
 using namespace shoal::runtime;
 using mlir::shoal::CompileOptions;
-
-struct ShoalCompilation {
-  std::string diagnostics;
-  std::optional<std::string> file;
-};
 
 static CompileOptions parseFlags(const char *const *flags) {
   std::vector<std::string> words;
@@ -34,9 +30,8 @@ ShoalCompilation *shoalCompile(const char *source, size_t size,
       fail("expected a source and its name, but got null");
     CompileOptions options = parseFlags(flags);
     auto text = llvm::MemoryBuffer::getMemBufferCopy({source, size}, name);
-    if (std::optional<Image> image = compile(
-            mlir::shoal::prepareSource(std::move(text)), options, diagnostics))
-      compilation->file = serialize(*image);
+    compilation->image = compile(mlir::shoal::prepareSource(std::move(text)),
+                                 options, diagnostics);
   } catch (const std::exception &error) {
     diagnostics << error.what() << "\n";
   }
@@ -61,10 +56,11 @@ const char *shoalDiagnostics(const ShoalCompilation *compilation) {
   return compilation->diagnostics.c_str();
 }
 
-const char *shoalCompiledFile(const ShoalCompilation *compilation,
-                              size_t *size) {
-  *size = compilation->file ? compilation->file->size() : 0;
-  return compilation->file ? compilation->file->data() : nullptr;
+const char *shoalCompiledFile(ShoalCompilation *compilation, size_t *size) {
+  if (compilation->image && compilation->file.empty())
+    compilation->file = serialize(*compilation->image);
+  *size = compilation->file.size();
+  return compilation->image ? compilation->file.data() : nullptr;
 }
 
 const char *shoalCompileFlag(size_t index) {

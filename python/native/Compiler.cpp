@@ -1,12 +1,11 @@
 /// \file
-/// Binds the compiler's C interface, and the compiled file that it returns.
+/// Binds the compiler's C interface, and the image that it returns.
 
 #include "Gil.h"
 
 #include "Bindings.h"
-#include "shoal/CAPI/Compiler.h"
+#include "shoal/CAPI/Compilation.h"
 #include "shoal/Runtime/Error.h"
-#include "shoal/Runtime/Image.h"
 
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -41,19 +40,18 @@ static nb::tuple compile(const nb::bytes &source, const nb::bytes &name,
   }
   std::string diagnostics = shoalDiagnostics(result.get());
   diagnostics.erase(diagnostics.find_last_not_of(" \n") + 1);
-  size_t size = 0;
-  const char *file = shoalCompiledFile(result.get(), &size);
-  if (!file)
+  std::optional<Image> &image = result->image;
+  if (!image)
     throw Error(diagnostics);
-  return nb::make_tuple(nb::bytes(file, size), toText(diagnostics));
+  return nb::make_tuple(std::move(*image), toText(diagnostics));
 }
 
 void bindCompiler(nb::module_ &module) {
   nb::class_<Image>(module, "Image")
-      .def("__init__",
-           [](Image *self, const nb::bytes &file) {
-             WithoutGil unlocked;
-             new (self) Image(deserialize({file.c_str(), file.size()}));
+      .def("serialize",
+           [](const Image &self) {
+             std::string file = serialize(self);
+             return nb::bytes(file.data(), file.size());
            })
       .def_prop_ro("replicas",
                    [](const Image &self) { return self.manifest.replicas; })

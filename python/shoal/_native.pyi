@@ -75,7 +75,7 @@ class Storage:
         """The same, from the piece of this process's one replica."""
 
 class Image:
-    def __init__(self, compiled_file: bytes, /) -> None: ...
+    def serialize(self) -> bytes: ...
     @property
     def replicas(self) -> int: ...
     @property
@@ -105,8 +105,8 @@ def choose_backend(*, uses_gpus: bool = False, spans_processes: bool = False) ->
     """Returns the first such back end in the registry, or else the default."""
 
 def count_processes(backend: str, /) -> tuple[int, int]: ...
-def compile_source(source: bytes, name: bytes, words: Sequence[str], /) -> tuple[bytes, str]:
-    """Returns the compiled file and the warnings."""
+def compile_source(source: bytes, name: bytes, words: Sequence[str], /) -> tuple[Image, str]:
+    """Returns the image and the warnings."""
 
 def compile_flags() -> list[str]:
     """A flag that takes a value ends with `=`."""

@@ -29,7 +29,7 @@ const char *shoalDiagnostics(const struct ShoalCompilation *compilation);
 
 /// Returns the contents of the compiled file, for `shoalOpenBytes` or a disk,
 /// and sets `*size`. Returns null if compiling failed.
-const char *shoalCompiledFile(const struct ShoalCompilation *compilation,
+const char *shoalCompiledFile(struct ShoalCompilation *compilation,
                               size_t *size);
 
 /// Returns one of the flags, counting from 0, or null after the last. A flag

@@ -52,13 +52,13 @@ def read(entry: Path) -> Image | None:
     return image
 
 
-def write(entry: Path, compiled_file: bytes) -> None:
+def write(entry: Path, image: Image) -> None:
     with suppress(OSError):
         descriptor, name = tempfile.mkstemp(_SUFFIX, ".", entry.parent)
         temporary = Path(name)
         try:
             with os.fdopen(descriptor, "wb") as file:
-                file.write(compiled_file)
+                file.write(image.serialize())
             temporary.replace(entry)
         finally:
             temporary.unlink(missing_ok=True)

@@ -84,13 +84,13 @@ def _find_image(source: bytes, name: bytes, options: dict[str, Any]) -> Image:
     if entry and (cached := cache.read(entry)):
         return cached
     with _compiling:
-        compiled_file, remarks = compile_source(source, name, words)
+        image, remarks = compile_source(source, name, words)
     if remarks:
         # It is not cached, so that every run gives the warning.
         warnings.warn(remarks, stacklevel=3)
     elif entry:
-        cache.write(entry, compiled_file)
-    return Image(compiled_file)
+        cache.write(entry, image)
+    return image
 
 
 def compile(
